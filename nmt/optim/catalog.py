@@ -1,0 +1,99 @@
+"""From an optimizer's name to the optimizer."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import tensorflow as tf
+
+from nmt.optim.external import LbfgsOptimizer
+from nmt.optim.keras_adapter import KerasOptimizer
+from nmt.optim.learning_rate import RateFunction, learning_rate_schedule
+from nmt.optim.optimizer import Optimizer, RuleOptimizer
+from nmt.optim.options import ParameterError
+from nmt.optim.rules import RULES
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.optim.settings import Settings
+
+
+def is_external_optimizer(optimizer: Any) -> bool:
+    """Whether SciPy, not TensorFlow, takes this optimizer's steps."""
+    return isinstance(optimizer, str) and RULES.get(optimizer) is Lbfgs
+
+
+def make_optimizer(settings: Settings, max_step: int | None = None) -> Optimizer:
+    given, rule = settings.optimizer, settings.rule
+    if given is None:
+        raise ParameterError.at("optimizer", f"is required; choose from {', '.join(RULES)}")
+    if isinstance(rule, Lbfgs):
+        return LbfgsOptimizer(rule, settings)
+    if isinstance(given, Optimizer):
+        return given
+    has_rate = settings.learning_rate is not None or settings.decay_type
+    if rule is None:
+        return KerasOptimizer(
+            settings, learning_rate_schedule(settings, max_step) if has_rate else None
+        )
+    return RuleOptimizer(rule, settings, learning_rate_schedule(settings, max_step))
+
+
+def with_instance_keys(settings: Settings) -> Settings:
+    """Folds an instance from `get_optimizer_class` into the settings that it is used under."""
+    given = settings.optimizer
+    if not isinstance(given, Optimizer):
+        return settings
+    if given.weights:
+        raise ParameterError.at("optimizer", "this instance is in use; pass a new one")
+    own = given.settings.model_dump(
+        exclude_defaults=True, exclude={"optimizer", "optimizer_params"}
+    )
+    if settings.learning_rate is not None or settings.decay_type:
+        raise ParameterError.at("learning_rate", "the optimizer instance has its own; keep one")
+    for key in own.keys() & settings.model_dump(exclude_defaults=True).keys():
+        raise ParameterError.at(key, "the optimizer instance sets it too; keep one")
+    given.settings = settings.model_copy(update=own)
+    return given.settings
+
+
+@cache
+def get_optimizer_class(classname: str) -> type[Optimizer]:
+    """The class for a name. It takes `(learning_rate, **optimizer_params)`.
+
+    The rate is a number, or a function of the step. L-BFGS needs a loss function to call, so it
+    has no such class: name it in the `params` of `optimize_loss`.
+    """
+    name = Settings._known_optimizer(classname)
+    if is_external_optimizer(name):
+        raise ParameterError.at("optimizer", f"{name} runs only through optimize_loss")
+
+    def construct(self: Any, learning_rate: float | RateFunction, **optimizer_params: Any) -> None:
+        number = 1 if callable(learning_rate) else learning_rate
+        settings = Settings.parse(
+            {"optimizer": name, "optimizer_params": optimizer_params, "learning_rate": number}
+        )
+        schedule = learning_rate if callable(learning_rate) else learning_rate_schedule(settings)
+        if rule := settings.rule:
+            RuleOptimizer.__init__(self, rule, settings, schedule)
+        else:
+            KerasOptimizer.__init__(self, settings, schedule)
+
+    base = RuleOptimizer if name in RULES else KerasOptimizer
+    return type(name, (base,), {"__init__": construct})
+
+
+AdafactorOptimizer: Any = get_optimizer_class("AdafactorOptimizer")
+
+
+def get_adafactor_optimizer_from_params(
+    optimizer_class: Any,
+    params: Mapping[str, Any],
+    learning_rate: float | RateFunction | None = None,
+) -> Optimizer:
+    """Builds Adafactor from `optimizer_params`. The default rate is min(0.01, 1 / sqrt(step))."""
+    # Steps that are not relative to the weights' size need to be smaller.
+    scale = 1 if params.get("multiply_by_parameter_scale", True) else 0.05
+
+    def default_rate(step: tf.Tensor) -> tf.Tensor:
+        return scale * tf.minimum(tf.math.rsqrt(tf.cast(step, tf.float32) + 1), 0.01)
+
+    return optimizer_class(default_rate if learning_rate is None else learning_rate, **params)

@@ -1,0 +1,86 @@
+"""From the schedule keys of `params` to a function of the step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from nmt.optim.options import ParameterError
+from nmt.optim.settings import Settings
+
+RateFunction = Callable[[Any], tf.Tensor]
+DecayFunction = Callable[[float, Any], tf.Tensor]
+
+
+def learning_rate_schedule(
+    params: Mapping[str, Any] | Settings, max_step: int | None = None
+) -> RateFunction:
+    """Returns `rate(step)`: the float32 rate of the update that follows `step` updates."""
+    settings = Settings.from_params(params)
+    curve, base = settings.schedule(max_step), settings.learning_rate
+    if curve is None and base is None:
+        raise ParameterError.at("learning_rate", "is required")
+    start = settings.start_decay_at or settings.start_decay_steps
+
+    def rate(step: Any) -> tf.Tensor:
+        if curve is None:
+            return tf.constant(min(base or 0, settings.maximum_learning_rate), tf.float32)
+        step = tf.cast(step, tf.float64)
+        stopped = (
+            step if settings.stop_decay_at is None else tf.minimum(step, settings.stop_decay_at)
+        )
+        value = curve(tf.floor(tf.maximum(stopped - start, 0) / settings.decay_step_duration))
+        if settings.start_decay_at is not None and base is not None:
+            value = tf.where(step <= start, tf.constant(base, tf.float64), value)
+        bounds = settings.minimum_learning_rate, settings.maximum_learning_rate
+        return tf.cast(tf.clip_by_value(value, *bounds), tf.float32)
+
+    return rate
+
+
+def learning_rate_decay_fn_v2(
+    decay_type: str,
+    decay_params: Mapping[str, Any],
+    decay_step_duration: int = 1,
+    start_decay_steps: int = 0,
+    minimum_learning_rate: float = 0,
+) -> DecayFunction:
+    """Returns `decay(learning_rate, step)` for the nested form of a schedule."""
+    return _decay_function(
+        decay_type=decay_type,
+        decay_params=dict(decay_params),
+        decay_step_duration=decay_step_duration,
+        start_decay_steps=start_decay_steps,
+        minimum_learning_rate=minimum_learning_rate,
+    )
+
+
+def learning_rate_decay_fn(
+    decay_type: str,
+    decay_rate: float,
+    decay_steps: int,
+    decay_step_duration: int = 1,
+    staircase: bool | None = None,
+    start_decay_steps: int = 0,
+    minimum_learning_rate: float = 0,
+) -> DecayFunction:
+    """Returns `decay(learning_rate, step)` for the flat form, where `staircase` defaults to on."""
+    return _decay_function(
+        decay_type=decay_type,
+        decay_rate=decay_rate,
+        decay_steps=decay_steps,
+        staircase=staircase,
+        decay_step_duration=decay_step_duration,
+        start_decay_steps=start_decay_steps,
+        minimum_learning_rate=minimum_learning_rate,
+    )
+
+
+def _decay_function(**params: Any) -> DecayFunction:
+    settings = Settings.parse(params | {"learning_rate": 1})
+
+    def decay(learning_rate: float, step: Any) -> tf.Tensor:
+        scaled = settings.model_copy(update={"learning_rate": float(learning_rate)})
+        return learning_rate_schedule(scaled)(step)
+
+    return decay

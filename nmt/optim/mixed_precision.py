@@ -1,0 +1,77 @@
+"""Loss scaling, which keeps small float16 gradients from rounding to zero."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import tensorflow as tf
+
+from nmt.optim.clipping import global_norm
+from nmt.optim.loss_scales import LossScale
+from nmt.optim.optimizer import Optimizer, as_dense
+from nmt.optim.settings import Settings
+from nmt.optim.weights import as_weights, state_variable
+
+
+def get_loss_scale_from_params(params: Mapping[str, Any] | Settings) -> LossScale:
+    """The policy that `loss_scale` and `loss_scale_params` describe."""
+    return Settings.from_params(params).scale_policy()
+
+
+class MixedPrecisionOptimizerWrapper:
+    """An optimizer for the gradients of `scale_loss(loss)`. It skips those that overflow."""
+
+    def __init__(
+        self, optimizer: Optimizer, loss_scale: LossScale | float | str | None = None
+    ) -> None:
+        if not isinstance(loss_scale, LossScale):
+            loss_scale = get_loss_scale_from_params({"loss_scale": loss_scale})
+        self.optimizer = optimizer
+        self.policy = loss_scale
+        self.state = {
+            name: state_variable(f"loss_scale/{name}", float(value), tf.float64)
+            for name, value in loss_scale.init().items()
+        }
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [*self.optimizer.variables, *self.state.values()]
+
+    @property
+    def loss_scale(self) -> tf.Tensor:
+        return tf.cast(self.state["scale"], tf.float32)
+
+    def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
+        return tf.cast(loss, tf.float32) * self.loss_scale
+
+    def adjust(self, finite: tf.Tensor, gradients: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Follows one update's unscaled gradients. Returns whether the scale came down."""
+        before = self.loss_scale
+        state = SimpleNamespace(**{name: variable.value() for name, variable in self.state.items()})
+        self.policy.update(state, finite, list(gradients))
+        for name, variable in self.state.items():
+            variable.assign(getattr(state, name))
+        return self.loss_scale < before
+
+    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Any]]) -> tf.Tensor:
+        """Unscales and applies gradients. Returns whether they were finite, and so applied."""
+        scaled, variables = zip(*grads_and_vars, strict=True)
+        weights = as_weights(variables)
+        if not self.optimizer.weights:
+            self.optimizer.build(weights)
+        gradients = [times(gradient, 1 / self.loss_scale) for gradient in scaled]
+        dense = [as_dense(*pair) for pair in zip(gradients, weights, strict=True)]
+        finite = tf.math.is_finite(global_norm(dense))
+        self.adjust(finite, dense)
+        pairs = list(zip(gradients, variables, strict=True))
+        tf.cond(finite, lambda: self.optimizer.apply_gradients(pairs), lambda: None)
+        return finite
+
+
+def times(gradient: Any, factor: tf.Tensor) -> Any:
+    """Multiplies a gradient, which stays sparse or absent if it is."""
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.IndexedSlices(
+            times(gradient.values, factor), gradient.indices, gradient.dense_shape
+        )
+    return None if gradient is None else gradient * tf.cast(factor, gradient.dtype)

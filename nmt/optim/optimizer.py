@@ -1,0 +1,188 @@
+"""Applies a rule to variables: slots, per-group rates, decoupled weight decay and lazy rows."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from nmt.optim.clipping import clip
+from nmt.optim.learning_rate import RateFunction
+from nmt.optim.options import ParameterError
+from nmt.optim.rules.base import Rule, Slot, Slots, Step
+from nmt.optim.settings import Group, Settings
+from nmt.optim.weights import Weight, as_weights, matching, state_variable
+
+Rows = tf.Tensor | None  # which rows of a weight had a gradient; None is all of them
+
+
+class Pace(NamedTuple):
+    """How fast one weight moves and decays."""
+
+    rate_scale: float
+    weight_decay: float
+
+
+class Optimizer:
+    """The part that all optimizers share. Call `build` once, then `update` for each step."""
+
+    compiles = True  # whether `update` can run in a graph
+    finished = False  # whether it has converged by a test of its own
+
+    def __init__(self, settings: Settings, schedule: RateFunction) -> None:
+        self.settings = settings
+        self.schedule = schedule
+        self.iterations = state_variable("step", 0, tf.int64)
+        self.weights: list[Weight] = []
+        self.variables = [self.iterations]
+        self.evaluation_weights: dict[str, tf.Variable] = {}
+
+    def build(self, weights: Sequence[Weight]) -> None:
+        self.weights = list(weights)
+        self.paces = _paces(self.weights, self.settings)
+
+    @property
+    def needs_rows(self) -> bool:
+        return any(pace.weight_decay for pace in self.paces)
+
+    def rate(self) -> tf.Tensor:
+        """The learning rate of the next update."""
+        return tf.cast(self.schedule(self.iterations), tf.float32)
+
+    def update(
+        self, gradients: Sequence[tf.Tensor], rows: Sequence[Rows], rate: tf.Tensor, loss: tf.Tensor
+    ) -> None:
+        """Moves the weights by dense gradients that are ready to use, and counts the step."""
+        raise NotImplementedError
+
+    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Any]]) -> None:
+        """Clips and applies gradients, dense or sparse, for use without `optimize_loss`."""
+        gradients, variables = zip(*grads_and_vars, strict=True)
+        weights = as_weights(variables)
+        if not self.weights:
+            self.build(weights)
+        if [w.variable.ref() for w in weights] != [w.variable.ref() for w in self.weights]:
+            raise ParameterError.at("grads_and_vars", "must list the same variables in every call")
+        pairs = list(zip(gradients, weights, strict=True))
+        dense = clip([as_dense(*pair) for pair in pairs], self.settings)
+        self.update(dense, [rows_of(*pair) for pair in pairs], self.rate(), tf.zeros([]))
+
+    def decay_share(self, weight: Weight, pace: Pace, rows: Rows, rate: tf.Tensor) -> tf.Tensor:
+        """The share of each element that weight decay takes in this step."""
+        share = tf.constant(pace.weight_decay, weight.variable.dtype)
+        if self.settings.scale_weight_decay:
+            share *= tf.cast(rate, share.dtype)
+        return share if rows is None else share * tf.cast(_spread(rows, weight), share.dtype)
+
+
+class RuleOptimizer(Optimizer):
+    def __init__(self, rule: Rule, settings: Settings, schedule: RateFunction) -> None:
+        super().__init__(settings, schedule)
+        self.rule = rule
+        self.slots: list[dict[str, tf.Variable]] = []
+
+    def build(self, weights: Sequence[Weight]) -> None:
+        super().build(weights)
+        for weight in weights:
+            rule, _ = self.rule.for_weight(weight.name, weight.shape)
+            slots = {key: _slot(key, slot, weight) for key, slot in rule.init(weight.shape).items()}
+            self.slots.append(slots)
+            self.variables += slots.values()
+            if rule.evaluation_slot:
+                self.evaluation_weights[weight.name] = slots[rule.evaluation_slot]
+
+    @property
+    def needs_rows(self) -> bool:
+        return self.rule.lazy or super().needs_rows
+
+    def rate(self) -> tf.Tensor:
+        return super().rate() * self.rule.warmth(tf.cast(self.iterations + 1, tf.float32))
+
+    def update(
+        self, gradients: Sequence[tf.Tensor], rows: Sequence[Rows], rate: tf.Tensor, loss: tf.Tensor
+    ) -> None:
+        step = Step(rate, tf.cast(self.iterations.assign_add(1), tf.float64))
+        for parts in zip(self.weights, gradients, rows, self.slots, self.paces, strict=True):
+            self._update_one(step, *parts)
+
+    def _update_one(
+        self,
+        step: Step,
+        weight: Weight,
+        gradient: tf.Tensor,
+        rows: Rows,
+        state: dict[str, tf.Variable],
+        pace: Pace,
+    ) -> None:
+        rule, scale = self.rule.for_weight(weight.name, weight.shape)
+        step = step._replace(rate=tf.cast(step.rate, gradient.dtype) * (scale * pace.rate_scale))
+        slots = Slots(**{key: variable.value() for key, variable in state.items()})
+        value = weight.variable.value()
+        if pace.weight_decay:
+            value = rule.decay(value, slots, self.decay_share(weight, pace, rows, step.rate))
+        value = rule.update(value, gradient, slots, step)
+        if weight.constraint:
+            value = weight.constraint(value)
+        for variable, new in [
+            (weight.variable, value),
+            *((state[k], vars(slots)[k]) for k in state),
+        ]:
+            if rule.lazy and rows is not None:
+                new = tf.where(_spread(rows, weight), new, variable)
+            variable.assign(new, read_value=False)
+
+
+def as_dense(gradient: Any, weight: Weight) -> tf.Tensor:
+    if gradient is None:
+        return tf.zeros_like(weight.variable)
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, weight.shape[0])
+    return tf.convert_to_tensor(gradient, weight.variable.dtype)
+
+
+def rows_of(gradient: Any, weight: Weight) -> tf.Tensor:
+    """Marks the rows that a gradient holds. A scalar weight counts as one row."""
+    count = weight.shape[0] if weight.shape else 1
+    if isinstance(gradient, tf.IndexedSlices):
+        hits = tf.ones_like(gradient.indices, tf.float32)
+        return tf.math.unsorted_segment_sum(hits, gradient.indices, count) > 0
+    return tf.fill([count], gradient is not None)
+
+
+def _spread(rows: tf.Tensor, weight: Weight) -> tf.Tensor:
+    """Shapes `rows` to broadcast over the weight."""
+    return tf.reshape(rows, weight.shape[:1] + (1,) * (len(weight.shape) - 1))
+
+
+def _slot(key: str, slot: Slot, weight: Weight) -> tf.Variable:
+    def value() -> tf.Tensor:
+        if slot.fill is None:
+            return tf.identity(weight.variable)
+        return tf.fill(slot.shape, tf.constant(slot.fill, weight.variable.dtype))
+
+    return state_variable(f"slots/{weight.name}/{key}", value)
+
+
+def _paces(weights: Sequence[Weight], settings: Settings) -> list[Pace]:
+    """A weight follows the first group that matches it."""
+    names = {weight.name: () for weight in weights}
+    groups: dict[str, Group] = {}
+    for index, group in enumerate(settings.groups):
+        key = f"groups.{index}.variables"
+        members = matching(key, group.variables, names) - set(groups)
+        if not members:
+            raise ParameterError.at(key, "earlier groups take all that it matches; move it up")
+        groups |= dict.fromkeys(members, group)
+
+    def pace(weight: Weight) -> Pace:
+        patterns = settings.exclude_from_weight_decay
+        exempt = weight.is_bias
+        if patterns is not None:
+            exempt = any(re.search(pattern, f"{weight.name}:0") for pattern in patterns)
+        decay = 0 if exempt else settings.weight_decay or 0
+        if (group := groups.get(weight.name)) is None:
+            return Pace(1, decay)
+        own_decay = group.weight_decay
+        return Pace(group.learning_rate_scale, decay if own_decay is None else own_decay)
+
+    return [pace(weight) for weight in weights]

@@ -1,0 +1,214 @@
+"""Typed, frozen groups of keys that take values as people write them and report every fault."""
+
+import difflib
+import re
+import reprlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+Path = tuple[str | int, ...]
+T = TypeVar("T")
+
+
+def _check_regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern
+
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(gt=0, lt=2**62)]
+Natural = Annotated[int, Field(ge=0, lt=2**62)]
+Regex = Annotated[str, AfterValidator(_check_regex)]
+
+
+class Problem(NamedTuple):
+    path: Path
+    message: str
+    unknown_key: bool = False
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.path))}: {self.message}" if self.path else self.message
+
+    def under(self, *path: str | int) -> "Problem":
+        return self._replace(path=path + self.path)
+
+
+class ParameterError(ValueError):
+    """Bad parameters, one line for each."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+    @classmethod
+    def at(cls, key: str, message: str) -> "ParameterError":
+        return cls(Problem((key,), message))
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, protected_namespaces=()
+    )
+
+    aliases: ClassVar[Mapping[str, str]] = {}  # other spellings of the keys
+
+    @classmethod
+    def parse(cls, data: Any, *path: str) -> Self:
+        """Validates `data`, found at `path`, or raises a `ParameterError`."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = (_problem(details).under(*path) for details in error.errors())
+            raise ParameterError(*problems) from None
+
+    @classmethod
+    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
+        """Rewrites, in place, the old spellings that are more than another name for a key."""
+        return ()
+
+    def conflicts(self) -> Iterable[Problem]:
+        """The faults that involve several keys."""
+        return ()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _validate(cls, data: Any, build: Callable[[Any], Self]) -> Self:
+        if isinstance(data, cls):
+            return data
+        if not isinstance(data, Mapping | None):
+            raise ValueError(f"expected `key: value` entries, got {reprlib.repr(data)}")
+        data = dict(data or {})
+        problems = list(cls.translate(data))
+        values: dict[str, Any] = {}
+        spellings: dict[str | int, str] = {}
+        for key, value in data.items():
+            name = cls.aliases.get(key, key)
+            if name not in cls.model_fields:
+                advice = suggest(str(key), cls.model_fields, cls.aliases)
+                problems.append(Problem((str(key),), f"unknown key; {advice}", unknown_key=True))
+            elif name in spellings:
+                problems.append(Problem((key,), f"means the same as {spellings[name]}; keep one"))
+            else:
+                spellings[name] = key
+                kinds = list(_kinds(cls.model_fields[name].annotation))
+                if isinstance(value, bool) and not {bool, Any} & set(kinds):
+                    problems.append(Problem((key,), f"is not a switch, but got {value}"))
+                elif value is not None or NoneType in kinds:  # elsewhere, null means the default
+                    values[name] = _as_meant(value, kinds)
+        try:
+            options = build(values)
+            problems += options.conflicts()
+        except ValidationError as error:
+            reported = {problem.path for problem in problems}
+            for problem in map(_problem, error.errors()):
+                path = tuple(spellings.get(key, key) for key in problem.path[:1]) + problem.path[1:]
+                if path not in reported:
+                    problems.append(problem._replace(path=path))
+        if problems:
+            raise validation_error(problems)
+        return options
+
+
+class Registry(dict[str, type[T]]):
+    """Classes by the names that a config calls them."""
+
+    def register(self, *names: str) -> Callable[[type[Any]], type[Any]]:
+        def add(cls: type[Any]) -> type[Any]:
+            self.update(dict.fromkeys(names, cls))
+            return cls
+
+        return add
+
+
+def choose(name: str, choices: Collection[str]) -> str:
+    """The choice that `name` spells, in any letter case if only one fits."""
+    fits = [name] if name in choices else [c for c in choices if c.lower() == name.lower()]
+    if len(fits) == 1:
+        return fits[0]
+    if fits:
+        raise ValueError(f"{name!r} could be {' or '.join(fits)}, which differ; write one of them")
+    near = difflib.get_close_matches(name, choices, 1)
+    guess = f" (did you mean {near[0]}?)" if near else ""
+    raise ValueError(f"unknown name {name!r}{guess}; choose from {', '.join(choices)}")
+
+
+def suggest(key: str, keys: Collection[str], aliases: Collection[str] = ()) -> str:
+    if near := difflib.get_close_matches(key.lower(), [*keys, *aliases], 1, cutoff=0.7):
+        return f"did you mean {near[0]}?"
+    return f"the keys here are {', '.join(keys)}" if keys else "no keys are taken here"
+
+
+def validation_error(problems: Iterable[Problem]) -> ValidationError:
+    """Carries problems up through pydantic, which puts the enclosing keys before their paths."""
+    details = [
+        InitErrorDetails(
+            type=PydanticCustomError(
+                "unknown_key" if problem.unknown_key else "problem",
+                "{message}",
+                {"message": problem.message},
+            ),
+            loc=problem.path,
+            input=None,
+        )
+        for problem in problems
+    ]
+    return ValidationError.from_exception_data("options", details)
+
+
+def _problem(details: ErrorDetails) -> Problem:
+    kind, message = details["type"], details["msg"]
+    if kind == "missing":
+        message = "is required"
+    elif kind == "value_error":
+        message = message.removeprefix("Value error, ")
+    elif kind not in ("problem", "unknown_key"):
+        message = re.sub("^(Input|Tuple|String) ", "", message).replace("valid tuple", "list")
+        message = f"{message.split(', unable')[0]}; got {reprlib.repr(details['input'])}"
+    return Problem(details["loc"], message, kind == "unknown_key")
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    """The plain alternatives that an annotation allows."""
+    if get_origin(annotation) in (Union, UnionType):
+        for alternative in get_args(annotation):
+            yield from _kinds(alternative)
+    elif get_origin(annotation) is Annotated:
+        yield from _kinds(get_args(annotation)[0])
+    else:
+        yield annotation
+
+
+def _as_meant(value: Any, kinds: list[Any]) -> Any:
+    """Forgives a lone item for a list, another letter case, and `"1e4"` for a whole number."""
+    for kind in kinds:
+        if get_origin(kind) is tuple:
+            items = value if isinstance(value, list | tuple) else [value]
+            item_kinds = list(_kinds(get_args(kind)[0]))
+            return None if value is None else [_as_meant(item, item_kinds) for item in items]
+        with suppress(ValueError):
+            if isinstance(value, str) and get_origin(kind) is Literal:
+                return choose(value, get_args(kind))
+            if isinstance(value, str) and kind is int and "e" in value.lower():
+                return float(value)
+    return value

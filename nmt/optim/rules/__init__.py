@@ -1,0 +1,16 @@
+"""Update rules. Importing a module registers its rules in `RULES`."""
+
+from nmt.optim.rules import adafactor, adam, adaptive, lbfgs, muon, schedule_free, sgd
+from nmt.optim.rules.base import RULES, Rule
+
+__all__ = [
+    "RULES",
+    "Rule",
+    "adafactor",
+    "adam",
+    "adaptive",
+    "lbfgs",
+    "muon",
+    "schedule_free",
+    "sgd",
+]

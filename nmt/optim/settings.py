@@ -1,0 +1,242 @@
+"""The optimization keys of `params`, validated without TensorFlow."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ValidationInfo, field_validator
+
+from nmt.optim import spellings
+from nmt.optim.loss_scales import LOSS_SCALES, Constant, LossScale
+from nmt.optim.options import (
+    Count,
+    Fraction,
+    Natural,
+    NonNegative,
+    Options,
+    ParameterError,
+    Positive,
+    Problem,
+    Regex,
+    choose,
+)
+from nmt.optim.rules import RULES, Rule
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.optim.schedules import SCHEDULES, Schedule
+
+# A run config's `params` also holds keys for the loss function and the decoder: the caller's job.
+CALLER_KEYS = frozenset(
+    "average_loss_in_time beam_width contrastive_learning coverage_penalty decoding_noise "
+    "decoding_subword_token decoding_subword_token_is_spacer dropout guided_alignment_type "
+    "guided_alignment_weight label_smoothing length_penalty mask_loss_outliers max_margin_eta "
+    "maximum_decoding_length maximum_iterations minimum_decoding_length num_hypotheses param_init "
+    "replace_unknown_target sampling_temperature sampling_topk scheduled_sampling_k "
+    "scheduled_sampling_read_probability scheduled_sampling_type tflite_output_size".split()
+)
+_SCHEDULE_KEYS = (
+    "decay_params decay_step_duration start_decay_steps start_decay_at stop_decay_at "
+    "minimum_learning_rate"
+).split()
+_NOT_FOR_LBFGS = (
+    "clip_gradients clipnorm clipvalue weight_decay groups gradients_accum gradient_reduction "
+    "use_avg_model_params"
+).split()
+_HALVES_IN_1000_UPDATES = 1 - 0.5 ** (1 / 1000)
+
+Summary = Literal["loss", "learning_rate", "global_gradient_norm", "gradient_norm", "gradients"]
+
+
+class Regularization(Options):
+    type: Literal["l1", "l2", "l1_l2"]
+    scale: tuple[NonNegative, ...]
+
+    def conflicts(self) -> Iterator[Problem]:
+        if len(self.scale) != len(self.type.split("_")):
+            yield Problem(("scale",), "takes one number for l1 or l2, and [l1, l2] for l1_l2")
+
+
+class Group(Options):
+    variables: tuple[Regex, ...]
+    learning_rate_scale: NonNegative = 1
+    weight_decay: NonNegative | None = None
+
+
+class Settings(Options):
+    aliases = {"min_learning_rate": "minimum_learning_rate", "global_clipnorm": "clip_gradients"}
+
+    optimizer: Any = None  # a name; the library takes an instance too
+    optimizer_params: dict[str, Any] = {}
+    learning_rate: NonNegative | None = None
+    decay_type: str | None = None
+    decay_params: dict[str, Any] = {}
+    decay_step_duration: Count = 1
+    start_decay_steps: Natural = 0
+    start_decay_at: Natural | None = None
+    stop_decay_at: Natural | None = None
+    minimum_learning_rate: NonNegative = 0
+    maximum_learning_rate: Positive = 1e6
+    clip_gradients: Positive | None = None
+    clipnorm: Positive | None = None
+    clipvalue: Positive | None = None
+    weight_decay: NonNegative | None = None
+    exclude_from_weight_decay: tuple[Regex, ...] | None = None  # None exempts biases
+    scale_weight_decay: bool = False
+    regularization: Regularization | None = None
+    freeze_variables: tuple[Regex, ...] = ()
+    groups: tuple[Group, ...] = ()
+    loss_scale: float | str | None = None
+    loss_scale_params: dict[str, Any] = {}
+    gradients_accum: Count = 1
+    gradient_reduction: Literal["mean", "v1_sum"] = "mean"
+    use_avg_model_params: bool = False
+    average_decay: Fraction = 0.999
+    summaries: tuple[Summary, ...] = ("loss", "learning_rate", "global_gradient_norm")
+
+    @classmethod
+    def from_params(cls, params: "Mapping[str, Any] | Self") -> Self:
+        if isinstance(params, Mapping):
+            return cls.parse({key: params[key] for key in params if key not in CALLER_KEYS})
+        return cls.parse(params)
+
+    @classmethod
+    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        return spellings.translate(data)
+
+    @property
+    def rule(self) -> Rule | None:
+        """None for a Keras optimizer or an instance."""
+        if isinstance(self.optimizer, str) and self.optimizer in RULES:
+            return RULES[self.optimizer].parse(self.optimizer_params, "optimizer_params")
+        return None
+
+    @property
+    def follows_max_step(self) -> bool:
+        field = self.decay_type and SCHEDULES[self.decay_type].model_fields.get("max_step")
+        return bool(field and field.is_required()) and "max_step" not in self.decay_params
+
+    def schedule(self, max_step: int | None) -> Schedule | None:
+        if self.decay_type is None:
+            return None
+        cls, keys = SCHEDULES[self.decay_type], dict(self.decay_params)
+        missing = set(cls.model_fields) - {cls.aliases.get(key, key) for key in keys}
+        if "learning_rate" in missing:
+            if self.learning_rate is None:
+                raise ParameterError.at("learning_rate", f"is required by {self.decay_type}")
+            keys["learning_rate"] = self.learning_rate
+        if self.follows_max_step:
+            if max_step is None:
+                raise ParameterError.at("decay_type", f"{self.decay_type} needs max_step")
+            steps = max_step - (self.start_decay_at or self.start_decay_steps)
+            keys["max_step"] = max(steps, 1) / self.decay_step_duration
+        return cls.parse(keys, "decay_params")
+
+    def scale_policy(self) -> LossScale:
+        if isinstance(self.loss_scale, float):
+            if self.loss_scale_params:
+                raise ParameterError.at("loss_scale_params", "a constant loss_scale takes none")
+            return Constant(scale=self.loss_scale)
+        name = self.loss_scale or ("backoff" if self.loss_scale_params else "dynamic")
+        return LOSS_SCALES[name].parse(self.loss_scale_params, "loss_scale_params")
+
+    @field_validator("optimizer")
+    @classmethod
+    def _known_optimizer(cls, value: Any) -> Any:
+        if value is None or hasattr(value, "apply_gradients") and not isinstance(value, type):
+            return value
+        return choose(str(value), list(dict.fromkeys([*RULES, *_keras_optimizers()])))
+
+    @field_validator("optimizer_params")
+    @classmethod
+    def _known_optimizer_keys(cls, keys: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        name = info.data.get("optimizer")
+        if isinstance(name, str) and name in RULES:
+            return RULES[name].model_validate(keys).model_dump(exclude_unset=True)
+        if keys and not isinstance(name, str | None):
+            raise ValueError("an optimizer instance is already built; pass these to its class")
+        return keys
+
+    @field_validator("decay_type")
+    @classmethod
+    def _known_schedule(cls, name: str | None) -> str | None:
+        return choose(name, SCHEDULES) if name else None
+
+    @field_validator("loss_scale")
+    @classmethod
+    def _known_loss_scale(cls, value: float | str | None) -> float | str | None:
+        if isinstance(value, str) and not re.fullmatch(r"[\d_]+\.?\d*(e[+-]?\d+)?", value):
+            return choose(value, LOSS_SCALES)
+        if value is not None and float(value) <= 0:
+            raise ValueError(f"must be above 0, or one of {', '.join(LOSS_SCALES)}")
+        return None if value is None else float(value)
+
+    def conflicts(self) -> Iterator[Problem]:
+        for build in (lambda: self.schedule(max_step=1), self.scale_policy):
+            try:
+                build()
+            except ParameterError as error:
+                yield from error.problems
+        rule = self.rule
+        if rule and rule.needs_weight_decay and self.weight_decay is None:
+            yield Problem(("weight_decay",), f"is required by {self.optimizer}")
+        if isinstance(rule, Lbfgs):
+            for key in filter(self._is_set, _NOT_FOR_LBFGS):
+                yield Problem((key,), "would break L-BFGS's line search; remove it")
+        elif isinstance(self.optimizer, str) and self.learning_rate is None and not self.decay_type:
+            yield Problem(("learning_rate",), f"is required by {self.optimizer}")
+        if self.clip_gradients and self.clipnorm:
+            yield Problem(("clipnorm",), "contradicts clipping by the global norm; keep one")
+        if self.minimum_learning_rate > self.maximum_learning_rate:
+            yield Problem(("minimum_learning_rate",), "exceeds maximum_learning_rate")
+        if self.start_decay_at is not None and self.start_decay_steps:
+            yield Problem(("start_decay_at",), "contradicts start_decay_steps; keep one")
+        start = self.start_decay_at or self.start_decay_steps
+        if self.stop_decay_at is not None and self.stop_decay_at <= start:
+            yield Problem(("stop_decay_at",), f"must be after the decay starts, at {start}")
+        if self._largest_unscaled_decay() >= 1:
+            yield Problem(("weight_decay",), "must be under 1 unless scale_weight_decay is true")
+
+    def warn_of_surprises(self, mixed_precision: bool = False) -> None:
+        """Warns of valid settings that do nothing, or not what they seem to."""
+        idle: list[tuple[str, str]] = []
+        if isinstance(self.rule, Lbfgs):
+            idle += [(key, "L-BFGS finds its own step") for key in ("learning_rate", "decay_type")]
+        if self.decay_type is None:
+            idle += [(key, "there is no decay_type") for key in _SCHEDULE_KEYS]
+        if not mixed_precision:
+            idle += [(key, "only float16 is scaled") for key in ("loss_scale", "loss_scale_params")]
+        if not self.use_avg_model_params:
+            idle.append(("average_decay", "use_avg_model_params is off"))
+        if self.weight_decay is None:
+            idle.append(("exclude_from_weight_decay", "there is no weight_decay"))
+            if not any(group.weight_decay for group in self.groups):
+                idle.append(("scale_weight_decay", "there is no weight_decay"))
+        for key, reason in idle:
+            if self._is_set(key):
+                warnings.warn(f"{key} has no effect: {reason}", stacklevel=1)
+        if (decay := self._largest_unscaled_decay()) > _HALVES_IN_1000_UPDATES:
+            warnings.warn(
+                f"weight_decay {decay:g} is not multiplied by the rate, and halves the weights in "
+                "under 1,000 updates; for PyTorch's convention set scale_weight_decay: true",
+                stacklevel=1,
+            )
+
+    def _is_set(self, key: str) -> bool:
+        return bool(getattr(self, key) != type(self).model_fields[key].default)
+
+    def _largest_unscaled_decay(self) -> float:
+        decays = [self.weight_decay, *(group.weight_decay for group in self.groups)]
+        return 0 if self.scale_weight_decay else max(decay or 0 for decay in decays)
+
+
+@cache
+def _keras_optimizers() -> list[str]:
+    """The installed Keras's optimizers, read from its export list: importing it takes seconds."""
+    package = find_spec("keras")
+    if package is None or package.origin is None:
+        return []
+    exports = (Path(package.origin).parent / "optimizers" / "__init__.py").read_text("utf-8")
+    return [name for name in re.findall(r" as ([A-Z]\w+)", exports) if "Optimizer" not in name]

@@ -1,0 +1,312 @@
+"""`optimize_loss`: one update, from the micro-batches to the moving average.
+
+accumulate:  loss / count * loss scale -> gradients of unfrozen weights -> unscale -> sum
+apply:       mean -> add the penalty's gradient -> finite?
+             -> summaries -> clip -> weight decay, optimizer -> moving average
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from nmt.optim.accumulation import delayed_update
+from nmt.optim.averaging import MovingAverage
+from nmt.optim.catalog import make_optimizer, with_instance_keys
+from nmt.optim.clipping import clip, clips, global_norm
+from nmt.optim.compiled import Compiled
+from nmt.optim.external import LbfgsOptimizer
+from nmt.optim.mixed_precision import (
+    MixedPrecisionOptimizerWrapper,
+    get_loss_scale_from_params,
+    times,
+)
+from nmt.optim.optimizer import Optimizer, Rows, as_dense
+from nmt.optim.options import ParameterError
+from nmt.optim.regularization import regularization_penalty
+from nmt.optim.settings import Settings
+from nmt.optim.summaries import write_summaries
+from nmt.optim.weights import as_weights, unfrozen
+
+
+class Result(NamedTuple):
+    """Scalar tensors. A call that only accumulates has its micro-batch's loss, and NaN norms."""
+
+    loss: tf.Tensor  # per counted item, without the penalty
+    penalty: tf.Tensor
+    learning_rate: tf.Tensor
+    gradient_norm: tf.Tensor  # unscaled, before clipping
+    clipped_gradient_norm: tf.Tensor
+    loss_scale: tf.Tensor
+    applied: tf.Tensor
+    skipped: tf.Tensor  # the loss or a gradient was not finite
+    retry: tf.Tensor  # skipped, and the loss scale came down: the same batches may now pass
+
+
+def optimize_loss(
+    loss: Callable[..., Any],
+    params: Mapping[str, Any] | Settings,
+    mixed_precision: bool = False,
+    var_list: Iterable[Any] | None = None,
+    hvd: Any = None,
+    *,
+    max_step: int | None = None,
+    moving_average_decay: float | None = None,
+    nominal_count: float | None = None,
+    jit_compile: bool = True,
+) -> tuple["TrainOp", list[tf.Variable]]:
+    """Returns the operation that minimises `loss`, and every variable that it keeps.
+
+    Args:
+        loss: `loss(*batch)` returns a scalar, or a `(sum, count)` pair for exact weighting.
+        params: the `params` block of a run config. It is not modified.
+        mixed_precision: scale the loss, for a model that computes in float16.
+        var_list: `tf.Variable`s or Keras 3 variables, holding their starting values.
+        hvd: must be None; training on several workers is not implemented.
+        max_step: the run's length, for a schedule that follows it.
+        moving_average_decay: keep an average of the weights; see `TrainOp.averaged`.
+        nominal_count: about an update's whole count. Micro-batch sums are divided by it, not by
+            their own counts, before scaling, so that float16 overflows alike on any split.
+        jit_compile: compile with XLA.
+    """
+    if not callable(loss):
+        raise ParameterError.at("loss", f"must be a function of a batch, not {type(loss).__name__}")
+    if hvd is not None:
+        raise ParameterError.at("hvd", "Horovod is not supported yet; pass None")
+    settings = with_instance_keys(Settings.from_params(params))
+    settings.warn_of_surprises(mixed_precision)
+    weights = unfrozen(as_weights(() if var_list is None else var_list), settings.freeze_variables)
+    optimizer = make_optimizer(settings, max_step)
+    optimizer.build(weights)
+    scaler = None
+    if mixed_precision:
+        scaler = MixedPrecisionOptimizerWrapper(optimizer, get_loss_scale_from_params(settings))
+    average = _moving_average(optimizer, moving_average_decay)
+    train_op = TrainOp(loss, optimizer, scaler, average, nominal_count, jit_compile)
+    return train_op, train_op.state
+
+
+def optimize(*args: Any, **kwargs: Any) -> "TrainOp":
+    """`optimize_loss`, returning the operation alone."""
+    return optimize_loss(*args, **kwargs)[0]
+
+
+class TrainOp:
+    """Call it with each micro-batch, or drive `accumulate`, `apply` and `reset` yourself."""
+
+    def __init__(
+        self,
+        loss: Callable[..., Any],
+        optimizer: Optimizer,
+        scaler: MixedPrecisionOptimizerWrapper | None,
+        average: MovingAverage | None,
+        nominal_count: float | None,
+        jit_compile: bool,
+    ) -> None:
+        self.optimizer, self.settings, self.step = (
+            optimizer,
+            optimizer.settings,
+            optimizer.iterations,
+        )
+        self._loss, self._scaler, self._average = loss, scaler, average
+        self._sums_micro_batches = self.settings.gradient_reduction == "v1_sum"
+        self._nominal_count = None if self._sums_micro_batches else nominal_count
+        self._variables = [weight.variable for weight in optimizer.weights]
+        self._pending, accumulators = delayed_update(optimizer, None, self.settings.gradients_accum)
+        self.averages = average.averages if average else optimizer.evaluation_weights
+        self.state = [
+            *(scaler or optimizer).variables,
+            *(average.averages.values() if average else ()),
+            *accumulators,
+        ]
+        # Separate programs: within a conditional, XLA would copy the variables that it updates.
+        self.compiled_accumulate = Compiled(self._accumulate, jit_compile)
+        self._compiled_inspect = Compiled(self._inspect, jit_compile)
+        self._compiled_update = (
+            Compiled(self._update, jit_compile) if optimizer.compiles else self._update
+        )
+        self._rate = tf.function(optimizer.rate)
+
+    def __call__(self, *batch: Any) -> Result:
+        """One micro-batch; every `gradients_accum`-th updates. L-BFGS minimises the batch whole."""
+        if isinstance(self.optimizer, LbfgsOptimizer):
+            return self._minimize(self.optimizer, batch)
+        loss = self.accumulate(*batch)
+        return tf.cond(self._pending.is_due(), self.apply, lambda: self._waiting(loss))
+
+    def accumulate(self, *batch: Any) -> tf.Tensor:
+        """Adds one micro-batch's gradients to the pending update. Returns its mean loss."""
+        return self.compiled_accumulate(*batch)
+
+    def apply(self) -> Result:
+        """Makes one update from all that was accumulated, or skips it if that is not finite."""
+        result, objective = self._compiled_inspect(self._rate())
+
+        def update() -> None:
+            tf.cond(
+                tf.summary.should_record_summaries(), lambda: self._summarize(result), lambda: None
+            )
+            self._compiled_update(result.learning_rate, objective)
+
+        tf.cond(result.applied, update, self.reset)
+        return result
+
+    def reset(self) -> None:
+        """Drops what was accumulated."""
+        self._pending.reset()
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Puts the weights that evaluation should use, if they are others, in the variables."""
+        self._swap_averages()
+        try:
+            yield
+        finally:
+            self._swap_averages()
+
+    def _accumulate(self, *batch: Any) -> tf.Tensor:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(self._variables)
+            total, count = _sum_and_count(self._loss(*batch))
+            # Only float16 cares how large the backward pass's numbers are.
+            scale = tf.ones([])
+            if self._scaler:
+                scale = self._scaler.scale_loss(1 / (self._nominal_count or _or_one(count)))
+            scaled = total * tf.cast(scale, total.dtype)
+        gradients = tape.gradient(scaled, self._variables)
+        if all(gradient is None for gradient in gradients):
+            raise ParameterError.at(
+                "var_list", "the loss depends on none of the unfrozen variables"
+            )
+        if self._scaler:
+            gradients = [times(gradient, 1 / scale) for gradient in gradients]
+        if self._sums_micro_batches:
+            self._add_clipped(gradients, total, count)
+        else:
+            self._pending.add(gradients, count, total)
+        return tf.cast(total, tf.float32) / _or_one(count)
+
+    def _add_clipped(self, gradients: list[Any], total: tf.Tensor, count: tf.Tensor) -> None:
+        """OpenNMT-tf v1: each micro-batch is normalised, penalised and clipped alone."""
+        pairs = list(zip(gradients, self.optimizer.weights, strict=True))
+        mean = [times(as_dense(*pair), 1 / _or_one(count)) for pair in pairs]
+        penalised, _, _ = self._with_penalty(mean)
+        # Clipping by value would hide an overflow, so the loss carries it to `_inspect`.
+        total += tf.cast(0 * global_norm(penalised), total.dtype)
+        self._pending.add(clip(penalised, self.settings), count, total, rows_from=gradients)
+
+    def _with_penalty(self, gradients: list[tf.Tensor]) -> tuple[list[tf.Tensor], list[bool], Any]:
+        """Returns the gradients with the penalty's added, which ones it reached, and its value."""
+        if (options := self.settings.regularization) is None:
+            return gradients, [False] * len(gradients), tf.zeros([])
+        penalised = [not weight.is_bias for weight in self.optimizer.weights]
+        variables = [v for v, chosen in zip(self._variables, penalised, strict=True) if chosen]
+        with tf.GradientTape() as tape:
+            tape.watch(variables)
+            penalty = regularization_penalty(options.type, options.scale, variables)
+        extra = tape.gradient(penalty, self._variables, unconnected_gradients="zero")
+        return [sum(pair) for pair in zip(gradients, extra, strict=True)], penalised, penalty
+
+    def _gradients(self) -> tuple[list[tf.Tensor], list[Rows], tf.Tensor]:
+        """The update's gradients before clipping, the rows that they hold, and the penalty."""
+        gradients, penalised, penalty = self._with_penalty(self._pending.mean())
+        if self._sums_micro_batches:
+            gradients = [total.value() for total in self._pending.sums]
+        rows = zip(self._pending.rows(), penalised, strict=True)
+        return gradients, [None if dense else touched for touched, dense in rows], penalty
+
+    def _clipped(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
+        return gradients if self._sums_micro_batches else clip(gradients, self.settings)
+
+    def _inspect(self, rate: tf.Tensor) -> tuple[Result, tf.Tensor]:
+        """Measures the pending update, and lets the loss scale follow it."""
+        gradients, _, penalty = self._gradients()
+        loss, norm = self._pending.mean_loss(), global_norm(gradients)
+        finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
+        scale, came_down = self._loss_scale(), False
+        if self._scaler:
+            came_down = self._scaler.adjust(finite, gradients)
+        result = Result(
+            loss=tf.cast(loss, tf.float32),
+            penalty=penalty,
+            learning_rate=rate,
+            gradient_norm=norm,
+            clipped_gradient_norm=global_norm(self._clipped(gradients))
+            if clips(self.settings)
+            else norm,
+            loss_scale=scale,
+            applied=finite & (self._pending.micro_batches > 0),
+            skipped=~finite,
+            retry=~finite & came_down,
+        )
+        return result, loss + tf.cast(penalty, tf.float64)
+
+    def _update(self, rate: tf.Tensor, objective: tf.Tensor) -> None:
+        gradients, rows, _ = self._gradients()
+        self.optimizer.update(self._clipped(gradients), rows, rate, objective)
+        if self._average:
+            self._average.update(self.step)
+        self._pending.reset()
+
+    def _summarize(self, result: Result) -> None:
+        write_summaries(
+            self.settings,
+            self.step + 1,
+            result,
+            self.optimizer.weights,
+            lambda: self._gradients()[0],
+            scaled=self._scaler is not None,
+        )
+
+    def _waiting(self, loss: tf.Tensor) -> Result:
+        unknown, no = tf.constant(math.nan), tf.constant(False)
+        return Result(loss, unknown, self._rate(), unknown, unknown, self._loss_scale(), no, no, no)
+
+    def _loss_scale(self) -> tf.Tensor:
+        return self._scaler.loss_scale if self._scaler else tf.ones([])
+
+    def _minimize(self, optimizer: LbfgsOptimizer, batch: tuple[Any, ...]) -> Result:
+        if optimizer.finished:
+            optimizer.restart()
+        while True:
+            self.accumulate(*batch)
+            result = self.apply()
+            if result.skipped:
+                optimizer.retreat()
+                optimizer.restart()
+            if result.skipped or optimizer.finished:
+                return result
+
+    def _swap_averages(self) -> None:
+        for weight in self.optimizer.weights:
+            if (average := self.averages.get(weight.name)) is not None:
+                held = tf.identity(weight.variable)
+                weight.variable.assign(average)
+                average.assign(held)
+
+
+def _moving_average(optimizer: Optimizer, decay: float | None) -> MovingAverage | None:
+    settings, key = optimizer.settings, "moving_average_decay"
+    if not decay and not settings.use_avg_model_params:
+        return None
+    if decay and settings.use_avg_model_params:
+        raise ParameterError.at(key, "contradicts use_avg_model_params; keep one")
+    if decay and not 0 < decay < 1:
+        raise ParameterError.at(key, f"must be between 0 and 1; got {decay}")
+    if optimizer.evaluation_weights:
+        raise ParameterError.at(key, f"{settings.optimizer} picks the weights to evaluate itself")
+    return MovingAverage(optimizer.weights, decay or settings.average_decay, warm_up=bool(decay))
+
+
+def _sum_and_count(output: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    total, count = output if isinstance(output, tuple | list) and len(output) == 2 else (output, 1)
+    total = tf.convert_to_tensor(total)
+    if total.shape.rank:
+        raise ParameterError.at("loss", f"must return a scalar or (sum, count), not {total.shape}")
+    return tf.cast(total, tf.float32) if total.dtype.size < 4 else total, tf.cast(count, tf.float32)
+
+
+def _or_one(count: tf.Tensor) -> tf.Tensor:
+    return tf.where(count > 0, count, 1.0)
