@@ -1,0 +1,40 @@
+# English to German on Multi30k (Elliott et al., 2016): about 3 passes, 5 minutes on 2 cores.
+#   nmt-main train --config config/multi30k.yml --data_dir PATH/TO/multi30k
+model_dir: runs/multi30k
+
+model:
+  num_layers: 4
+  num_units: 128
+  num_heads: 4
+  ffn_inner_dim: 256
+  share_embeddings: all
+  attention_dropout: 0
+  ffn_dropout: 0
+
+data:
+  train_features_file: train.en.gz
+  train_labels_file: train.de.gz
+  eval_features_file: val.en.gz
+  eval_labels_file: val.de.gz
+  subwords: {vocab_size: 8000}
+
+params:
+  optimizer: Adam
+  optimizer_params: {beta_2: 0.98}
+  learning_rate: 0.003
+  decay_type: WarmupStableDecay
+  decay_params: {warmup_steps: 200, decay_share: 0.7}
+  dropout: 0.1
+  label_smoothing: 0.1
+  beam_width: 4
+  length_penalty: 1
+  maximum_decoding_length: 100
+
+train:
+  batch_type: tokens
+  effective_batch_size: 1024
+  max_step: 1400
+  save_checkpoints_steps: 700
+
+eval:
+  steps: 700

@@ -1,0 +1,139 @@
+"""One checkpoint: a folder that is whole or absent, with a checksum for every file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from nmt.config.loader import CONFIG_FILE, dump_config
+from nmt.config.model import Architecture
+from nmt.config.schema import RunConfig
+from nmt.config.yaml_reader import read_yaml
+from nmt.data.codec import Codec
+from nmt.errors import RunError, UserError
+from nmt.files import new_folder, sha256
+from nmt.model.layout import Layout, Shape
+
+FORMAT = 1
+STATE_FILE, MODEL_FILE = "state.json", "model.json"
+WEIGHTS_FILE, OPTIMIZER_FILE = "model.safetensors", "optimizer.safetensors"
+RAW = "raw/"  # prefixes a training weight whose place in WEIGHTS_FILE is taken by its average
+
+Tensors = Mapping[str, np.ndarray]
+
+
+class DamagedCheckpoint(UserError):
+    def __init__(self, path: Path, fault: str) -> None:
+        super().__init__(f"{path} is damaged: {fault}; use another checkpoint, or copy it again")
+        self.fault = fault
+
+
+class NonFiniteWeights(RunError):
+    pass
+
+
+def write_checkpoint(
+    path: Path,
+    config: RunConfig,
+    architecture: Architecture,
+    codec: Codec,
+    weights: Tensors,
+    optimizer: Tensors,
+    state: Mapping[str, Any],
+) -> None:
+    for name, values in (*weights.items(), *optimizer.items()):
+        if values.size and not np.isfinite([values.min(), values.max()]).all():
+            raise NonFiniteWeights(f"{name} is no longer finite, so {path.name} was not saved")
+    description, files = codec.store()
+    files[MODEL_FILE] = _json({"architecture": architecture.model_dump(), "codec": description})
+    files[CONFIG_FILE] = dump_config(config)
+    with new_folder(path) as folder:
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        for name, tensors in ((WEIGHTS_FILE, weights), (OPTIMIZER_FILE, optimizer)):
+            try:
+                save_file(dict(tensors), folder / name)
+            except SafetensorError as error:
+                raise OSError(str(error)) from None
+            (folder / name).chmod((folder / MODEL_FILE).stat().st_mode)  # it comes out private
+        checksums = {file.name: sha256(file) for file in sorted(folder.iterdir())}
+        state = {"format": FORMAT, **state, "files": checksums}
+        (folder / STATE_FILE).write_bytes(_json(state | {"checksum": _checksum(state)}))
+
+
+class Checkpoint:
+    """Opening one verifies it. Without `for_training`, the optimizer's file may be left behind."""
+
+    def __init__(self, path: Path, for_training: bool = False) -> None:
+        self.path = path
+        try:
+            self.state = json.loads((path / STATE_FILE).read_bytes())
+            number = self.state["format"]
+            if number > FORMAT:
+                raise UserError(
+                    f"{path} was saved by a newer nmt (format {number}; this version reads up to "
+                    f"{FORMAT}); upgrade nmt to open it"
+                )
+            if self.state.pop("checksum") != _checksum(self.state):
+                raise DamagedCheckpoint(path, f"{STATE_FILE} does not match its checksum")
+            for name, checksum in self.state["files"].items():
+                if (for_training or name != OPTIMIZER_FILE) and sha256(path / name) != checksum:
+                    raise DamagedCheckpoint(path, f"{name} does not match its checksum")
+        except FileNotFoundError as error:
+            raise DamagedCheckpoint(path, f"{Path(error.filename).name} is missing") from None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise DamagedCheckpoint(path, f"{STATE_FILE} is cut short or altered") from None
+        self.step: int = self.state["step"]
+        model = json.loads(self._read(MODEL_FILE))
+        self.architecture = Architecture.parse(model["architecture"])
+        self.codec = Codec.restore(model["codec"], self._read)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.architecture, self.codec.source.size, self.codec.target.size)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The run's resolved config, as plain data."""
+        return read_yaml(self.path / CONFIG_FILE)[0]
+
+    @cached_property
+    def optimizer_shapes(self) -> dict[str, Shape]:
+        with safe_open(self.path / OPTIMIZER_FILE, "numpy") as file:
+            return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}
+
+    def weight(self, name: str, shape: Shape) -> np.ndarray:
+        """The weight to translate with: its average, if the run keeps one."""
+        values = self.tensor(WEIGHTS_FILE, name)
+        if values.shape != shape:
+            raise DamagedCheckpoint(self.path, f"{name} has shape {values.shape}, not {shape}")
+        return values
+
+    def training_weight(self, name: str, shape: Shape) -> np.ndarray:
+        if RAW + name in self.optimizer_shapes:
+            return self.tensor(OPTIMIZER_FILE, RAW + name)
+        return self.weight(name, shape)
+
+    def tensor(self, file_name: str, name: str) -> np.ndarray:
+        # Opened for each tensor, so that the mapped file never counts as our memory all at once.
+        with safe_open(self.path / file_name, "numpy") as file:
+            return file.get_tensor(name)
+
+    def _read(self, name: str) -> bytes:
+        if name not in self.state["files"] or Path(name).name != name:
+            raise DamagedCheckpoint(self.path, f"{name} is not one of its files")
+        return (self.path / name).read_bytes()
+
+
+def _json(data: Mapping[str, Any]) -> bytes:
+    return json.dumps(data, indent=1).encode() + b"\n"
+
+
+def _checksum(state: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,104 @@
+"""The run folder: its lock, its checkpoints, and which of them to use or to keep."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from nmt.checkpoints.checkpoint import (
+    MODEL_FILE,
+    STATE_FILE,
+    WEIGHTS_FILE,
+    Checkpoint,
+    DamagedCheckpoint,
+)
+from nmt.console import warn
+from nmt.errors import UserError
+from nmt.files import recover, remove_folder
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.path / f"ckpt-{step}"
+
+    def steps(self) -> list[int]:
+        matches = (
+            re.fullmatch(r"ckpt-(0|[1-9]\d*)", path.name) for path in self.path.glob("ckpt-*")
+        )
+        return sorted(int(match[1]) for match in matches if match)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes this process the folder's one writer. The system frees the lock if it dies."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+            recover(self.path)
+        except Timeout:
+            raise UserError(
+                f"another process is training in {self.path}; stop it, or choose another model_dir"
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"model_dir: cannot write in {self.path}: {error.strerror}; make it a writable "
+                "folder, or choose another"
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def latest(self, for_training: bool = False, set_aside: bool = False) -> Checkpoint | None:
+        """The newest whole checkpoint. Damaged ones are named and, with `set_aside`, renamed."""
+        if any(self.path.glob("*ckpt-*.index")):
+            raise UserError(
+                f"{self.path} holds TensorFlow checkpoints, which nmt cannot read; "
+                "choose another model_dir"
+            )
+        damaged: list[tuple[Path, str]] = []
+        for step in reversed(self.steps()):
+            try:
+                checkpoint = Checkpoint(self.checkpoint_path(step), for_training)
+            except DamagedCheckpoint as error:
+                damaged.append((self.checkpoint_path(step), error.fault))
+                continue
+            for path, fault in damaged:
+                kept = f"; it is kept as {_set_aside(path).name}" if set_aside else ""
+                warn(f"{path} is damaged ({fault}){kept}; using {checkpoint.path.name}")
+            return checkpoint
+        if damaged:  # starting over in silence would bury the run
+            faults = "; ".join(f"{path.name}: {fault}" for path, fault in damaged)
+            raise UserError(
+                f"every checkpoint in {self.path} is damaged ({faults}); restore one from a copy, "
+                "or move them away to start again"
+            )
+        return None
+
+    def keep_only(self, steps: Collection[int]) -> None:
+        for step in set(self.steps()) - set(steps):
+            remove_folder(self.checkpoint_path(step))
+
+
+def open_checkpoint(path: str | Path, for_training: bool = False) -> Checkpoint:
+    """Opens a checkpoint folder, or the latest checkpoint of a run folder."""
+    path = Path(path).expanduser()
+    if path.name in (WEIGHTS_FILE, STATE_FILE):
+        path = path.parent
+    if (path / STATE_FILE).exists() or (path / MODEL_FILE).exists():
+        return Checkpoint(path, for_training)
+    if checkpoint := RunFolder(path).latest(for_training):
+        return checkpoint
+    fault = "holds no checkpoint" if path.exists() else "does not exist"
+    raise UserError(f"{path} {fault}; give the folder of a trained run, or one of its checkpoints")
+
+
+def _set_aside(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.damaged{number or ''}") for number in count())
+    return path.rename(next(name for name in names if not name.exists()))

@@ -1,0 +1,1 @@
+"""The verbs of `nmt-main`. Each takes the config and the parsed flags."""

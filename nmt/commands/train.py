@@ -1,0 +1,100 @@
+"""`train`, `check` and `average_checkpoints`."""
+
+import gc
+from argparse import Namespace
+from pathlib import Path
+
+from nmt.checkpoints import averaging
+from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
+from nmt.config.loader import CONFIG_FILE, dump_config
+from nmt.config.schema import RunConfig
+from nmt.console import log, warn
+from nmt.data.audit import audit
+from nmt.errors import UserError
+from nmt.files import write_file
+from nmt.runtime import release_freed_memory, start_tensorflow
+from nmt.training import describe
+from nmt.training.plan import Plan, make_plan
+from nmt.training.sizing import Sizing, choose_sizing
+
+
+def train(config: RunConfig, flags: Namespace) -> None:
+    folder = _run_folder(config)
+    with folder.locked():
+        plan = _plan(config, flags, folder.latest(for_training=True, set_aside=True))
+        if plan.is_finished:
+            log.info(
+                "The run is finished, at step %s: %s",
+                f"{plan.start.step:,}",
+                plan.reason_to_end(plan.start),
+            )
+        else:
+            _train(plan, flags, folder)
+        if steps := plan.config.train.steps_to_average(folder.steps()):
+            gc.collect()  # the model's memory makes room for the average
+            release_freed_memory()
+            averaging.average_checkpoints(folder, steps, len(steps), folder.path / "avg")
+
+
+def check(config: RunConfig, flags: Namespace) -> None:
+    plan = _plan(config, flags, _run_folder(config).latest(for_training=True))
+    findings = audit(plan.texts, plan.eval_sets, plan.codec)
+    sizing, overview = _size(plan, flags)
+    print(overview)
+    print(describe.table(describe.details(plan, sizing, flags.variables)))
+    print(
+        describe.table(("Beware", finding) for finding in findings)
+        or f"{'Corpus':<14}no fault found"
+    )
+
+
+def average_checkpoints(config: RunConfig, flags: Namespace) -> None:
+    folder = RunFolder(flags.checkpoint_path) if flags.checkpoint_path else _run_folder(config)
+    output = Path(flags.output_dir) if flags.output_dir else folder.path / "avg"
+    averaging.average_checkpoints(folder, folder.steps(), flags.max_count, output)
+
+
+def _train(plan: Plan, flags: Namespace, folder: RunFolder) -> None:
+    sizing, overview = _size(plan, flags)
+    log.info("%s", overview)
+    from nmt.training import loop
+
+    write_file(folder.path / CONFIG_FILE, dump_config(plan.config))
+    loop.train(plan, sizing, folder)
+
+
+def _run_folder(config: RunConfig) -> RunFolder:
+    if not config.model_dir:
+        raise UserError("model_dir: is required; set it in the config, or pass --model_dir")
+    return RunFolder(config.model_dir)
+
+
+def _plan(config: RunConfig, flags: Namespace, latest: Checkpoint | None) -> Plan:
+    if flags.continue_from_checkpoint and not flags.checkpoint_path:
+        raise UserError("--continue_from_checkpoint needs --checkpoint_path")
+    if flags.checkpoint_path and latest:  # so that one command both starts and resumes a run
+        warn(f"--checkpoint_path only starts a run, and {config.model_dir} holds one already")
+    if flags.continue_from_checkpoint:
+        latest = latest or open_checkpoint(flags.checkpoint_path, for_training=True)
+    elif flags.checkpoint_path:
+        config = config.updated("train", init_from=flags.checkpoint_path)
+    plan = make_plan(config, latest)
+    if flags.with_eval and not plan.eval_sets:
+        raise UserError("--with_eval needs data.eval_features_file and data.eval_labels_file")
+    return plan
+
+
+def _size(plan: Plan, flags: Namespace) -> tuple[Sizing, str]:
+    release_freed_memory()  # what preparing the data used
+    device = start_tensorflow(
+        flags.intra_op_parallelism_threads,
+        flags.inter_op_parallelism_threads,
+        flags.eager_execution,
+    )
+    if plan.config.params.rule is None:  # only Keras knows its optimizers' keys
+        from nmt.optim.catalog import make_optimizer
+
+        make_optimizer(plan.config.params, plan.last_step)
+    sizing = choose_sizing(plan.config, plan.layout, plan.frozen, plan.stream, device)
+    return sizing, describe.table(describe.overview(plan, sizing, device))

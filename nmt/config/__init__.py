@@ -1,0 +1,1 @@
+"""From YAML files to one typed, frozen `RunConfig`. Nothing here imports TensorFlow."""

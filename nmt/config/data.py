@@ -1,0 +1,181 @@
+"""The `data` section."""
+
+import os
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from nmt.optim.options import Count, NonNegative, Options, Problem
+
+
+def _as_path(value: Any) -> Any:
+    if isinstance(value, int) and not isinstance(value, bool):  # a folder named 2024
+        return str(value)
+    return os.path.expanduser(value) if isinstance(value, str) else value
+
+
+FilePath = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$"), BeforeValidator(_as_path)]
+Language = Annotated[str, Field(min_length=1)]
+
+
+class TextFiles(NamedTuple):
+    """Where a corpus is: two aligned files, or one TSV or TMX file."""
+
+    paths: tuple[str, ...]
+    weights: str | None = None
+
+
+class Subwords(Options):
+    vocab_size: Count | None = None
+    model: FilePath | None = None
+
+    def conflicts(self) -> Iterator[Problem]:
+        if self.vocab_size and self.model:
+            yield Problem(("vocab_size",), "a given model has its own size; keep one of the two")
+
+
+class Tokenization(Options):
+    type: Literal[
+        "SpaceTokenizer", "CharacterTokenizer", "SentencePieceTokenizer", "OpenNMTTokenizer"
+    ]
+    params: dict[str, Any] = {}
+
+    @classmethod
+    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        if "type" not in data:
+            options = dict(data)
+            data.clear()
+            data.update(
+                {"type": "OpenNMTTokenizer", "params": options}
+                if options
+                else {"type": "SpaceTokenizer"}
+            )
+        yield from ()
+
+    def conflicts(self) -> Iterator[Problem]:
+        for key in ("nbest_size", "sp_nbest_size", "bpe_dropout"):
+            if self.params.get(key):
+                yield Problem(("params", key), "subword sampling is not implemented; remove it")
+        taken = ("model", "nbest_size", "alpha") if self.type == "SentencePieceTokenizer" else ()
+        if taken and "model" not in self.params:
+            yield Problem(("params", "model"), "is required")
+        if self.type != "OpenNMTTokenizer":
+            for key in self.params.keys() - set(taken):
+                yield Problem(("params", key), f"{self.type} has no such option")
+
+
+class SequenceControls(Options):
+    start: bool = False
+    end: bool = False
+
+
+class EvalSet(Options):
+    aliases = {
+        "eval_features_file": "features_file",
+        "eval_labels_file": "labels_file",
+        "eval_file": "file",
+    }
+    features_file: FilePath | None = None
+    labels_file: FilePath | None = None
+    file: FilePath | None = None
+
+    def conflicts(self) -> Iterator[Problem]:
+        if (bool(self.features_file), bool(self.labels_file)) != (not self.file,) * 2:
+            yield Problem((), "give features_file and labels_file, or file alone")
+
+
+class DataConfig(Options):
+    train_features_file: tuple[FilePath, ...] = ()
+    train_labels_file: tuple[FilePath, ...] = ()
+    train_file: tuple[FilePath, ...] = ()
+    train_files_weights: tuple[NonNegative, ...] = ()
+    train_files_shares: tuple[NonNegative, ...] = ()
+    example_weights: tuple[FilePath, ...] = ()
+    eval_features_file: FilePath | None = None
+    eval_labels_file: FilePath | None = None
+    eval_file: FilePath | None = None
+    eval_sets: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], EvalSet] = {}
+    source_language: Language | None = None
+    target_language: Language | None = None
+    columns: tuple[Count, ...] = ()
+    deduplicate: bool = False
+    hold_out: Annotated[int, Field(ge=0, le=100_000)] = 0
+    subwords: Subwords | None = None
+    source_vocabulary: FilePath | None = None
+    target_vocabulary: FilePath | None = None
+    vocabulary_size: Count | None = None
+    source_tokenization: Tokenization | None = None
+    target_tokenization: Tokenization | None = None
+    source_sequence_controls: SequenceControls | None = None
+    cache_dir: FilePath | None = None
+
+    @classmethod
+    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
+        for key in ("source_language", "target_language"):
+            if data.get(key) is False:
+                data[key] = "no"  # YAML reads Norwegian's code as a switch
+        yield from ()
+
+    @property
+    def has_word_vocabularies(self) -> bool:
+        sides = self.source_vocabulary, self.target_vocabulary
+        return any(
+            (*sides, self.source_tokenization, self.target_tokenization, self.vocabulary_size)
+        )
+
+    @property
+    def train_texts(self) -> list[TextFiles]:
+        paths: list[tuple[str, ...]] = [(path,) for path in self.train_file]
+        paths += zip(self.train_features_file, self.train_labels_file, strict=True)
+        weights = self.example_weights or [None] * len(paths)
+        return [TextFiles(*parts) for parts in zip(paths, weights, strict=True)]
+
+    @property
+    def eval_texts(self) -> dict[str, TextFiles]:
+        sets = {"eval": (self.eval_features_file, self.eval_labels_file, self.eval_file)}
+        sets |= {
+            name: (s.features_file, s.labels_file, s.file) for name, s in self.eval_sets.items()
+        }
+        return {
+            name: TextFiles(tuple(filter(None, paths)))
+            for name, paths in sets.items()
+            if any(paths)
+        }
+
+    def conflicts(self) -> Iterator[Problem]:
+        if len(self.train_features_file) != len(self.train_labels_file):
+            yield Problem(
+                ("train_labels_file",),
+                "needs one file for each train_features_file (multi-source input is not implemented)",
+            )
+        if bool(self.eval_features_file) != bool(self.eval_labels_file):
+            yield Problem(("eval_labels_file",), "and eval_features_file go together; give both")
+        for one, two in (
+            ("train_file", "train_features_file"),
+            ("eval_file", "eval_features_file"),
+        ):
+            if getattr(self, one) and getattr(self, two):
+                yield Problem((one,), f"contradicts {two}; keep one")
+        if "eval" in self.eval_sets and (self.eval_file or self.eval_features_file):
+            yield Problem(("eval_sets", "eval"), "is the name of the eval files' set; pick another")
+        if "held_out" in self.eval_sets and self.hold_out:
+            yield Problem(("eval_sets", "held_out"), "is the name of hold_out's set; pick another")
+        corpora = len(self.train_file or self.train_features_file)
+        for key in ("train_files_weights", "train_files_shares", "example_weights"):
+            if (entries := getattr(self, key)) and (len(entries) != corpora or not any(entries)):
+                yield Problem(
+                    (key,), f"needs an entry for each of the {corpora} corpora, not all 0"
+                )
+        if self.train_files_weights and self.train_files_shares:
+            yield Problem(("train_files_shares",), "contradicts train_files_weights; keep one")
+        if self.columns and len(set(self.columns)) != 2 or len(self.columns) > 2:
+            yield Problem(("columns",), "expected [source column, target column], counted from 1")
+        if self.subwords and self.has_word_vocabularies:
+            yield Problem(
+                ("subwords",), "replaces the vocabulary and tokenization keys; keep one way"
+            )
+        if self.vocabulary_size and self.source_vocabulary and self.target_vocabulary:
+            yield Problem(
+                ("vocabulary_size",), "limits a vocabulary that is built, but both are given"
+            )

@@ -1,0 +1,212 @@
+"""The run config, and its sections other than `model` and `data`."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from nmt.config.data import DataConfig, FilePath
+from nmt.config.model import ModelConfig
+from nmt.optim.options import Count, Fraction, Natural, NonNegative, Options, Positive, Problem
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.optim.schedules import SCHEDULES
+from nmt.optim.settings import Settings
+
+DEFAULT_LENGTH_LIMIT = 256
+
+
+def _none_if_auto(value: Any) -> Any:
+    return None if str(value).lower() in ("auto", "0") else value
+
+
+def _none_if_zero(value: Any) -> Any:
+    return None if value in (0, "0") else value
+
+
+def _bytes(value: Any) -> Any:
+    if isinstance(value, int) and value >= 2**20:
+        return value
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) *([KMGT])(i?)B?", str(value), re.IGNORECASE)
+    if not match:
+        raise ValueError(f"expected a size with its unit, such as 3GB, 3GiB or 3000MB; got {value}")
+    return int(
+        float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
+    )
+
+
+SizeOrAuto = Annotated[Count | None, BeforeValidator(_none_if_auto)]
+CountOrOff = Annotated[Count | None, BeforeValidator(_none_if_zero)]
+Length = Annotated[Annotated[int, Field(gt=0, le=16_384)] | None, BeforeValidator(_none_if_zero)]
+Bytes = Annotated[Count, BeforeValidator(_bytes)]
+BatchType = Literal["examples", "tokens"]
+Scorer = Literal["bleu", "chrf", "chrf++", "ter"]
+Metric = Literal["loss", "perplexity", "bleu", "chrf", "chrf++", "ter"]
+
+
+class ParamsConfig(Settings):
+    """`nmt.optim`'s keys, and those of the loss and the decoder."""
+
+    freeze_layers: tuple[str, ...] = ()
+    dropout: Fraction | None = None
+    label_smoothing: Fraction = 0
+    average_loss_in_time: bool | None = None
+    beam_width: Annotated[int, Field(gt=0, le=1000)] = 1
+    num_hypotheses: Natural | None = None
+    length_penalty: NonNegative = 0
+    sampling_topk: Natural = 1
+    sampling_temperature: Positive = 1
+    minimum_decoding_length: Natural = 0
+    maximum_decoding_length: Count = 250
+
+    def for_width(self, width: int) -> Self:
+        """Gives Noam's schedule the model's width, unless it has one."""
+        schedule = SCHEDULES.get(self.decay_type or "")
+        if schedule is None or "model_dim" not in schedule.model_fields:
+            return self
+        if "model_dim" in (schedule.aliases.get(key, key) for key in self.decay_params):
+            return self
+        return self.model_copy(update={"decay_params": self.decay_params | {"model_dim": width}})
+
+    def conflicts(self) -> Iterator[Problem]:
+        yield from Settings.conflicts(self.for_width(1))
+        if self.minimum_decoding_length > self.maximum_decoding_length:
+            yield Problem(("minimum_decoding_length",), "exceeds maximum_decoding_length")
+
+
+class TrainConfig(Options):
+    seed: Natural = 1
+    init_from: FilePath | None = None
+    batch_type: BatchType | None = None
+    batch_size: SizeOrAuto = None
+    effective_batch_size: CountOrOff = None
+    memory_budget: Bytes | None = None
+    recompute: bool = False
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    max_step: Count | None = None
+    max_epochs: Positive | None = None
+    single_pass: bool = False
+    maximum_features_length: Length = None
+    maximum_labels_length: Length = None
+    sample_buffer_size: Annotated[int, Field(ge=-1)] = -1
+    moving_average_decay: Fraction | None = None
+    max_skipped_updates: Count = 20
+    save_checkpoints_steps: CountOrOff = 5000
+    save_checkpoints_secs: Positive | None = None
+    keep_checkpoint_max: Count = 8
+    average_last_checkpoints: Natural = 0
+    save_summary_steps: Count = 100
+
+    @property
+    def passes(self) -> float | None:
+        return 1 if self.single_pass else self.max_epochs
+
+    @property
+    def length_limits(self) -> tuple[int, int]:
+        source, target = self.maximum_features_length, self.maximum_labels_length
+        return source or DEFAULT_LENGTH_LIMIT, target or DEFAULT_LENGTH_LIMIT
+
+    def steps_to_average(self, saved: list[int]) -> list[int]:
+        """The last, and those on the step interval: where a run was interrupted must not matter."""
+        interval = self.save_checkpoints_steps
+        if interval and not self.save_checkpoints_secs:
+            saved = [step for step in saved if step % interval == 0 or step == saved[-1]]
+        return saved[-self.average_last_checkpoints :] if self.average_last_checkpoints else []
+
+    def conflicts(self) -> Iterator[Problem]:
+        if self.single_pass and self.max_epochs not in (None, 1):
+            yield Problem(("single_pass",), "contradicts max_epochs; keep one")
+
+
+class EarlyStopping(Options):
+    metric: Metric = "loss"
+    min_improvement: NonNegative = 0
+    steps: Count
+
+
+class Batching(Options):
+    batch_size: SizeOrAuto = None
+    batch_type: BatchType = "examples"
+
+
+class EvalConfig(Batching):
+    steps: Count | None = None
+    eval_delay: NonNegative | None = None
+    scorers: tuple[Scorer, ...] = ("bleu", "chrf")
+    bleu_tokenize: Literal["13a", "intl", "zh", "char", "none"] = "13a"
+    save_eval_predictions: bool = False
+    early_stopping: EarlyStopping | None = None
+    best_metric: Metric | None = None
+    best_set: str | None = None
+
+    @field_validator("scorers", mode="before")
+    @classmethod
+    def _translate_scorers(cls, names: list[Any]) -> list[Any]:
+        for name in names:
+            if str(name).lower() in ("rouge", "wer", "prf"):
+                raise ValueError(f"{name} is not implemented; choose from bleu, chrf, chrf++, ter")
+        return ["bleu" if str(n).lower() in ("sacrebleu", "bleu-detok") else n for n in names]
+
+    @property
+    def metric(self) -> str:
+        """What `best/` follows."""
+        default = "bleu" if "bleu" in self.scorers else "loss"
+        return self.best_metric or (self.early_stopping.metric if self.early_stopping else default)
+
+    @property
+    def all_scorers(self) -> list[str]:
+        followed = [self.metric, self.early_stopping.metric if self.early_stopping else "loss"]
+        names = dict.fromkeys([*self.scorers, *followed])
+        return [name for name in names if name not in ("loss", "perplexity")]
+
+
+class InferConfig(Batching):
+    n_best: Count = 1
+    with_scores: bool = False
+    maximum_features_length: Length = None
+
+
+class ScoreConfig(Batching):
+    with_token_level: bool = False
+
+
+class RunConfig(Options):
+    model_dir: FilePath | None = None
+    auto_config: bool = False
+    model: ModelConfig = Field(default_factory=ModelConfig)
+    data: DataConfig = Field(default_factory=DataConfig)
+    params: ParamsConfig = Field(default_factory=ParamsConfig)
+    train: TrainConfig = Field(default_factory=TrainConfig)
+    eval: EvalConfig = Field(default_factory=EvalConfig)
+    infer: InferConfig = Field(default_factory=InferConfig)
+    score: ScoreConfig = Field(default_factory=ScoreConfig)
+
+    @property
+    def source_limit(self) -> int:
+        """The tokens of a line that evaluation and inference read."""
+        return self.infer.maximum_features_length or self.train.length_limits[0]
+
+    def updated(self, section: str, **keys: Any) -> Self:
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=keys)})
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def conflicts(self) -> Iterator[Problem]:
+        params, train = self.params, self.train
+        if params.follows_max_step and not (train.max_step or train.passes):
+            yield Problem(("params", "decay_type"), "needs train.max_step or train.max_epochs")
+        if train.single_pass and (self.data.train_files_weights or self.data.train_files_shares):
+            yield Problem(("train", "single_pass"), "weighted corpora repeat; use max_step")
+        if train.moving_average_decay:
+            key, rule = ("train", "moving_average_decay"), params.rule
+            if params.use_avg_model_params:
+                yield Problem(key, "contradicts params.use_avg_model_params; keep one")
+            if isinstance(rule, Lbfgs) or rule and rule.evaluation_slot:
+                yield Problem(key, f"{params.optimizer} picks the weights to evaluate itself")
+        if params.sampling_topk == 1:
+            kept = params.num_hypotheses or params.beam_width
+            if kept > params.beam_width:
+                yield Problem(("params", "num_hypotheses"), "exceeds beam_width; raise that")
+            elif self.infer.n_best > kept:
+                yield Problem(("infer", "n_best"), "exceeds params.beam_width or num_hypotheses")

@@ -1,0 +1,116 @@
+"""OpenNMT-tf's keys that we spell otherwise, do not implement, or do not need."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from nmt.console import warn
+from nmt.optim.options import Path, Problem
+
+RENAMED: dict[tuple[str, str], tuple[str, str]] = {
+    ("data", "source_words_vocabulary"): ("data", "source_vocabulary"),
+    ("data", "target_words_vocabulary"): ("data", "target_vocabulary"),
+    ("params", "maximum_iterations"): ("params", "maximum_decoding_length"),
+    ("train", "train_steps"): ("train", "max_step"),
+    ("train", "use_avg_model_params"): ("params", "use_avg_model_params"),
+    ("train", "average_decay"): ("params", "average_decay"),
+    ("eval", "external_evaluators"): ("eval", "scorers"),
+}
+
+# Each with the value, besides null, false, 0 and an empty section, that leaves it off.
+NOT_IMPLEMENTED: dict[str, dict[str, Any]] = {
+    "data": {
+        "source_embedding": None,
+        "target_embedding": None,
+        "train_alignments": None,
+        "tagging_scheme": None,
+        "target_sequence_controls": {"start": True, "end": True},
+    },
+    "params": {
+        "horovod": None,
+        "sync_replicas": None,
+        "sync_replicas_to_aggregate": None,
+        "use_sync_replicas_optimizer": None,
+        "coverage_penalty": None,
+        "replace_unknown_target": None,
+        "decoding_noise": None,
+        "scheduled_sampling_type": "constant",
+        "scheduled_sampling_read_probability": 1,
+        "scheduled_sampling_k": None,
+        "guided_alignment_type": None,
+        "contrastive_learning": None,
+        "mask_loss_outliers": None,
+    },
+    "eval": {"exporters": None, "export_on_best": None},
+    "infer": {"with_alignments": None},
+    "score": {"with_alignments": None},
+}
+
+_PIPELINE = ["bucket_width", "length_bucket_width", "num_threads", "prefetch_buffer_size"]
+WITHOUT_EFFECT: dict[str, list[str]] = {
+    "data": ["export_vocabulary_assets"],
+    "params": [
+        "param_init",
+        "guided_alignment_weight",
+        "max_margin_eta",
+        "decoding_subword_token",
+        "decoding_subword_token_is_spacer",
+        "tflite_output_size",
+    ],
+    "train": [
+        *_PIPELINE,
+        "pad_to_bucket_boundary",
+        "batch_size_autotune_scale",
+        "batch_size_autotune_timeout",
+    ],
+    "eval": [*_PIPELINE, "export_format", "max_exports_to_keep"],
+    "infer": _PIPELINE,
+    "score": _PIPELINE,
+}
+
+
+def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]:
+    """Works on one file, so that either spelling in a later file overrides the other."""
+    for (section, old), (new_section, new) in RENAMED.items():
+        if old not in _section(config, section):
+            continue
+        value = config[section].pop(old)
+        if config.get(new_section) is None:
+            config[new_section] = {}
+        keys = _section(config, new_section)
+        if new == "scorers" and new in keys:  # v2 reads both
+            value = [n for names in (keys[new], value) if names for n in _as_list(names)]
+        elif keys.get(new, value) != value:
+            yield Problem((section, old), f"means the same as {new_section}.{new}; keep one")
+        keys[new] = value
+        places[new_section, new] = places.get((section, old), "")
+    train = _section(config, "train")
+    if train.get("sample_buffer_size", -1) is None:
+        train["sample_buffer_size"] = 0
+
+
+def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
+    """Removes the keys that we know but do not act on; those that would matter are faults."""
+    for section, keys in NOT_IMPLEMENTED.items():
+        for key, off in keys.items():
+            value = _section(config, section).pop(key, None)
+            # A read probability of 0 is scheduled sampling at its strongest.
+            if value != off and (value or value == 0 and off == 1):
+                yield Problem((section, key), "is not implemented; remove it")
+    idle = [
+        f"{section}.{key}"
+        for section, names in WITHOUT_EFFECT.items()
+        for key in names
+        if _section(config, section).pop(key, None) is not None
+    ]
+    if isinstance(size := _section(config, "train").get("sample_buffer_size"), int) and size > 0:
+        idle.append("train.sample_buffer_size (the whole corpus is shuffled)")
+    if idle:
+        warn(f"these keys have no effect here: {', '.join(idle)}")
+
+
+def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
+    return config[name] if isinstance(config.get(name), dict) else {}
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

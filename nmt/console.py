@@ -1,0 +1,73 @@
+"""Messages and progress, on standard error: live on a terminal, plain lines in a log."""
+
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("nmt")
+_SECONDS_BETWEEN_LINES = 10
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = {"WARNING": "warning: ", "CRITICAL": "error: "}.get(record.levelname, "")
+        # Looked up each time: a live progress bar replaces sys.stderr.
+        print(label + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def configure(level: str) -> None:
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(level)
+    seen: set[str] = set()
+
+    def show_once(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            log.warning("%s", message)
+
+    warnings.showwarning = show_once
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
+
+
+def is_live() -> bool:
+    return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+
+
+@contextmanager
+def progress_bar(total: float | None) -> Iterator[Callable[[float, str], None]]:
+    """Yields `show(done, text)`, which draws on a terminal and does nothing elsewhere."""
+    if not is_live():
+        yield lambda done, text: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = BarColumn(bar_width=12), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done, text: bar.update(task, completed=done, description=text)
+
+
+@contextmanager
+def counter(activity: str, unit: str = "pairs") -> Iterator[Callable[[int], None]]:
+    """Yields `add(count)` for work of unknown length."""
+    done, last_line = 0, time.monotonic()
+    with progress_bar(None) as show:
+
+        def add(count: int) -> None:
+            nonlocal done, last_line
+            done += count
+            text = f"{activity}: {done:,} {unit}"
+            show(done, text)
+            if not is_live() and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                log.info("%s", text)
+
+        yield add

@@ -1,0 +1,1 @@
+"""Text, to tokens, to a cache on disk, to rows, to updates. Nothing here imports TensorFlow."""

@@ -1,0 +1,85 @@
+"""Looks for what would hurt a run without stopping it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+
+from nmt.console import counter
+from nmt.data.codec import Codec
+from nmt.data.pairs import Pair, ParallelText
+from nmt.data.tokenizer import Tokenizer
+
+_BLOCK = 200  # pairs whose lengths are compared at once
+_LARGEST_SHIFT = 5
+_ROUND_TRIPS = 20_000
+
+
+def audit(
+    texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]], codec: Codec
+) -> list[str]:
+    findings: list[str] = []
+    eval_sources = {pair.source for pairs in eval_sets.values() for pair in pairs} - {""}
+    leaked: set[str] = set()
+    sample = [pair for pairs in eval_sets.values() for pair in pairs]
+    with counter("Checking") as add:
+        for text in texts:
+            pairs, line, shift = iter(text), 1, None
+            while block := list(islice(pairs, _BLOCK)):
+                leaked.update(eval_sources.intersection(pair.source for pair in block))
+                shift = shift or _shift(str(text), line, block)
+                # The start of the corpus, then ever fewer of its blocks.
+                if (line // _BLOCK) % (1 + line // _ROUND_TRIPS) ** 2 == 0:
+                    sample += block
+                line += len(block)
+                add(len(block))
+            findings += filter(None, [shift])
+    for name, eval_pairs in eval_sets.items():
+        findings += filter(None, [_shift(f"the {name} set", 1, eval_pairs)])
+        lines = [number for number, pair in enumerate(eval_pairs, 1) if pair.source in leaked]
+        if lines and name != "held_out":  # training skips those
+            findings.append(
+                f"{len(lines):,} of the {len(eval_pairs):,} sentences of the {name} set are also in "
+                f"training (the first is on line {lines[0]}), so its scores will flatter the model"
+            )
+    findings += _lost_characters("source", codec.source, [pair.source for pair in sample])
+    findings += _lost_characters("target", codec.target, [pair.target for pair in sample])
+    return findings
+
+
+def _shift(name: str, first_line: int, pairs: Sequence[Pair]) -> str | None:
+    """Translations are about as long as their sources. Neighbouring lines are not."""
+    if len(pairs) < 30:
+        return None
+    sources, targets = np.log1p([(len(pair.source), len(pair.target)) for pair in pairs]).T
+    if min(sources.std(), targets.std()) < 0.05:
+        return None
+    shifts = range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1)
+    fits = {shift: np.corrcoef(sources, np.roll(targets, -shift))[0, 1] for shift in shifts}
+    best = max(fits, key=lambda shift: fits[shift])
+    place = f"{name}: in lines {first_line:,} to {first_line + len(pairs) - 1:,}"
+    if fits[best] > fits[0] + 0.3 and fits[best] > 0.5:
+        direction = "later" if best > 0 else "earlier"
+        return (
+            f"{place}, source lengths match the targets {abs(best)} line(s) {direction}; the files "
+            "look shifted, so look for a missing or split line there or just before"
+        )
+    if fits[0] < 0.2 and len(pairs) >= _BLOCK:
+        return f"{place}, source and target lengths are unrelated; the files may be shifted"
+    return None
+
+
+def _lost_characters(side: str, tokenizer: Tokenizer, lines: list[str]) -> Iterator[str]:
+    lost, altered = Counter[str](), 0
+    for line, ids in zip(lines, tokenizer.encode(lines), strict=True):
+        if (back := tokenizer.decode(ids)).split(" ") != line.split(" "):
+            if missing := Counter(line.replace(" ", "")) - Counter(back.replace("<unk>", "")):
+                lost += missing
+                altered += 1
+    if lost:
+        examples = ", ".join(f"{c!r} (U+{ord(c):04X}) {n:,}x" for c, n in lost.most_common(8))
+        yield (
+            f"the {side} tokenizer loses or alters characters in {altered:,} of {len(lines):,} "
+            f"sentences checked: {examples}; subwords learned by data.subwords lose none"
+        )

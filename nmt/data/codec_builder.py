@@ -1,0 +1,122 @@
+"""Makes the codec that a config describes, learning from the corpus what is not given."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nmt.config.data import DataConfig
+from nmt.console import counter, log, warn
+from nmt.data import words
+from nmt.data.cache import Cache
+from nmt.data.codec import Codec
+from nmt.data.pairs import Pair, ParallelText
+from nmt.data.splitters import Splitter
+from nmt.data.subwords import Subwords, learn_subwords
+from nmt.data.tokenizer import Tokenizer
+from nmt.errors import UserError
+from nmt.text import unreadable
+
+SIDES = ("source", "target")
+
+
+def build_codec(
+    config: DataConfig,
+    texts: Sequence[ParallelText],
+    cache: Cache,
+    one_vocabulary: bool,
+    stored: Codec | None = None,
+) -> Codec:
+    """With a checkpoint's `stored` codec nothing is learned: it supplies what is not given."""
+    source: Tokenizer
+    target: Tokenizer
+    if config.has_word_vocabularies:
+        source, target = _words(config, texts, cache, one_vocabulary, stored)
+    elif config.subwords and config.subwords.model:
+        source = target = Subwords(_read(config.subwords.model), config.subwords.model)
+    elif stored:
+        source, target = stored.source, stored.target
+    else:
+        source = target = _learned_subwords(config, texts, cache)
+    if (controls := config.source_sequence_controls) is None:
+        return Codec(source, target, *((stored.source_start, stored.source_end) if stored else ()))
+    return Codec(
+        source, target, (source.start_id,) * controls.start, (source.end_id,) * controls.end
+    )
+
+
+def _learned_subwords(config: DataConfig, texts: Sequence[ParallelText], cache: Cache) -> Subwords:
+    size = config.subwords.vocab_size if config.subwords else None
+
+    def learn() -> bytes:
+        log.info("Learning subwords")
+        return learn_subwords((side for pair in _pairs(texts) for side in pair[:2]), size)
+
+    subwords = Subwords(cache.value("subwords", [size, [text.identity for text in texts]], learn))
+    if size and subwords.size < size:
+        warn(
+            f"data.subwords.vocab_size: the corpus yields only {subwords.size:,} of {size:,} pieces"
+        )
+    return subwords
+
+
+def _words(
+    config: DataConfig,
+    texts: Sequence[ParallelText],
+    cache: Cache,
+    one_vocabulary: bool,
+    stored: Codec | None,
+) -> list[words.Words]:
+    splitters, vocabularies = [], []
+    for side in SIDES:
+        known = getattr(stored, side, None)
+        known = known if isinstance(known, words.Words) else None
+        tokenization, path = (
+            getattr(config, f"{side}_{key}") for key in ("tokenization", "vocabulary")
+        )
+        splitters.append(
+            known.splitter if known and not tokenization else Splitter(tokenization, _read)
+        )
+        vocabularies.append(
+            words.read_vocabulary(path) if path else known.vocabulary if known else []
+        )
+
+    def built(*sides: int) -> list[str]:
+        size = config.vocabulary_size or words.DEFAULT_SIZE
+        sentences = (splitters[side].split(pair[side]) for pair in _pairs(texts) for side in sides)
+        key = [
+            size,
+            sides,
+            [splitter.store("") for splitter in splitters],
+            [t.identity for t in texts],
+        ]
+        return words.load_vocabulary(
+            cache.value(
+                "vocabulary",
+                key,
+                lambda: words.dump_vocabulary(words.build_vocabulary(sentences, size)),
+            )
+        )
+
+    if one_vocabulary:
+        if all(vocabularies) and vocabularies[0] != vocabularies[1]:
+            raise UserError(
+                "the model shares its embeddings, but data.source_vocabulary and target_vocabulary "
+                "differ; give one joint vocabulary, or set model.share_embeddings: target"
+            )
+        vocabularies = [vocabularies[0] or vocabularies[1] or built(0, 1)] * 2
+    return [words.Words(splitters[side], vocabularies[side] or built(side)) for side in (0, 1)]
+
+
+def _pairs(texts: Sequence[ParallelText]) -> Iterator[Pair]:
+    with counter("Reading") as add:
+        for text in texts:
+            for count, pair in enumerate(text, 1):
+                yield pair
+                if count % 10_000 == 0:
+                    add(10_000)
+
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None

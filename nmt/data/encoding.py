@@ -1,0 +1,158 @@
+"""Tokenises a corpus into the cache, on every core and in bounded memory."""
+
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nmt.console import counter, warn
+from nmt.data.cache import Cache
+from nmt.data.codec import Codec
+from nmt.data.corpus import INDEX, INDEX_FILE, STATS_FILE, TOKENS_FILE, Corpus, Stats
+from nmt.data.pairs import Pair, ParallelText
+from nmt.data.selection import RepeatFinder, text_hash
+from nmt.errors import UserError
+from nmt.runtime import usable_cores
+
+T, U = TypeVar("T"), TypeVar("U")
+
+EMPTY = "an empty side"
+LONG_SOURCE = "over train.maximum_features_length"
+LONG_TARGET = "over train.maximum_labels_length"
+REPEATED = "repeated (data.deduplicate)"
+HELD_OUT = "held out (data.hold_out)"
+_BLOCK_CHARACTERS = 500_000
+_INDEX_BLOCK = 2**18
+
+
+@dataclass(frozen=True)
+class Filters:
+    length_limits: tuple[int, int]
+    deduplicate: bool = False
+    held_out_sources: Collection[str] = frozenset()
+
+
+class _Block(NamedTuple):
+    tokens: np.ndarray
+    index: np.ndarray
+    hashes: np.ndarray
+    dropped: Counter[str]
+
+
+def encode_corpus(text: ParallelText, codec: Codec, filters: Filters, cache: Cache) -> Corpus:
+    key = [text.identity, codec.identity, filters.length_limits, filters.deduplicate]
+    key.append(sorted(filters.held_out_sources))
+    folder = cache.folder("tokens", key, lambda folder: _write(folder, text, codec, filters))
+    corpus = Corpus(folder, str(text))
+    dropped = corpus.stats.dropped
+    if not corpus:
+        reasons = f": {describe_dropped(dropped)}" if dropped else ", as the files are empty"
+        raise UserError(f"{text}: no pair is left to train on{reasons}; fix the files or that key")
+    lost = {
+        reason: dropped[reason] for reason in (EMPTY, LONG_SOURCE, LONG_TARGET) if reason in dropped
+    }
+    if (share := sum(lost.values()) / (len(corpus) + sum(dropped.values()))) > 0.1:
+        warn(f"{text}: {share:.0%} of the pairs are dropped: {describe_dropped(lost)}")
+    return corpus
+
+
+def describe_dropped(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {'with ' * (why == EMPTY)}{why}" for why, count in dropped.items())
+
+
+def _write(folder: Path, text: ParallelText, codec: Codec, filters: Filters) -> None:
+    token_type = "<u2" if max(codec.source.size, codec.target.size) <= 2**16 else "<i4"
+    dropped, written = Counter[str](), 0
+    repeats = RepeatFinder(folder / "hashes")
+    unfiltered = folder / "unfiltered"
+    with (
+        open(folder / TOKENS_FILE, "wb") as tokens,
+        open(unfiltered, "wb") as index,
+        counter(f"Tokenising {text}") as add,
+    ):
+        for block in _in_parallel(lambda pairs: _encode(pairs, codec, filters), _blocks(text)):
+            block.index["start"] += written
+            tokens.write(block.tokens.astype(token_type).tobytes())
+            index.write(block.index.tobytes())
+            repeats.add(block.hashes)
+            written += len(block.tokens)
+            dropped += block.dropped
+            add(len(block.index) + block.dropped.total())
+    stats = Stats(token_type)
+    dropped += {REPEATED: _finish_index(unfiltered, folder / INDEX_FILE, repeats.finish(), stats)}
+    stats.dropped = dict(sorted(dropped.items()))
+    (folder / STATS_FILE).write_text(json.dumps(asdict(stats)))
+
+
+def _blocks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    block, size = [], 0
+    for pair in pairs:
+        block.append(pair)
+        size += len(pair.source) + len(pair.target) + 20
+        if size > _BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def _in_parallel(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`map` on threads, reading only a little ahead. The tokenizers release the GIL."""
+    threads = usable_cores()
+    with ThreadPoolExecutor(threads) as pool:
+        running = deque[Future[U]]()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def _encode(pairs: list[Pair], codec: Codec, filters: Filters) -> _Block:
+    sources = codec.source.encode([pair.source for pair in pairs])
+    targets = codec.target.encode([pair.target for pair in pairs])
+    tokens: list[int] = []
+    entries, hashes, dropped = [], [], Counter[str]()
+    for pair, source, target in zip(pairs, sources, targets, strict=True):
+        if not source or not target:
+            dropped[EMPTY] += 1
+        elif pair.source in filters.held_out_sources:
+            dropped[HELD_OUT] += 1
+        elif len(source) > filters.length_limits[0]:
+            dropped[LONG_SOURCE] += 1
+        elif len(target) > filters.length_limits[1]:
+            dropped[LONG_TARGET] += 1
+        else:
+            source, target = codec.frame_source(source), codec.frame_target(target)
+            entries.append((len(tokens), len(source), len(target) - 1, pair.weight))
+            tokens += source + target
+            if filters.deduplicate:
+                hashes.append(text_hash(f"{pair.source}\n{pair.target}"))
+    return _Block(
+        np.array(tokens, np.int32), np.array(entries, INDEX), np.array(hashes, np.uint64), dropped
+    )
+
+
+def _finish_index(unfiltered: Path, final: Path, repeat_bits: np.ndarray, stats: Stats) -> int:
+    """Copies the index without the repeats, and fills in `stats`. Returns how many it left out."""
+    seen = 0
+    with open(unfiltered, "rb") as source, open(final, "wb") as target:
+        while len(entries := np.fromfile(source, INDEX, _INDEX_BLOCK)):
+            bits = repeat_bits[seen // 8 : (seen + _INDEX_BLOCK) // 8]
+            seen += len(entries)
+            if len(bits):
+                entries = entries[np.unpackbits(bits, count=len(entries), bitorder="little") == 0]
+            target.write(entries.tobytes())
+            stats.pairs += len(entries)
+            stats.source_tokens += int(entries["source"].sum())
+            stats.target_tokens += int(entries["target"].sum())
+            stats.longest_source = int(entries["source"].max(initial=stats.longest_source))
+            stats.longest_target = int(entries["target"].max(initial=stats.longest_target))
+    unfiltered.unlink()
+    return seen - stats.pairs

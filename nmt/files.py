@@ -1,0 +1,79 @@
+"""Writes that a crash cannot leave half done: write aside, fsync, rename."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def sha256(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_file(path: Path, content: bytes) -> None:
+    partial = _aside(path, "partial")
+    try:
+        partial.write_bytes(content)
+        _sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    _sync(path.parent)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `path` once it is whole."""
+    partial, previous = _aside(path, "partial"), _aside(path, "previous")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for entry in (*partial.iterdir(), partial):
+            _sync(entry)
+        if path.exists():  # a crash between the two renames is undone by `recover`
+            shutil.rmtree(previous, ignore_errors=True)
+            path.rename(previous)
+        partial.rename(path)
+        _sync(path.parent)
+        remove_folder(previous)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def remove_folder(path: Path) -> None:
+    """Renames first, so that a half-deleted folder never has a name that counts."""
+    if path.exists():
+        doomed = _aside(path, "partial")
+        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(path.rename(doomed))
+
+
+def recover(folder: Path) -> None:
+    """Tidies what a killed writer left in `folder`. The caller must be its only writer."""
+    for previous in folder.glob(".*.previous"):
+        path = folder / previous.name[1:].removesuffix(".previous")
+        if path.exists():
+            remove_folder(previous)
+        else:
+            previous.rename(path)
+    for partial in folder.glob(".*.partial"):
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        else:
+            partial.unlink()
+
+
+def _aside(path: Path, purpose: str) -> Path:
+    return path.with_name(f".{path.name}.{purpose}")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Translating, scoring and evaluating text with a model."""

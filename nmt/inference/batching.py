@@ -1,0 +1,50 @@
+"""Runs items in batches of similar length, within a memory allowance, and restores their order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import tensorflow as tf
+
+from nmt.config.schema import Batching
+from nmt.console import warn
+from nmt.errors import RunError
+
+T, U = TypeVar("T"), TypeVar("U")
+
+DEFAULT_SIZES = {"examples": 64, "tokens": 1024}
+OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)
+
+
+@dataclass
+class Batcher:
+    config: Batching
+    allowance: int  # bytes
+    between_batches: Callable[[], None] = lambda: None
+    limit: int = 2**31  # items; running out of memory lowers it for good
+
+    def map(
+        self,
+        function: Callable[[list[T]], Sequence[U]],
+        items: Sequence[T],
+        lengths: Sequence[int],
+        memory_per_item: Callable[[int], int],
+    ) -> list[U]:
+        order = sorted(range(len(items)), key=lambda index: -lengths[index])
+        results: dict[int, U] = {}
+        while (done := len(results)) < len(items):
+            self.between_batches()
+            longest = lengths[order[done]]
+            size = self.config.batch_size or DEFAULT_SIZES[self.config.batch_type]
+            if self.config.batch_type == "tokens":
+                size //= longest
+            size = max(1, min(size, self.limit, self.allowance // memory_per_item(longest)))
+            indices = order[done : done + size]
+            try:
+                results.update(zip(indices, function([items[i] for i in indices]), strict=True))
+            except OUT_OF_MEMORY:
+                if len(indices) == 1:
+                    raise RunError("out of memory on a single sentence; free the device") from None
+                self.limit = len(indices) // 2
+                warn("out of memory while decoding or scoring; going on with smaller batches")
+        return [results[index] for index in range(len(items))]

@@ -1,0 +1,59 @@
+"""Loss and sacreBLEU's metrics on a validation set."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sacrebleu.metrics import BLEU, CHRF, TER
+
+from nmt.data.pairs import Pair
+from nmt.files import write_file
+from nmt.inference.batching import Batcher
+from nmt.inference.translator import Translator
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, float]
+    signatures: dict[str, str]  # how sacreBLEU computed each score
+    predictions: list[str]
+
+    def __str__(self) -> str:
+        return ", ".join(
+            f"{name} {value:.{4 if name == 'loss' else 2}f}" for name, value in self.metrics.items()
+        )
+
+    def record(self, step: int, eval_set: str) -> dict[str, Any]:
+        signatures = {f"{name}_signature": text for name, text in self.signatures.items()}
+        return {"step": step, "eval_set": eval_set, **self.metrics, **signatures}
+
+    def save_predictions(self, run_folder: Path, eval_set: str, step: int) -> None:
+        folder = eval_folder(run_folder, eval_set)
+        folder.mkdir(parents=True, exist_ok=True)
+        text = "".join(f"{line}\n" for line in self.predictions)
+        write_file(folder / f"predictions.txt.{step}", text.encode())
+
+
+def eval_folder(run_folder: Path, eval_set: str) -> Path:
+    return run_folder / "eval" / ("" if eval_set == "eval" else eval_set)
+
+
+def evaluate(translator: Translator, pairs: Sequence[Pair], batcher: Batcher) -> Evaluation:
+    config = translator.config.eval
+    losses = translator.token_losses(pairs, batcher)
+    loss = math.fsum(float(row.sum()) for row in losses) / sum(map(len, losses))
+    evaluation = Evaluation({"loss": loss, "perplexity": math.exp(min(loss, 700))}, {}, [])
+    if config.all_scorers or config.save_eval_predictions:
+        translations = translator.translate([pair.source for pair in pairs], batcher)
+        evaluation.predictions.extend(best.text for (best,) in translations)
+    for name in config.all_scorers:
+        scorer = {
+            "bleu": lambda: BLEU(tokenize=config.bleu_tokenize, force=True),
+            "chrf": CHRF,
+            "chrf++": lambda: CHRF(word_order=2),
+            "ter": TER,
+        }[name]()
+        score = scorer.corpus_score(evaluation.predictions, [[pair.target for pair in pairs]])
+        evaluation.metrics[name] = score.score
+        evaluation.signatures[name] = str(scorer.get_signature())
+    return evaluation

@@ -1,0 +1,1 @@
+"""The Transformer, its loss and its decoding. `layout` and `freezing` need no TensorFlow."""

@@ -1,0 +1,31 @@
+"""Dropout whose masks depend on the data's place in the run, and on nothing else."""
+
+import math
+import zlib
+
+import tensorflow as tf
+
+
+def _mix(bits: tf.Tensor) -> tf.Tensor:
+    """MurmurHash3's 32-bit finaliser: each input bit flips each output bit half the time."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        bits = _fold(bits, shift) * tf.constant(factor, tf.uint32)
+    return _fold(bits, 16)
+
+
+def _fold(bits: tf.Tensor, shift: int) -> tf.Tensor:
+    return bits ^ tf.bitwise.right_shift(bits, tf.constant(shift, tf.uint32))
+
+
+def dropout(values: tf.Tensor, rate: float, row_keys: tf.Tensor, site: str) -> tf.Tensor:
+    """Drops elements of `values` [rows, ...] by a hash of (row key, site, place in the row).
+
+    A row gets the same mask in any micro-batch, and again when it is recomputed.
+    """
+    row_shape = values.shape[1:]
+    places = tf.reshape(tf.cast(tf.range(math.prod(row_shape)), tf.uint32), [1, *row_shape])
+    keys = _mix(row_keys ^ tf.constant(zlib.crc32(site.encode()), tf.uint32))
+    keys = tf.reshape(keys, [-1] + [1] * len(row_shape))
+    bits = _mix(places * tf.constant(0x9E3779B1, tf.uint32) + keys)
+    kept = bits >= tf.constant(int(rate * 2**32), tf.uint32)
+    return values * tf.cast(kept, values.dtype) * (1 / (1 - rate))

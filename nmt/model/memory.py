@@ -1,0 +1,43 @@
+"""Bytes that the model's computations hold at their peak, beside the weights.
+
+The factors count live tensors, and are fitted to XLA's buffer plans for the CPU.
+"""
+
+from nmt.data.batch import RowShape
+from nmt.model.layout import Layout, loss_chunk_size
+
+
+def training_row(layout: Layout, shape: RowShape, recompute: bool) -> int:
+    """What one more row adds to a micro-batch."""
+    config = layout.config
+    width, inner, heads = config.num_units, config.ffn_inner_dim, config.num_heads
+    source, target = shape
+    ffn = 3 * width + (2 if config.ffn_dropout else 1) * inner
+    scores = heads * (3 if config.attention_dropout else 2)
+    encoder = source * (7 * width + ffn + scores * source)
+    decoder = target * (12 * width + ffn + scores * (target + source)) + 2 * source * width
+    if recompute:
+        kept = width * (config.encoder_layers * source + config.decoder_layers * target)
+        return 4 * (2 * kept + 2 * decoder)
+    return 4 * (config.encoder_layers * encoder + config.decoder_layers * decoder)
+
+
+def output_loss(layout: Layout) -> int:
+    """One chunk's logits and their gradient, and its share of the output matrix's gradient."""
+    vocabulary = layout.target_vocabulary_size
+    return 4 * vocabulary * (3 * loss_chunk_size(vocabulary) + layout.config.num_units)
+
+
+def decoding(layout: Layout, beams: int, longest_output: int, source_length: int) -> int:
+    """One sentence, if every beam runs to the length limit. A step holds the cache twice over."""
+    config = layout.config
+    per_position = 2 * config.decoder_layers * config.num_units
+    cache = per_position * (3 * beams * longest_output + 2 * source_length)
+    return 4 * (cache + 3 * beams * layout.target_vocabulary_size) + scoring(layout, source_length)
+
+
+def scoring(layout: Layout, length: int) -> int:
+    """One pair's forward pass, which keeps no more than a layer's worth."""
+    config = layout.config
+    per_token = (8 + 2 * config.decoder_layers) * config.num_units + 2 * config.ffn_inner_dim
+    return 4 * length * (per_token + (3 * config.num_heads + 4) * length)

@@ -1,0 +1,124 @@
+"""Beam search and top-k sampling. Sentences leave the batch as they finish."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nmt.config.schema import ParamsConfig
+from nmt.data.tokenizer import Tokenizer
+from nmt.model.decoder import Decoder
+
+
+class Hypothesis(NamedTuple):
+    score: float  # the log-probability, divided by the length penalty
+    ids: list[int]
+
+
+class Search:
+    def __init__(self, decoder: Decoder, target: Tokenizer, params: ParamsConfig) -> None:
+        self.decoder, self.target, self.params = decoder, target, params
+        self._may_end = np.zeros(target.size, np.float32)
+        self._may_end[list(target.never_output)] = -np.inf
+        self._may_not_end = self._may_end.copy()
+        self._may_not_end[target.end_id] = -np.inf
+
+    def beam_search(self, sources: Sequence[Sequence[int]], wanted: int) -> list[list[Hypothesis]]:
+        """The `wanted` best hypotheses for each source, best first."""
+        width, state = self.params.beam_width, self.decoder.start(sources)
+        finished: list[list[Hypothesis]] = [[] for _ in sources]
+        active = np.arange(len(sources))
+        parents, scores = active[:, None], np.zeros((len(sources), 1))
+        history = np.full((len(sources), 1, 1), self.target.start_id)
+        for length in range(1, self.params.maximum_decoding_length + 1):
+            # One more than the width, in case the end token is among a hypothesis's best.
+            count = min(width + 1, self.target.size)
+            tokens, log_probs = self.decoder.step(
+                state, history[..., -1], parents, self._bias(length), count
+            )
+            totals = (scores[..., None] + log_probs).reshape(len(active), -1)
+            ranking = np.argsort(-totals, axis=1, kind="stable")[:, : 2 * width]
+            totals = np.take_along_axis(totals, ranking, 1)
+            tokens = np.take_along_axis(tokens.reshape(len(active), -1), ranking, 1)
+            beams, ends = ranking // count, tokens == self.target.end_id
+            for row, rank in np.argwhere((ends & np.isfinite(totals))[:, :width]):
+                ids = history[row, beams[row, rank], 1:].tolist()
+                finished[active[row]].append(self._hypothesis(totals[row, rank], ids, length))
+
+            alive = np.argsort(ends, axis=1, kind="stable")[:, :width]
+            scores, tokens, beams = (
+                np.take_along_axis(values, alive, 1)
+                for values in (np.where(ends, -np.inf, totals), tokens, beams)
+            )
+            rows = np.arange(len(active))[:, None]
+            parents = rows * history.shape[1] + beams
+            history = np.concatenate([history[rows, beams], tokens[..., None]], -1)
+            bests = zip(active, scores[:, 0] / self._penalty(length), strict=True)
+            going = np.flatnonzero(
+                [not self._is_settled(finished[i], best, wanted) for i, best in bests]
+            )
+            if len(going) < len(active):
+                active, parents, scores, history = (
+                    a[going] for a in (active, parents, scores, history)
+                )
+                if not len(going):
+                    break
+                state.keep_sentences(going)
+        for row, sentence in enumerate(active):  # these reached the length limit
+            for score, ids in zip(scores[row], history[row, :, 1:].tolist(), strict=True):
+                finished[sentence].append(self._hypothesis(score, ids, len(ids)))
+        return [sorted(found, key=lambda h: -h.score)[:wanted] for found in finished]
+
+    def sample(
+        self, sources: Sequence[Sequence[int]], seeds: Sequence[Sequence[int]]
+    ) -> list[Hypothesis]:
+        """One draw for each source. It depends on that source's seed, and not on its batch."""
+        state, count = (
+            self.decoder.start(sources),
+            min(self.params.sampling_topk or 2**31, self.target.size),
+        )
+        chances = [np.random.default_rng(seed) for seed in seeds]
+        outputs: list[list[int]] = [[] for _ in sources]
+        scores, active = np.zeros(len(sources)), np.arange(len(sources))
+        parents, ids = active, np.full(len(sources), self.target.start_id)
+        for length in range(1, self.params.maximum_decoding_length + 1):
+            step = self.decoder.step(
+                state, ids[:, None], parents[:, None], self._bias(length), count
+            )
+            tokens, log_probs = (values[:, 0] for values in step)
+            odds = np.exp((log_probs - log_probs[:, :1]) / self.params.sampling_temperature).cumsum(
+                1
+            )
+            draws = np.array([chances[sentence].random() for sentence in active]) * odds[:, -1]
+            picks = np.arange(len(active)), (odds < draws[:, None]).sum(1)
+            scores[active] += log_probs[picks]
+            for sentence, token in zip(active, tokens[picks].tolist(), strict=True):
+                outputs[sentence].append(token)
+            parents = np.flatnonzero(tokens[picks] != self.target.end_id)
+            if not len(parents):
+                break
+            if len(parents) < len(active):
+                state.keep_sentences(parents)
+            active, ids = active[parents], tokens[picks][parents]
+        return [
+            self._hypothesis(
+                score, [token for token in output if token != self.target.end_id], len(output)
+            )
+            for score, output in zip(scores, outputs, strict=True)
+        ]
+
+    def _bias(self, length: int) -> np.ndarray:
+        return self._may_end if length > self.params.minimum_decoding_length else self._may_not_end
+
+    def _penalty(self, length: int) -> float:
+        """GNMT's (Wu et al., 2016)."""
+        return float(((5 + length) / 6) ** self.params.length_penalty)
+
+    def _hypothesis(self, log_prob: float, ids: list[int], length: int) -> Hypothesis:
+        return Hypothesis(float(log_prob) / self._penalty(length), ids)
+
+    def _is_settled(self, finished: list[Hypothesis], best_alive: float, wanted: int) -> bool:
+        """Scores only fall, so this is exact. A penalty lets them rise: then a full beam must end."""
+        if len(finished) < (self.params.beam_width if self.params.length_penalty else wanted):
+            return False
+        return best_alive <= sorted(hypothesis.score for hypothesis in finished)[-wanted]

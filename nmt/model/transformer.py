@@ -1,0 +1,205 @@
+"""The encoder-decoder Transformer, over rows that each hold several sentence pairs."""
+
+from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from nmt.data.batch import Batch
+from nmt.model import layers
+from nmt.model.layers import Scope
+from nmt.model.layout import Layout, Shape
+from nmt.model.loss import chunked_cross_entropy, output_logits, token_log_probs
+from nmt.model.recompute import recomputed
+
+KeysAndValues = tuple[tf.Tensor, tf.Tensor]
+Sublayer = Callable[[Scope, tf.Tensor], tf.Tensor]
+
+
+class Transformer:
+    """Float32 weights by name, and the computations over them in `precision`.
+
+    `values(name, shape)` gives each weight its first value. Sublayers whose weights are all
+    `frozen` run without dropout.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        values: Callable[[str, Shape], np.ndarray],
+        precision: str = "float32",
+        frozen: Collection[str] = (),
+        recompute: bool = False,
+    ) -> None:
+        self.layout = layout
+        self.config = layout.config
+        self.dtype = tf.as_dtype(precision)
+        self.recompute = recompute
+        self.weights = {
+            name: tf.Variable(values(name, shape), name=name, trainable=name not in frozen)
+            for name, shape in layout.shapes.items()
+        }
+
+    def for_inference(self) -> "Transformer":
+        """The same weights, computing in float32."""
+        model = copy(self)
+        model.dtype, model.recompute = tf.float32, False
+        return model
+
+    def loss(self, batch: Batch, label_smoothing: float = 0, dropout: bool = False) -> tf.Tensor:
+        """The cross-entropy summed over the batch's target tokens, each times its weight."""
+        states = self._target_states(batch, batch.row_keys if dropout else None)
+        return chunked_cross_entropy(
+            states,
+            *self._output_layer(),
+            tf.reshape(batch.labels, [-1]),
+            tf.reshape(batch.weights, [-1]),
+            label_smoothing,
+            train_matrix=self.weights[self.layout.output_matrix].trainable,
+        )
+
+    def log_probs(self, batch: Batch) -> tf.Tensor:
+        """The log-probability of each label, [rows, length]."""
+        labels = tf.reshape(batch.labels, [-1])
+        log_probs = token_log_probs(self._target_states(batch, None), *self._output_layer(), labels)
+        return tf.reshape(log_probs, tf.shape(batch.labels))
+
+    def start_decoding(self, ids: tf.Tensor, real: tf.Tensor) -> list[KeysAndValues]:
+        """Encodes padded sentences into what each decoder layer attends to."""
+        scope = Scope(self.weights)
+        positions = tf.range(tf.shape(ids)[1])[None]
+        memory = self._encode(scope, ids, positions, tf.cast(real, tf.int32))
+        return [
+            layers.keys_and_values(layer / "cross_attention", memory, self.config.num_heads)
+            for layer in self._layers(scope, "decoder")
+        ]
+
+    def decode_step(
+        self,
+        ids: tf.Tensor,
+        cache: list[KeysAndValues],
+        memory: list[KeysAndValues],
+        real: tf.Tensor,
+    ) -> tuple[tf.Tensor, list[KeysAndValues]]:
+        """Feeds one token to each hypothesis, `ids` [sentences, beams].
+
+        Returns the next token's logits [sentences * beams, vocabulary] and the grown cache.
+        """
+        scope, width = Scope(self.weights), self.config.num_units
+        memory_bias = layers.attention_bias(real[:, None])
+        grown: list[KeysAndValues] = []
+
+        def attend_to_past(past: KeysAndValues, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
+            apart = tf.reshape(inputs, [-1, 1, width])
+            latest = layers.keys_and_values(scope, apart, self.config.num_heads)
+            keys, values = (tf.concat(parts, 2) for parts in zip(past, latest, strict=True))
+            grown.append((keys, values))
+            outputs = layers.attention(scope, apart, keys, values, None, 0)
+            return tf.reshape(outputs, [-1, tf.shape(ids)[1], width])
+
+        def attend_to_memory(source: KeysAndValues, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
+            # A sentence's beams act as its query positions, so the memory is never tiled.
+            return layers.attention(scope, inputs, *source, memory_bias, 0)
+
+        states = self._embed(scope, "target", ids, tf.shape(cache[0][0])[2][None, None])
+        for layer, past, source in zip(self._layers(scope, "decoder"), cache, memory, strict=True):
+            states = self._residual(layer / "self_attention", states, partial(attend_to_past, past))
+            states = self._residual(
+                layer / "cross_attention", states, partial(attend_to_memory, source)
+            )
+            states = self._feed_forward(layer, states)
+        states = tf.reshape(self._last_norm(scope / "decoder", states), [-1, width])
+        return output_logits(states, *self._output_layer()), grown
+
+    def _target_states(self, batch: Batch, row_keys: tf.Tensor | None) -> tf.Tensor:
+        """The decoder's output for every target position, [rows * length, width]."""
+        scope = Scope(self.weights, row_keys=row_keys)
+        memory = self._encode(
+            scope, batch.source_ids, batch.source_positions, batch.source_segments
+        )
+        segments, positions = batch.target_segments, batch.target_positions
+        earlier = positions[:, None, :] <= positions[:, :, None]
+        self_bias = layers.attention_bias(_same_sentence(segments, segments) & earlier)
+        memory_bias = layers.attention_bias(_same_sentence(segments, batch.source_segments))
+
+        def decoder_layer(layer: Scope, states: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+            states = self._attend(layer / "self_attention", states, self_bias)
+            states = self._attend(layer / "cross_attention", states, memory_bias, memory)
+            return self._feed_forward(layer, states)
+
+        states = self._embed(scope, "target", batch.target_ids, positions)
+        for layer in self._layers(scope, "decoder"):
+            states = self._run_layer(decoder_layer, layer, states, memory)
+        return tf.reshape(self._last_norm(scope / "decoder", states), [-1, self.config.num_units])
+
+    def _encode(
+        self, scope: Scope, ids: tf.Tensor, positions: tf.Tensor, segments: tf.Tensor
+    ) -> tf.Tensor:
+        bias = layers.attention_bias(_same_sentence(segments, segments))
+
+        def encoder_layer(layer: Scope, states: tf.Tensor) -> tf.Tensor:
+            return self._feed_forward(layer, self._attend(layer / "self_attention", states, bias))
+
+        states = self._embed(scope, "source", ids, positions)
+        for layer in self._layers(scope, "encoder"):
+            states = self._run_layer(encoder_layer, layer, states)
+        return self._last_norm(scope / "encoder", states)
+
+    def _embed(self, scope: Scope, side: str, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        width = self.config.num_units
+        states = tf.gather(scope[self.layout.embedding(side)], ids) * width**0.5
+        states = tf.cast(states + layers.sinusoids(positions, width), self.dtype)
+        stack = self._quiet_if_frozen(scope / ("encoder" if side == "source" else "decoder"))
+        return stack.dropout(states, self.config.dropout, "input")
+
+    def _layers(self, scope: Scope, stack: str) -> list[Scope]:
+        count = self.config.encoder_layers if stack == "encoder" else self.config.decoder_layers
+        return [scope / stack / f"layer_{index}" for index in range(count)]
+
+    def _run_layer(
+        self, function: Callable[..., tf.Tensor], layer: Scope, *inputs: tf.Tensor
+    ) -> tf.Tensor:
+        return recomputed(function, layer, *inputs) if self.recompute else function(layer, *inputs)
+
+    def _attend(
+        self, scope: Scope, states: tf.Tensor, bias: tf.Tensor, memory: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        def sublayer(scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
+            attended = inputs if memory is None else memory
+            keys, values = layers.keys_and_values(scope, attended, self.config.num_heads)
+            rate = self.config.attention_dropout
+            return layers.attention(scope, inputs, keys, values, bias, rate)
+
+        return self._residual(scope, states, sublayer)
+
+    def _feed_forward(self, layer: Scope, states: tf.Tensor) -> tf.Tensor:
+        sublayer = partial(layers.feed_forward, dropout_rate=self.config.ffn_dropout)
+        return self._residual(layer / "ffn", states, sublayer)
+
+    def _residual(self, scope: Scope, states: tf.Tensor, sublayer: Sublayer) -> tf.Tensor:
+        scope, pre_norm = self._quiet_if_frozen(scope), self.config.pre_norm
+        outputs = sublayer(scope, layers.layer_norm(scope / "norm", states) if pre_norm else states)
+        states += scope.dropout(outputs, self.config.dropout, "output")
+        return states if pre_norm else layers.layer_norm(scope / "norm", states)
+
+    def _last_norm(self, stack: Scope, states: tf.Tensor) -> tf.Tensor:
+        return layers.layer_norm(stack / "norm", states) if self.config.pre_norm else states
+
+    def _quiet_if_frozen(self, scope: Scope) -> Scope:
+        inside = (weight for name, weight in self.weights.items() if name.startswith(scope.path))
+        return (
+            scope if any(weight.trainable for weight in inside) else replace(scope, row_keys=None)
+        )
+
+    def _output_layer(self) -> tuple[tf.Tensor, tf.Tensor]:
+        bias = self.weights.get("decoder/output/bias")
+        if bias is None:
+            bias = tf.zeros([self.layout.target_vocabulary_size])
+        return self.weights[self.layout.output_matrix], bias
+
+
+def _same_sentence(query_segments: tf.Tensor, key_segments: tf.Tensor) -> tf.Tensor:
+    return tf.equal(query_segments[:, :, None], key_segments[:, None, :])

@@ -1,0 +1,111 @@
+"""The process and its machine: cores, memory, the allocator, and a quiet start of TensorFlow."""
+
+import ctypes
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
+
+
+class Device(NamedTuple):
+    kind: str  # "CPU" or "GPU"
+    memory: int  # bytes that a run may plan on
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Tells glibc to reuse large blocks. By default each step faults all its pages in anew."""
+    with suppress(AttributeError, OSError):
+        mallopt = ctypes.CDLL(None).mallopt
+        for option, value in {
+            _M_MMAP_MAX: 0,
+            _M_TRIM_THRESHOLD: -1,
+            _M_TOP_PAD: 2**26,
+            _M_ARENA_MAX: 1,
+        }.items():
+            mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Hands freed memory back, so that one phase's leftovers do not add to the next one's peak."""
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def start_tensorflow(
+    intra_op_threads: int = 0, inter_op_threads: int = 0, eager: bool = False
+) -> Device:
+    verbose = logging.getLogger("nmt").isEnabledFor(logging.DEBUG)
+    if not verbose:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with _held_stderr(show=verbose):
+        import tensorflow as tf
+
+        gpus = tf.config.list_physical_devices("GPU")
+        with suppress(RuntimeError):  # a caller has started TensorFlow already
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
+            tf.config.threading.set_intra_op_parallelism_threads(intra_op_threads)
+            tf.config.threading.set_inter_op_parallelism_threads(inter_op_threads)
+        if not verbose:
+            tf.get_logger().setLevel(logging.ERROR)
+        # Devices and XLA announce themselves on first use.
+        tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros([]))
+    tf.config.run_functions_eagerly(eager)
+    return Device("GPU", _free_gpu_memory()) if gpus else Device("CPU", _host_memory())
+
+
+@contextmanager
+def _held_stderr(show: bool) -> Iterator[None]:
+    """Native code writes past `sys.stderr`. What it wrote is shown only if the start fails."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            show = True
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+            if show:
+                held.seek(0)
+                sys.stderr.write(held.read().decode(errors="replace"))
+
+
+def _host_memory() -> int:
+    """Most of the machine's or the container's total, so that each start plans alike."""
+    total = psutil.virtual_memory().total
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            total = min(total, int(Path(limit).read_text()))
+    return int(0.9 * total)
+
+
+def _free_gpu_memory() -> int:
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    query = [
+        "nvidia-smi",
+        f"--id={first}",
+        "--query-gpu=memory.free",
+        "--format=csv,noheader,nounits",
+    ]
+    try:
+        return int(subprocess.check_output(query, timeout=30, stderr=subprocess.DEVNULL)) * 2**20
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return 2**40  # unknown: running out of memory will find the size

@@ -1,0 +1,125 @@
+"""Reads text files as people save them: UTF-8 or a BOM's encoding, gzipped or not, LF or CRLF."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+from nmt.errors import UserError
+
+STDIN = "-"
+MAX_LINE_CHARACTERS = 1_000_000
+_BLOCK_BYTES = 2**18
+_BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
+_BOMS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_ARCHIVES = {
+    b"PK\x03\x04": "zip",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"BZh91AY": "bzip2",
+}
+_RESAVE = "save it as UTF-8 (iconv -f ENCODING -t UTF-8)"
+
+
+def file_name(path: str | Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def unreadable(path: str | Path, error: OSError) -> UserError:
+    remedy = "check the path"
+    if isinstance(error, FileNotFoundError) and not os.path.isabs(path):
+        remedy += f", which is relative to {os.getcwd()}"
+    return UserError(f"{path}: {error.strerror or error}; {remedy}")
+
+
+def read_lines(path: str | Path) -> Iterator[str]:
+    return chain.from_iterable(read_line_blocks(path))
+
+
+def read_line_blocks(path: str | Path) -> Iterator[list[str]]:
+    """Yields lines without their endings, as they arrive. Only LF ends a line."""
+    count, rest, first = 0, "", ""
+    for text in read_text_blocks(path):
+        *lines, rest = (rest + text).split("\n")
+        # A line that lies within one block is shorter than the limit.
+        for number, line in ((1, lines[0] if lines else ""), (len(lines) + 1, rest)):
+            if len(line) > MAX_LINE_CHARACTERS:
+                _refuse_carriage_returns(path, line)
+                raise UserError(
+                    f"{file_name(path)}:{count + number}: the line has over "
+                    f"{MAX_LINE_CHARACTERS:,} characters; put one sentence on each line"
+                )
+        if lines:
+            first = first if count else lines[0]
+            count += len(lines)
+            yield [_bare(line) for line in lines]
+    if count == 0 or count == 1 and not rest and first.count("\r") > 2:
+        _refuse_carriage_returns(path, first or rest)
+    if rest:
+        yield [_bare(rest)]
+
+
+def read_text_blocks(path: str | Path) -> Iterator[str]:
+    blocks = _read_byte_blocks(path)
+    head = next(blocks, b"")
+    for magic, kind in _ARCHIVES.items():
+        if head.startswith(magic):
+            raise UserError(f"{file_name(path)}: this is a {kind} file; unpack it, or use gzip")
+    encoding = next((name for bom, name in _BOMS.items() if head.startswith(bom)), "utf-8-sig")
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    for block in chain([head], blocks, [b""]):
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+            cause = _likely_cause(error)
+            raise UserError(f"{file_name(path)}:{line}: {cause}; {_RESAVE}") from None
+        if (zero := text.find("\0")) >= 0:
+            line += text.count("\n", 0, zero)
+            cause = "there is a NUL byte, so this is likely UTF-16 without a BOM, or not text"
+            raise UserError(f"{file_name(path)}:{line}: {cause}; {_RESAVE}")
+        line += text.count("\n")
+        yield text
+
+
+def _read_byte_blocks(path: str | Path) -> Iterator[bytes]:
+    try:
+        with ExitStack() as stack:
+            raw = sys.stdin.fileno() if path == STDIN else path
+            file: io.BufferedIOBase = stack.enter_context(open(raw, "rb", closefd=path != STDIN))
+            if file.peek(2).startswith(b"\x1f\x8b"):  # type: ignore[attr-defined]
+                file = stack.enter_context(gzip.GzipFile(fileobj=file))
+            # `read1` returns what a pipe holds now, so that typed lines are answered at once.
+            read = file.read1 if path == STDIN else file.read
+            yield from iter(lambda: read(_BLOCK_BYTES), b"")
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UserError(f"{path}: the gzip data is damaged ({error}); copy it again") from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _bare(line: str) -> str:
+    return line.rstrip("\r").lstrip("\ufeff")  # joined files have a BOM in the middle
+
+
+def _refuse_carriage_returns(path: str | Path, line: str) -> None:
+    if "\r" in line.strip():
+        raise UserError(
+            f"{file_name(path)}:1: lines end in a lone CR, as on classic Mac OS; "
+            "convert them with: tr '\\r' '\\n'"
+        )
+
+
+def _likely_cause(error: UnicodeDecodeError) -> str:
+    if error.reason.startswith(("unexpected end", "truncated")):
+        return "the file ends inside a character, so it was likely cut short"
+    if not error.encoding.startswith("utf-8"):
+        return f"this is not the {error.encoding.upper()} that its BOM announces"
+    guess = "UTF-16 without a BOM" if b"\0" in error.object else "Latin-1 or Windows-1252"
+    return f"byte 0x{error.object[error.start]:02X} is not UTF-8, so the file is likely {guess}"

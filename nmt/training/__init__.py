@@ -1,0 +1,1 @@
+"""A training run: `plan` settles everything before step 1, and `loop` carries it out."""

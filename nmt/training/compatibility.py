@@ -1,0 +1,119 @@
+"""What may differ between a config and the checkpoint that it resumes or starts from."""
+
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any
+
+from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.config.model import DROPOUTS, Architecture
+from nmt.config.schema import RunConfig
+from nmt.data.codec import Codec
+from nmt.errors import UserError
+from nmt.model.layout import Layout
+from nmt.optim.rules import RULES
+
+
+def changed_settings(saved: Mapping[str, Any], config: RunConfig) -> list[str]:
+    before, after = dict(_flat(RunConfig.parse(saved).to_dict())), dict(_flat(config.to_dict()))
+    return [
+        f"{key}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}"
+        for key in after | before
+        if before.get(key) != after.get(key) and key != "model_dir"
+    ]
+
+
+def _flat(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in data.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def refuse(checkpoint: Checkpoint, differences: list[str], resuming: bool) -> None:
+    if not differences:
+        return
+    remedy = "Remove these keys: train.init_from brings the checkpoint's own shape and vocabulary."
+    if resuming:
+        remedy = (
+            "Restore these settings to resume, or choose a new model_dir. There, "
+            f"`train.init_from: {checkpoint.path}` starts from these weights, in their shape and "
+            "vocabulary, with a fresh optimizer."
+        )
+    raise UserError(
+        "\n".join(
+            [
+                f"the config does not fit {checkpoint.path}:",
+                *(f"  {d}" for d in differences),
+                remedy,
+            ]
+        )
+    )
+
+
+def shape_differences(checkpoint: Checkpoint, architecture: Architecture) -> list[str]:
+    stored = checkpoint.architecture.model_dump()
+    return [
+        f"model.{key} is {value}, and was {stored[key]}"
+        for key, value in architecture.model_dump().items()
+        if key not in DROPOUTS and value != stored[key]
+    ]
+
+
+def vocabulary_differences(checkpoint: Checkpoint, config: RunConfig, codec: Codec) -> list[str]:
+    differences = []
+    stored, asked = checkpoint.codec, config.data.subwords and config.data.subwords.vocab_size
+    asked_before = checkpoint.settings["data"].get("subwords", {}).get("vocab_size")
+    if asked and asked not in (asked_before, stored.target.size):
+        differences.append(
+            f"data.subwords.vocab_size is {asked}, and the vocabulary has {stored.target.size}"
+        )
+    for side in ("source", "target"):
+        new, old = getattr(codec, side), getattr(stored, side)
+        if new.size != old.size:
+            differences.append(
+                f"the {side} vocabulary has {new.size:,} tokens, and had {old.size:,}"
+            )
+        elif new.tokens() != old.tokens():
+            tokens = enumerate(zip_longest(new.tokens(), old.tokens()), 1)
+            line, (now, before) = next(entry for entry in tokens if entry[1][0] != entry[1][1])
+            differences.append(
+                f"line {line} of the {side} vocabulary is {now!r}, and was {before!r}"
+            )
+        elif new.store("") != old.store(""):
+            differences.append(f"the {side} tokenization differs")
+    if (codec.source_start, codec.source_end) != (stored.source_start, stored.source_end):
+        differences.append("data.source_sequence_controls differs")
+    return differences
+
+
+def optimizer_differences(
+    checkpoint: Checkpoint, config: RunConfig, layout: Layout, frozen: set[str]
+) -> list[str]:
+    if "progress" not in checkpoint.state:
+        return ["it holds weights, but no training state"]
+    name, before = config.params.optimizer, checkpoint.settings["params"]["optimizer"]
+    if RULES.get(name, name) != RULES.get(before, before):
+        return [f"params.optimizer is {name}, and was {before}"]
+    stored: dict[str, dict[str, Any]] = {}
+    for key, shape in checkpoint.optimizer_shapes.items():
+        weight, _, slot = key.removeprefix("slots/").rpartition("/")
+        if key.startswith("slots/"):
+            stored.setdefault(weight, {})[slot] = shape
+    was_frozen, rule = set(checkpoint.state["frozen"]), config.params.rule
+    if rule is None or "lbfgs" in stored:  # their state is not kept weight by weight
+        same = config.params.optimizer_params.get("maxcor") == checkpoint.settings["params"][
+            "optimizer_params"
+        ].get("maxcor")
+        return (
+            []
+            if frozen == was_frozen and same
+            else [f"{name} cannot change its variables or history"]
+        )
+    for weight, shape in layout.shapes.items():
+        slots = rule.for_weight(weight, shape)[0].init(shape)
+        if weight not in frozen | was_frozen and {
+            k: s.shape for k, s in slots.items()
+        } != stored.get(weight, {}):
+            return [f"params.optimizer_params gives {name} other state than it had"]
+    return []

@@ -1,0 +1,118 @@
+"""The model and its optimizer: takes one update at a time, in whatever memory there is."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, RAW, Checkpoint, Tensors
+from nmt.console import warn
+from nmt.data.batch import Batch
+from nmt.data.updates import Update
+from nmt.errors import RunError
+from nmt.inference.batching import OUT_OF_MEMORY
+from nmt.model.layout import initial_value
+from nmt.model.transformer import Transformer
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.optim.train_op import Result, optimize_loss
+from nmt.training.plan import Plan
+from nmt.training.sizing import evened
+
+
+class Learner:
+    def __init__(self, plan: Plan, micro_batch_rows: int) -> None:
+        self.plan, self.rows = plan, micro_batch_rows
+        params, train, stream = plan.config.params, plan.config.train, plan.stream
+        values = partial(initial_value, seed=train.seed)
+        if origin := plan.resumed or plan.initial:
+            values = origin.training_weight if plan.resumed else origin.weight  # type: ignore[assignment]
+        self.model = Transformer(plan.layout, values, train.precision, plan.frozen, train.recompute)
+        per_pair = stream.mixture.mean_length("target") if params.average_loss_in_time else 1
+        # The model marks its frozen weights itself, and the reporter writes the loss per token.
+        summaries = tuple(name for name in params.summaries if name != "loss")
+        self.train_op, state = optimize_loss(
+            self._loss,
+            params.model_copy(update={"freeze_variables": (), "summaries": summaries}),
+            mixed_precision=train.precision == "float16",
+            var_list=self.model.weights.values(),
+            max_step=plan.last_step,
+            moving_average_decay=train.moving_average_decay,
+            nominal_count=stream.pairs_per_update * per_pair,
+        )
+        # Accumulators are empty between updates, which is when checkpoints are made.
+        named = {variable.name.removesuffix(":0"): variable for variable in state}
+        self.state = {name: v for name, v in named.items() if not name.startswith("accumulator/")}
+        if plan.resumed:
+            self._restore(plan.resumed)
+
+    def learn(self, update: Update, between_micro_batches: Callable[[], None]) -> Result:
+        """If anything interrupts the update, no part of it remains."""
+        while True:
+            try:
+                for batch in update.micro_batches(self.rows):
+                    between_micro_batches()
+                    self.train_op.accumulate(batch)
+                return self.train_op.apply()
+            except BaseException as error:
+                self.train_op.reset()
+                if not isinstance(error, OUT_OF_MEMORY):
+                    raise
+            self._shrink()
+
+    def loss_per_token(self, update: Update, result: Result) -> float:
+        rows = update.rows
+        counted = (
+            rows.weights
+            if self.plan.config.params.average_loss_in_time
+            else rows.weights[rows.target_positions == 0]
+        )
+        return float(result.loss) * float(counted.sum() / (rows.weights.sum() or 1))
+
+    def tensors(self) -> tuple[Tensors, Tensors]:
+        """The weights to translate with, and the rest that training needs. Views, on a CPU."""
+        weights, optimizer = dict(self.model.weights), dict(self.state)
+        for name, average in self.train_op.averages.items():
+            optimizer[RAW + name], weights[name] = weights[name], average
+            del optimizer[average.name.removesuffix(":0")]
+        return _arrays(weights), _arrays(optimizer)
+
+    def _loss(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        params = self.plan.config.params
+        total = self.model.loss(
+            batch, params.label_smoothing, dropout=not isinstance(params.rule, Lbfgs)
+        )
+        counted = batch.weights
+        if not params.average_loss_in_time:
+            counted *= tf.cast(tf.equal(batch.target_positions, 0), tf.float32)
+        return total, tf.reduce_sum(counted)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        """State that the checkpoint lacks, for an unfrozen weight or a new scale, starts afresh."""
+        params, before = self.plan.config.params, checkpoint.settings["params"]
+        scale_keys = params.loss_scale, params.loss_scale_params
+        same_scale = scale_keys == (before.get("loss_scale"), before["loss_scale_params"])
+        for name, variable in self.state.items():
+            if name in checkpoint.optimizer_shapes and (
+                same_scale or not name.startswith("loss_scale/")
+            ):
+                variable.assign(checkpoint.tensor(OPTIMIZER_FILE, name))
+        for name, average in self.train_op.averages.items():
+            average.assign(checkpoint.weight(name, tuple(average.shape)))
+
+    def _shrink(self) -> None:
+        if self.plan.config.params.gradient_reduction == "v1_sum":
+            raise RunError(
+                "out of memory, and under v1_sum a smaller batch_size changes the result; lower it yourself"
+            )
+        if self.rows == 1:
+            raise RunError(
+                "out of memory with a micro-batch of one row; free the device, or try "
+                "train.recompute, optimizer: Adafactor or lower maximum lengths, and run again"
+            )
+        self.rows = evened(self.rows // 2, self.plan.stream.rows_per_update)
+        warn("out of memory; redoing the update in smaller micro-batches, with the same result")
+
+
+def _arrays(variables: dict[str, tf.Variable]) -> Tensors:
+    return {name: np.asarray(memoryview(variable.value())) for name, variable in variables.items()}

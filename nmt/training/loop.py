@@ -1,0 +1,181 @@
+"""The training loop: update, evaluate, save, until the run is over or is asked to stop."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from typing import TypeVar
+
+from nmt.checkpoints.checkpoint import NonFiniteWeights
+from nmt.checkpoints.run_folder import RunFolder
+from nmt.console import log
+from nmt.data.updates import Update
+from nmt.errors import Interrupted, RunError
+from nmt.inference.batching import Batcher
+from nmt.inference.evaluation import evaluate
+from nmt.inference.translator import Translator
+from nmt.runtime import release_freed_memory
+from nmt.training.learner import Learner
+from nmt.training.plan import Plan
+from nmt.training.reporting import Reporter
+from nmt.training.saving import Saver
+from nmt.training.signals import deferred_signals
+from nmt.training.sizing import Sizing
+
+T = TypeVar("T")
+
+
+def train(plan: Plan, sizing: Sizing, folder: RunFolder) -> None:
+    learner, progress = Learner(plan, sizing.rows), plan.start
+    saver = Saver(folder, learner, progress if plan.resumed else None)
+    try:
+        with deferred_signals() as check_signals, Reporter(plan, folder.path, progress) as reporter:
+            _Loop(plan, sizing, learner, saver, reporter, check_signals).run()
+    except OSError as error:
+        reason = f"cannot write in {folder.path}: {error.strerror or error}"
+        raise RunError(
+            f"{reason}. {_last_good(folder)}; make room or allow writing, and run again"
+        ) from None
+    except NonFiniteWeights as error:
+        raise RunError(f"{error}. {_last_good(folder)}; lower the rate, and run again") from None
+
+
+class _Loop:
+    def __init__(
+        self,
+        plan: Plan,
+        sizing: Sizing,
+        learner: Learner,
+        saver: Saver,
+        reporter: Reporter,
+        check_signals: Callable[[], None],
+    ) -> None:
+        self.plan, self.config, self.progress = plan, plan.config, plan.start
+        self.learner, self.saver, self.reporter = learner, saver, reporter
+        self.check_signals = check_signals
+        self.translator = Translator(learner.model, plan.codec, plan.config)
+        self.batcher = Batcher(plan.config.eval, sizing.evaluation_allowance, check_signals)
+        self.evaluated_at = time.monotonic()
+
+    def run(self) -> None:
+        try:
+            with closing(_prefetched(self.plan.stream.updates(self.progress.cursor))) as updates:
+                while not (reason := self._after_update()):
+                    self._update(next(updates))
+        except Interrupted:
+            self._save()
+            log.info(
+                "Stopped after step %s; the same command resumes the run", f"{self.progress.step:,}"
+            )
+            raise
+        if not self.progress.step:
+            raise RunError("no update was finite; check the data, and lower the rate")
+        log.info("Finished at step %s: %s", f"{self.progress.step:,}", reason)
+
+    def _after_update(self) -> str | None:
+        """Evaluates and saves where due. Returns why the run is over, if it is."""
+        if self._evaluation_is_due():
+            self._evaluate()
+        reason = self._reason_to_end()
+        if reason or self.saver.is_due(self.progress):
+            self._save()
+        return reason
+
+    def _reason_to_end(self) -> str | None:
+        if self.learner.train_op.optimizer.finished:
+            return "L-BFGS has converged, or reached its limits"
+        return self.plan.reason_to_end(self.progress)
+
+    def _update(self, update: Update) -> None:
+        after = replace(self.progress, step=self.progress.step + 1, cursor=update.next_cursor)
+        summarize = (
+            after.step == 1
+            or after.step % self.config.train.save_summary_steps == 0
+            or self.plan.reason_to_end(after) is not None
+        )
+        started = time.perf_counter()
+        with self.reporter.recording(summarize):
+            while (result := self.learner.learn(update, self.check_signals)).retry:
+                self._skip(
+                    f"overflow at loss scale {float(result.loss_scale):g}; trying a lower one"
+                )
+        if result.skipped:
+            self._skip("the loss or a gradient is not finite; going on to the next batch")
+            self._count_failure(update)
+            return
+        self.progress = replace(after, skipped=self.progress.skipped, skipped_in_a_row=0)
+        loss = self.learner.loss_per_token(update, result)
+        self.reporter.update(
+            self.progress, update, result, loss, time.perf_counter() - started, summarize
+        )
+        if self.progress.step == self.plan.start.step + 1:
+            release_freed_memory()  # the compiler's
+
+    def _skip(self, reason: str) -> None:
+        self.progress = replace(self.progress, skipped=self.progress.skipped + 1)
+        log.info(
+            "Skipped an update after step %d (%d so far): %s",
+            self.progress.step,
+            self.progress.skipped,
+            reason,
+        )
+
+    def _count_failure(self, update: Update) -> None:
+        failures = self.progress.skipped_in_a_row + 1
+        self.progress = replace(self.progress, cursor=update.next_cursor, skipped_in_a_row=failures)
+        if failures >= self.config.train.max_skipped_updates:
+            raise RunError(
+                f"{failures} updates in a row were not finite (train.max_skipped_updates). "
+                f"{_last_good(self.saver.folder)}; lower the rate or clip the gradients, and run again"
+            )
+
+    def _evaluation_is_due(self) -> bool:
+        step, config = self.progress.step, self.config.eval
+        if not self.plan.eval_sets or self.progress.is_evaluated:
+            return False
+        if step == 0:  # the score to beat
+            return self.plan.initial is not None
+        waited = (
+            config.eval_delay is not None
+            and time.monotonic() - self.evaluated_at >= config.eval_delay
+        )
+        return (
+            waited or bool(config.steps and step % config.steps == 0) or bool(self._reason_to_end())
+        )
+
+    def _evaluate(self) -> None:
+        step, records = self.progress.step, []
+        release_freed_memory()
+        with self.learner.train_op.averaged():
+            for name, pairs in self.plan.eval_sets.items():
+                evaluation = evaluate(self.translator, pairs, self.batcher)
+                self.reporter.evaluation(step, name, evaluation)
+                records.append({"step": step, "eval_set": name, **evaluation.metrics})
+        release_freed_memory()
+        self.progress = replace(self.progress, evaluations=(*self.progress.evaluations, *records))
+        self.evaluated_at = time.monotonic()
+        if self.progress.is_best(self.plan.best_set, self.config.eval.metric):
+            self.saver.write(self.saver.folder.path / "best", self.progress)
+
+    def _save(self) -> None:
+        self.reporter.sync()
+        self.saver.save(self.progress)
+
+
+def _last_good(folder: RunFolder) -> str:
+    steps = folder.steps()
+    return (
+        f"The last good checkpoint is {folder.checkpoint_path(steps[-1])}"
+        if steps
+        else "There is no checkpoint yet"
+    )
+
+
+def _prefetched(items: Iterator[T]) -> Generator[T, None, None]:
+    """Prepares each item while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

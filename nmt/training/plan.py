@@ -1,0 +1,174 @@
+"""Everything that is settled before step 1. It needs no TensorFlow, so faults show at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.checkpoints.run_folder import open_checkpoint
+from nmt.config.schema import RunConfig
+from nmt.console import warn
+from nmt.data.cache import Cache, digest
+from nmt.data.codec import Codec
+from nmt.data.codec_builder import build_codec
+from nmt.data.corpus import Corpus
+from nmt.data.encoding import Filters, encode_corpus
+from nmt.data.mixture import Mixture
+from nmt.data.pairs import Pair, ParallelText
+from nmt.data.selection import hold_out
+from nmt.data.updates import Cursor, UpdateStream
+from nmt.errors import UserError
+from nmt.model.freezing import frozen_names
+from nmt.model.layout import Layout
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.training import compatibility, recipe
+from nmt.training.progress import Progress
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: RunConfig  # resolved
+    codec: Codec
+    layout: Layout
+    frozen: set[str]
+    texts: list[ParallelText]
+    stream: UpdateStream
+    eval_sets: dict[str, list[Pair]]
+    resumed: Checkpoint | None
+    initial: Checkpoint | None  # gives the weights of a new run
+
+    @property
+    def last_step(self) -> int | None:
+        """Where the run is expected to end. From a number of passes, it is an estimate."""
+        return min(
+            filter(None, (self.config.train.max_step, self.stream.expected_updates)), default=None
+        )
+
+    @property
+    def best_set(self) -> str:
+        return self.config.eval.best_set or next(iter(self.eval_sets), "")
+
+    @cached_property
+    def start(self) -> Progress:
+        mixture = self.stream.mixture
+        data = digest(
+            [
+                [text.identity for text in self.texts],
+                [len(c) for c in mixture.corpora],
+                mixture.shares,
+            ]
+        )
+        if self.resumed is None:
+            return Progress(data)
+        progress = Progress.from_json(self.resumed.state["progress"])
+        if progress.data == data:
+            return progress
+        warn("the training data differs from the checkpoint's, so it is read from its beginning")
+        return replace(progress, data=data, cursor=Cursor())
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the resumed run has nothing left to do, not even its last evaluation."""
+        start = self.start
+        return bool(self.reason_to_end(start)) and (start.is_evaluated or not self.eval_sets)
+
+    def reason_to_end(self, progress: Progress) -> str | None:
+        train, stopping = self.config.train, self.config.eval.early_stopping
+        if stopping and progress.has_stalled(self.best_set, stopping):
+            return (
+                f"{stopping.metric} has not improved for {stopping.steps} evaluations; "
+                "a larger eval.early_stopping.steps continues the run"
+            )
+        if train.max_step and progress.step >= train.max_step:
+            return "train.max_step is reached; a larger one continues the run"
+        if self.stream.is_over(progress.cursor):
+            return "the last pass is done; a larger train.max_epochs continues the run"
+        return None
+
+
+def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
+    data, train = config.data, config.train
+    if not data.train_texts:
+        raise UserError("data: set train_features_file and train_labels_file, or train_file")
+    initial = open_checkpoint(train.init_from) if train.init_from and not resumed else None
+    origin, resuming = resumed or initial, resumed is not None
+    one_vocabulary = (
+        not data.has_word_vocabularies
+        or data.source_vocabulary == data.target_vocabulary is not None
+    )
+    architecture = config.model.architecture(
+        config.params.dropout, origin and origin.architecture, one_vocabulary
+    )
+    if origin:
+        compatibility.refuse(
+            origin, compatibility.shape_differences(origin, architecture), resuming
+        )
+    config = recipe.resolve(config, architecture, resumed.settings if resumed else {})
+
+    cache, texts = Cache(data.cache_dir), [ParallelText(files, data) for files in data.train_texts]
+    eval_sets = read_eval_sets(config)
+    _check_evaluation(config, list(eval_sets))
+    codec = build_codec(
+        data, texts, cache, architecture.has_one_vocabulary, origin and origin.codec
+    )
+    layout = Layout(architecture, codec.source.size, codec.target.size)
+    frozen = frozen_names(layout, config.params.freeze_variables, config.params.freeze_layers)
+    if origin:
+        differences = compatibility.vocabulary_differences(origin, config, codec)
+        if resuming:
+            differences += compatibility.optimizer_differences(origin, config, layout, frozen)
+        compatibility.refuse(origin, differences, resuming)
+
+    held_out = (
+        frozenset(pair.source for pair in eval_sets["held_out"]) if data.hold_out else frozenset()
+    )
+    filters = Filters(train.length_limits, data.deduplicate, held_out)
+    stream = _stream(config, [encode_corpus(text, codec, filters, cache) for text in texts])
+    config.params.warn_of_surprises(train.precision == "float16")
+    return Plan(config, codec, layout, frozen, texts, stream, eval_sets, resumed, initial)
+
+
+def read_eval_sets(config: RunConfig) -> dict[str, list[Pair]]:
+    data = config.data
+    sets = {name: list(ParallelText(files, data)) for name, files in data.eval_texts.items()}
+    for name, pairs in sets.items():
+        if not pairs:
+            raise UserError(
+                f"{data.eval_texts[name].paths[0]}: no sentence to evaluate on; fill or remove it"
+            )
+    if data.hold_out:
+        texts = [ParallelText(files, data) for files in data.train_texts]
+        sets["held_out"] = hold_out(texts, data.hold_out, Cache(data.cache_dir))
+    return sets
+
+
+def _check_evaluation(config: RunConfig, names: list[str]) -> None:
+    if config.eval.best_set and config.eval.best_set not in names:
+        raise UserError(
+            f"eval.best_set: no set has that name; choose from {', '.join(names) or 'none'}"
+        )
+    if config.eval.early_stopping and not names:
+        raise UserError(
+            "eval.early_stopping needs a validation set; set data.eval_features_file or hold_out"
+        )
+    data = config.data
+    texts = [*data.train_texts, *data.eval_texts.values()]
+    if (data.columns or data.source_language) and all(len(text.paths) == 2 for text in texts):
+        warn("data.columns and the language keys have no effect: they read TSV and TMX files")
+
+
+def _stream(config: RunConfig, corpora: Sequence[Corpus]) -> UpdateStream:
+    data, train = config.data, config.train
+    factors = data.train_files_weights or [1] * len(corpora)
+    weights = data.train_files_shares or [f * len(c) for f, c in zip(factors, corpora, strict=True)]
+    if isinstance(config.params.rule, Lbfgs):  # its line search needs the very same loss each time
+        mixture = Mixture(corpora, weights, train.seed, shuffle=False)
+        return UpdateStream(
+            mixture, mixture.pairs_per_pass, False, train.passes and math.ceil(train.passes)
+        )
+    by_tokens = train.batch_type == "tokens"
+    # v1 sums over micro-batches, so each must hold exactly `batch_size` pairs.
+    packed = by_tokens or config.params.gradient_reduction != "v1_sum"
+    mixture = Mixture(corpora, weights, train.seed, shuffle=train.sample_buffer_size != 0)
+    return UpdateStream(mixture, train.effective_batch_size or 0, by_tokens, train.passes, packed)

@@ -1,0 +1,49 @@
+"""How far a run has come: with the weights and the optimizer's state, all that a resume needs."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from nmt.config.schema import EarlyStopping
+from nmt.data.updates import Cursor
+
+_LOWER_IS_BETTER = ("loss", "perplexity", "ter")
+
+
+@dataclass(frozen=True)
+class Progress:
+    data: str  # identifies the corpora that the cursor points into
+    step: int = 0
+    cursor: Cursor = Cursor()
+    skipped: int = 0
+    skipped_in_a_row: int = 0
+    evaluations: tuple[dict[str, Any], ...] = ()  # each with its step, eval_set and metrics
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Progress":
+        return replace(
+            cls(**data), cursor=Cursor(*data["cursor"]), evaluations=tuple(data["evaluations"])
+        )
+
+    @property
+    def is_evaluated(self) -> bool:
+        return bool(self.evaluations) and self.evaluations[-1]["step"] == self.step
+
+    def is_best(self, eval_set: str, metric: str) -> bool:
+        """Whether the latest evaluation beats all before it."""
+        *earlier, latest = self._merits(eval_set, metric)
+        return all(latest > merit for merit in earlier)
+
+    def has_stalled(self, eval_set: str, rule: EarlyStopping) -> bool:
+        best, since = float("-inf"), 0
+        for merit in self._merits(eval_set, rule.metric):
+            best, since = (merit, 0) if merit > best + rule.min_improvement else (best, since + 1)
+        return since >= rule.steps
+
+    def _merits(self, eval_set: str, metric: str) -> list[float]:
+        sign = -1 if metric in _LOWER_IS_BETTER else 1
+        return [
+            sign * e[metric] for e in self.evaluations if e["eval_set"] == eval_set and metric in e
+        ]

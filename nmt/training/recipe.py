@@ -1,0 +1,73 @@
+"""Fills in what a config leaves open, from the model, the data and the run being resumed."""
+
+from typing import Any
+
+from nmt.config.model import Architecture, ModelConfig
+from nmt.config.schema import ParamsConfig, RunConfig
+from nmt.console import warn
+from nmt.errors import UserError
+from nmt.optim.rules.lbfgs import Lbfgs
+
+_TOKENS_PER_PAIR = 32  # turns the default update into a number of pairs
+
+
+def resolve(config: RunConfig, architecture: Architecture, saved: dict[str, Any]) -> RunConfig:
+    """The config with no choice left to the hardware. `saved` is the resumed run's, or empty."""
+    if saved and config.model == ModelConfig():
+        config = config.model_copy(update={"model": ModelConfig.parse(saved["model"])})
+    config = _with_update_size(config, architecture, saved.get("train", {}))
+    params = config.params
+    keys = params.model_dump(exclude_defaults=True)
+    if params.optimizer is None:
+        keys = _default_optimizer(config, architecture) | keys
+    keys.setdefault("average_loss_in_time", config.train.batch_type == "tokens")
+    params = ParamsConfig.parse(keys, "params").for_width(architecture.num_units)
+    if config.eval.steps is None and config.eval.eval_delay is None:
+        config = config.updated("eval", steps=5000)
+    return config.model_copy(update={"params": params})
+
+
+def _with_update_size(
+    config: RunConfig, architecture: Architecture, saved: dict[str, Any]
+) -> RunConfig:
+    train, accumulation = config.train, config.params.gradients_accum
+    has_size = train.batch_size or train.effective_batch_size
+    batch_type = (
+        train.batch_type or saved.get("batch_type") or ("examples" if has_size else "tokens")
+    )
+    if isinstance(config.params.rule, Lbfgs):
+        if config.data.train_files_weights or config.data.train_files_shares:
+            raise UserError(
+                "data: L-BFGS takes the whole corpus in each step; remove the mixing weights"
+            )
+        if train.effective_batch_size:
+            warn("train.effective_batch_size has no effect: L-BFGS takes the whole corpus")
+        return config.updated("train", batch_type=batch_type, effective_batch_size=None)
+    default = min(max(16 * architecture.num_units, 2048), 16384)
+    if batch_type == "examples":
+        default //= _TOKENS_PER_PAIR
+    size = (train.batch_size or default) * accumulation
+    if train.effective_batch_size:
+        size = train.effective_batch_size
+    elif saved.get("batch_type") == batch_type:
+        size = saved.get("effective_batch_size", size)
+    if accumulation > 1 and size != (train.batch_size or default) * accumulation:
+        warn(f"params.gradients_accum has no effect: train.effective_batch_size is {size}")
+    return config.updated("train", batch_type=batch_type, effective_batch_size=size)
+
+
+def _default_optimizer(config: RunConfig, architecture: Architecture) -> dict[str, Any]:
+    """Adam with a warm-up, then a decay to the end of the run if it has one."""
+    train = config.train
+    rate = 0.003 * min(1, 128 / architecture.num_units) ** 0.75
+    keys: dict[str, Any] = {
+        "optimizer": "Adam",
+        "optimizer_params": {"beta_2": 0.98},
+        "learning_rate": float(f"{rate / 5 if train.init_from else rate:.2g}"),
+    }
+    if config.params.decay_type:
+        return keys
+    if train.max_step:
+        shape = {"warmup_steps": min(train.max_step // 8, 4000), "decay_share": 0.7}
+        return keys | {"decay_type": "WarmupStableDecay", "decay_params": shape}
+    return keys | {"decay_type": "InvSqrtDecay", "decay_params": {"warmup_steps": 400}}

@@ -1,0 +1,134 @@
+"""Estimates a run's memory, and picks the micro-batch that fits."""
+
+import math
+from dataclasses import dataclass
+
+from nmt.config.schema import RunConfig
+from nmt.console import warn
+from nmt.data.updates import UpdateStream
+from nmt.errors import UserError
+from nmt.model import memory
+from nmt.model.layout import Layout
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.runtime import Device
+
+MARGIN = 1.1  # a budget must hold the estimate times this
+# Beyond these target tokens a micro-batch is no faster.
+_USEFUL_TOKENS = {"CPU": 2048, "GPU": 32768}
+_GPU_RUNTIME = 600e6  # CUDA's context and libraries
+_CPU_RUNTIME, _CPU_RUNTIME_PER_LAYER = 750e6, 35e6  # TensorFlow, and the compiled programs
+
+
+@dataclass(frozen=True)
+class Sizing:
+    rows: int  # of a micro-batch
+    parts: dict[str, int]  # bytes
+    limit: int
+
+    @property
+    def total(self) -> int:
+        return sum(self.parts.values())
+
+    @property
+    def evaluation_allowance(self) -> int:
+        """Evaluation reuses the room of the activations."""
+        return max(
+            self.parts["activations"],
+            int(self.limit / MARGIN) - self.total + self.parts["activations"],
+        )
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:.2f} GB"
+
+
+def memory_limit(config: RunConfig, device: Device) -> int:
+    return min(config.train.memory_budget or device.memory, device.memory)
+
+
+def runtime_memory(layout: Layout, device: Device) -> int:
+    layers = layout.config.encoder_layers + layout.config.decoder_layers
+    return int(
+        _GPU_RUNTIME if device.kind == "GPU" else _CPU_RUNTIME + _CPU_RUNTIME_PER_LAYER * layers
+    )
+
+
+def choose_sizing(
+    config: RunConfig, layout: Layout, frozen: set[str], stream: UpdateStream, device: Device
+) -> Sizing:
+    train, limit = config.train, memory_limit(config, device)
+    fixed = _fixed_parts(config, layout, frozen) | {"runtime": runtime_memory(layout, device)}
+    per_row = memory.training_row(layout, stream.shape, train.recompute)
+
+    def sized(rows: int) -> Sizing:
+        return Sizing(
+            rows, fixed | {"activations": memory.output_loss(layout) + rows * per_row}, limit
+        )
+
+    fitting = int(limit / MARGIN - sized(0).total) // per_row
+    if fitting < 1:
+        raise UserError(_too_small(config, sized(1)))
+    if train.batch_size is None:
+        rows = min(fitting, max(1, _USEFUL_TOKENS[device.kind] // stream.shape.target))
+    elif train.batch_type == "tokens":
+        rows = max(1, train.batch_size // stream.shape.target)
+        if train.batch_size < stream.shape.target:
+            warn(
+                f"train.batch_size is under one row, so a micro-batch has {stream.shape.target} tokens"
+            )
+    else:
+        rows = stream.rows_for_pairs(train.batch_size)
+    rows = min(rows, stream.rows_per_update)
+    if config.params.gradient_reduction != "v1_sum":
+        rows = evened(rows, stream.rows_per_update)
+    if rows > fitting:
+        message = (
+            f"train.batch_size: {train.batch_size} needs about {gigabytes(sized(rows).total * MARGIN)}, "
+            f"and there is {gigabytes(limit)}; set it to auto, which gives the same updates"
+        )
+        if train.memory_budget:
+            raise UserError(message)
+        warn(message)
+    return sized(rows)
+
+
+def evened(rows: int, update_rows: int) -> int:
+    """The smallest micro-batch that cuts an update into as many parts as `rows` does."""
+    return math.ceil(update_rows / math.ceil(update_rows / rows))
+
+
+def _fixed_parts(config: RunConfig, layout: Layout, frozen: set[str]) -> dict[str, int]:
+    trainable = {name: shape for name, shape in layout.shapes.items() if name not in frozen}
+    size, rule = sum(map(math.prod, trainable.values())), config.params.rule
+    if isinstance(rule, Lbfgs):
+        state = rule.memory(size)
+    elif rule is None:
+        state = 2 * 4 * size  # most of Keras's optimizers keep two slots
+    else:
+        slots = (rule.for_weight(name, shape)[0].init(shape) for name, shape in trainable.items())
+        state = 4 * sum(math.prod(slot.shape) for weight in slots for slot in weight.values())
+    if config.train.moving_average_decay or config.params.use_avg_model_params:
+        state += 4 * size
+    return {
+        "weights": 4 * sum(map(math.prod, layout.shapes.values())),
+        "gradients": 2 * 4 * size,  # the accumulator, and a micro-batch's own on their way into it
+        "optimizer state": state,
+    }
+
+
+def _too_small(config: RunConfig, smallest: Sizing) -> str:
+    parts, helps = smallest.parts, []
+    if isinstance(config.params.rule, Lbfgs):
+        helps.append("a lower optimizer_params.maxcor")
+    elif parts["optimizer state"] > parts["weights"] / 4:
+        helps.append(f"optimizer: Adafactor (saves up to {gigabytes(parts['optimizer state'])})")
+    if not config.train.recompute:
+        helps.append("train.recompute: true")
+    helps += ["params.freeze_variables", "lower maximum lengths", "a smaller model or vocabulary"]
+    budget = config.train.memory_budget == smallest.limit
+    return (
+        f"{'train.memory_budget is' if budget else 'the device has'} {gigabytes(smallest.limit)}, but "
+        f"the smallest micro-batch needs {gigabytes(smallest.total * MARGIN)} with its margin "
+        f"({', '.join(f'{name} {gigabytes(size)}' for name, size in parts.items())}). "
+        f"What would help: more memory, {', '.join(helps)}"
+    )
