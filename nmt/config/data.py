@@ -147,7 +147,7 @@ class DataConfig(Options):
         if len(self.train_features_file) != len(self.train_labels_file):
             yield Problem(
                 ("train_labels_file",),
-                "needs one file for each train_features_file (multi-source input is not implemented)",
+                "needs one file for each train_features_file (multi-source is not implemented)",
             )
         if bool(self.eval_features_file) != bool(self.eval_labels_file):
             yield Problem(("eval_labels_file",), "and eval_features_file go together; give both")

@@ -104,9 +104,7 @@ def _names_a_type(value: Any) -> bool:
 def _add_implied_keys(data: dict[str, Any]) -> None:
     if isinstance(data.get("model"), str):
         data["model"] = {"type": data["model"]}
-    model, params = (
-        data[key] if isinstance(data.get(key), dict) else {} for key in ("model", "params")
-    )
+    model, params = spellings.section_of(data, "model"), spellings.section_of(data, "params")
     model_type = str(model.get("type", ""))
     implied: dict[str, Any] = {}
     if str(data.get("auto_config")).lower() in ("true", "yes", "on"):
@@ -164,7 +162,7 @@ def known_keys(section: str) -> Iterator[str]:
 
 
 def _with_right_section(problem: Problem) -> Problem:
-    key = problem.path[-1]
+    key = str(problem.path[-1])
     homes = [f"under {section}" for section in SECTIONS if key in known_keys(section)]
     if key in RunConfig.model_fields:
         homes = ["at the top level, not indented"]

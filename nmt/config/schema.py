@@ -91,7 +91,7 @@ class TrainConfig(Options):
     sample_buffer_size: Annotated[int, Field(ge=-1)] = -1
     moving_average_decay: Fraction | None = None
     max_skipped_updates: Count = 20
-    save_checkpoints_steps: CountOrOff = 5000
+    save_checkpoints_steps: Natural = 5000
     save_checkpoints_secs: Positive | None = None
     keep_checkpoint_max: Count = 8
     average_last_checkpoints: Natural = 0

@@ -71,28 +71,29 @@ WITHOUT_EFFECT: dict[str, list[str]] = {
 def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]:
     """Works on one file, so that either spelling in a later file overrides the other."""
     for (section, old), (new_section, new) in RENAMED.items():
-        if old not in _section(config, section):
+        if old not in section_of(config, section):
             continue
         value = config[section].pop(old)
         if config.get(new_section) is None:
             config[new_section] = {}
-        keys = _section(config, new_section)
+        keys = section_of(config, new_section)
         if new == "scorers" and new in keys:  # v2 reads both
             value = [n for names in (keys[new], value) if names for n in _as_list(names)]
         elif keys.get(new, value) != value:
             yield Problem((section, old), f"means the same as {new_section}.{new}; keep one")
         keys[new] = value
         places[new_section, new] = places.get((section, old), "")
-    train = _section(config, "train")
-    if train.get("sample_buffer_size", -1) is None:
-        train["sample_buffer_size"] = 0
+    train = section_of(config, "train")
+    for key in ("sample_buffer_size", "save_checkpoints_steps"):  # null is off, not the default
+        if key in train and train[key] is None:
+            train[key] = 0
 
 
 def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
     """Removes the keys that we know but do not act on; those that would matter are faults."""
     for section, keys in NOT_IMPLEMENTED.items():
         for key, off in keys.items():
-            value = _section(config, section).pop(key, None)
+            value = section_of(config, section).pop(key, None)
             # A read probability of 0 is scheduled sampling at its strongest.
             if value != off and (value or value == 0 and off == 1):
                 yield Problem((section, key), "is not implemented; remove it")
@@ -100,15 +101,15 @@ def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
         f"{section}.{key}"
         for section, names in WITHOUT_EFFECT.items()
         for key in names
-        if _section(config, section).pop(key, None) is not None
+        if section_of(config, section).pop(key, None) is not None
     ]
-    if isinstance(size := _section(config, "train").get("sample_buffer_size"), int) and size > 0:
+    if isinstance(size := section_of(config, "train").get("sample_buffer_size"), int) and size > 0:
         idle.append("train.sample_buffer_size (the whole corpus is shuffled)")
     if idle:
         warn(f"these keys have no effect here: {', '.join(idle)}")
 
 
-def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
+def section_of(config: dict[str, Any], name: str) -> dict[str, Any]:
     return config[name] if isinstance(config.get(name), dict) else {}
 
 

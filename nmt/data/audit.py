@@ -41,7 +41,7 @@ def audit(
         if lines and name != "held_out":  # training skips those
             findings.append(
                 f"{len(lines):,} of the {len(eval_pairs):,} sentences of the {name} set are also in "
-                f"training (the first is on line {lines[0]}), so its scores will flatter the model"
+                f"training (the first is on line {lines[0]}), so it scores too well"
             )
     findings += _lost_characters("source", codec.source, [pair.source for pair in sample])
     findings += _lost_characters("target", codec.target, [pair.target for pair in sample])

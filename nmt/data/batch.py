@@ -37,12 +37,13 @@ def make_batch(
     rows: Sequence[Sequence[Example]], shape: RowShape, row_keys: np.ndarray | None = None
 ) -> Batch:
     count = len(rows)
-    batch = Batch(
+    arrays = [
         *np.zeros((3, count, shape.source), np.int32),
         *np.zeros((4, count, shape.target), np.int32),
-        weights=np.zeros((count, shape.target), np.float32),
-        row_keys=np.zeros(count, np.uint32) if row_keys is None else row_keys,
-    )
+        np.zeros((count, shape.target), np.float32),
+        np.zeros(count, np.uint32) if row_keys is None else row_keys,
+    ]
+    batch = Batch(*arrays)
     # Padding repeats a real token, so that it adds no row to a sparse embedding gradient.
     batch.source_ids[:] = rows[0][0].source[0]
     batch.target_ids[:] = rows[0][0].target[0]

@@ -81,7 +81,9 @@ def _words(
 
     def built(*sides: int) -> list[str]:
         size = config.vocabulary_size or words.DEFAULT_SIZE
-        sentences = (splitters[side].split(pair[side]) for pair in _pairs(texts) for side in sides)
+        sentences = (
+            splitters[side].split(pair[:2][side]) for pair in _pairs(texts) for side in sides
+        )
         key = [
             size,
             sides,

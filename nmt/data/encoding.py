@@ -19,7 +19,8 @@ from nmt.data.selection import RepeatFinder, text_hash
 from nmt.errors import UserError
 from nmt.runtime import usable_cores
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 EMPTY = "an empty side"
 LONG_SOURCE = "over train.maximum_features_length"
@@ -39,7 +40,7 @@ class Filters:
 
 class _Block(NamedTuple):
     tokens: np.ndarray
-    index: np.ndarray
+    entries: np.ndarray
     hashes: np.ndarray
     dropped: Counter[str]
 
@@ -76,13 +77,13 @@ def _write(folder: Path, text: ParallelText, codec: Codec, filters: Filters) -> 
         counter(f"Tokenising {text}") as add,
     ):
         for block in _in_parallel(lambda pairs: _encode(pairs, codec, filters), _blocks(text)):
-            block.index["start"] += written
+            block.entries["start"] += written
             tokens.write(block.tokens.astype(token_type).tobytes())
-            index.write(block.index.tobytes())
+            index.write(block.entries.tobytes())
             repeats.add(block.hashes)
             written += len(block.tokens)
             dropped += block.dropped
-            add(len(block.index) + block.dropped.total())
+            add(len(block.entries) + block.dropped.total())
     stats = Stats(token_type)
     dropped += {REPEATED: _finish_index(unfiltered, folder / INDEX_FILE, repeats.finish(), stats)}
     stats.dropped = dict(sorted(dropped.items()))

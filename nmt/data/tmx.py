@@ -23,7 +23,7 @@ def is_tmx(path: str) -> bool:
 
 def read_tmx(path: str, source: str | None, target: str | None) -> Iterator[tuple[str, str]]:
     """A unit that lacks one of the languages gives an empty side."""
-    reader, paired, seen = _Reader(path), False, set()
+    reader, paired, seen = _Reader(path), False, set[str]()
     for unit in reader.units():
         seen.update(unit)
         if not source or not target:

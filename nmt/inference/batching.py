@@ -10,7 +10,8 @@ from nmt.config.schema import Batching
 from nmt.console import warn
 from nmt.errors import RunError
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 DEFAULT_SIZES = {"examples": 64, "tokens": 1024}
 OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)

@@ -99,7 +99,5 @@ class Translator:
 def _cut(sentences: list[list[int]], limit: int, key: str, first_line: int) -> list[list[int]]:
     if long := [number for number, ids in enumerate(sentences, first_line) if len(ids) > limit]:
         others = f" (and {len(long) - 1:,} more)" if len(long) > 1 else ""
-        warn(
-            f"line {long[0]}{others} is too long, and is cut to {limit} tokens; split it, or raise {key}"
-        )
+        warn(f"line {long[0]}{others} is cut to {limit} tokens; split it, or raise {key}")
     return [ids[:limit] for ids in sentences]

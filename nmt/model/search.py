@@ -27,9 +27,10 @@ class Search:
         """The `wanted` best hypotheses for each source, best first."""
         width, state = self.params.beam_width, self.decoder.start(sources)
         finished: list[list[Hypothesis]] = [[] for _ in sources]
-        active = np.arange(len(sources))
-        parents, scores = active[:, None], np.zeros((len(sources), 1))
-        history = np.full((len(sources), 1, 1), self.target.start_id)
+        active: np.ndarray = np.arange(len(sources))
+        parents: np.ndarray = active[:, None]
+        scores: np.ndarray = np.zeros((len(sources), 1))
+        history: np.ndarray = np.full((len(sources), 1, 1), self.target.start_id)
         for length in range(1, self.params.maximum_decoding_length + 1):
             # One more than the width, in case the end token is among a hypothesis's best.
             count = min(width + 1, self.target.size)
@@ -118,7 +119,7 @@ class Search:
         return Hypothesis(float(log_prob) / self._penalty(length), ids)
 
     def _is_settled(self, finished: list[Hypothesis], best_alive: float, wanted: int) -> bool:
-        """Scores only fall, so this is exact. A penalty lets them rise: then a full beam must end."""
+        """Exact, as scores only fall. A penalty lets them rise: then a full beam must end."""
         if len(finished) < (self.params.beam_width if self.params.length_penalty else wanted):
             return False
         return best_alive <= sorted(hypothesis.score for hypothesis in finished)[-wanted]

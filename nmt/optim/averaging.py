@@ -9,7 +9,7 @@ from nmt.optim.weights import Weight, state_variable
 
 
 class MovingAverage:
-    """With `warm_up` it is OpenNMT-tf v2's, which forgets early weights fast; else Tensor2Robot's."""
+    """Tensor2Robot's or, with `warm_up`, OpenNMT-tf v2's, which forgets early weights fast."""
 
     def __init__(self, weights: Sequence[Weight], decay: float, warm_up: bool) -> None:
         self.weights = weights

@@ -11,7 +11,7 @@ class Compiled:
     def __init__(self, function: Callable[..., Any], jit_compile: bool) -> None:
         self._python_function = function
         self._jit_compile = jit_compile
-        self.function = tf.function(function, jit_compile=jit_compile)
+        self.function = tf.function(function, jit_compile=jit_compile, autograph=False)
 
     def __call__(self, *args: Any) -> Any:
         try:
@@ -23,5 +23,5 @@ class Compiled:
                 raise
         warnings.warn("XLA cannot compile this step, so it runs as a plain graph", stacklevel=1)
         self._jit_compile = False
-        self.function = tf.function(self._python_function)
+        self.function = tf.function(self._python_function, autograph=False)
         return self.function(*args)

@@ -42,7 +42,7 @@ class KerasOptimizer(Optimizer):
         starts = []
         for weight, pace, touched in zip(self.weights, self.paces, rows, strict=True):
             if pace.weight_decay:
-                share = self.decay_share(weight, pace, touched, rate * pace.rate_scale)
+                share = self.decay_share(weight.variable, pace, touched, rate * pace.rate_scale)
                 weight.variable.assign_sub(share * weight.variable)
             starts.append(None if pace.rate_scale == 1 else tf.identity(weight.variable))
         self.inner.apply(list(gradients), [weight.variable for weight in self.weights])

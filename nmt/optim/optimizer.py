@@ -1,8 +1,9 @@
 """Applies a rule to variables: slots, per-group rates, decoupled weight decay and lazy rows."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import tensorflow as tf
 
@@ -13,7 +14,7 @@ from nmt.optim.rules.base import Rule, Slot, Slots, Step
 from nmt.optim.settings import Group, Settings
 from nmt.optim.weights import Weight, as_weights, matching, state_variable
 
-Rows = tf.Tensor | None  # which rows of a weight had a gradient; None is all of them
+Rows: TypeAlias = "tf.Tensor | None"  # which rows of a weight had a gradient; None is all of them
 
 
 class Pace(NamedTuple):
@@ -67,9 +68,9 @@ class Optimizer:
         dense = clip([as_dense(*pair) for pair in pairs], self.settings)
         self.update(dense, [rows_of(*pair) for pair in pairs], self.rate(), tf.zeros([]))
 
-    def decay_share(self, weight: Weight, pace: Pace, rows: Rows, rate: tf.Tensor) -> tf.Tensor:
+    def decay_share(self, weight: tf.Tensor, pace: Pace, rows: Rows, rate: tf.Tensor) -> tf.Tensor:
         """The share of each element that weight decay takes in this step."""
-        share = tf.constant(pace.weight_decay, weight.variable.dtype)
+        share = tf.constant(pace.weight_decay, weight.dtype)
         if self.settings.scale_weight_decay:
             share *= tf.cast(rate, share.dtype)
         return share if rows is None else share * tf.cast(_spread(rows, weight), share.dtype)
@@ -101,35 +102,49 @@ class RuleOptimizer(Optimizer):
     def update(
         self, gradients: Sequence[tf.Tensor], rows: Sequence[Rows], rate: tf.Tensor, loss: tf.Tensor
     ) -> None:
-        step = Step(rate, tf.cast(self.iterations.assign_add(1), tf.float64))
-        for parts in zip(self.weights, gradients, rows, self.slots, self.paces, strict=True):
-            self._update_one(step, *parts)
+        number = tf.cast(self.iterations.assign_add(1), tf.float64)
+        # Weights of one kind share a traced function, which makes the first step much sooner.
+        functions: dict[Any, Callable[..., Any]] = {}
+        parts = zip(self.weights, gradients, rows, self.slots, self.paces, strict=True)
+        for weight, gradient, touched, state, pace in parts:
+            kind = (*self.rule.for_weight(weight.name, weight.shape), pace)
+            if kind not in functions:
+                advance = partial(self._advance, *kind)
+                is_eager = tf.executing_eagerly()
+                functions[kind] = advance if is_eager else tf.function(advance, autograph=False)
+            old = {key: variable.value() for key, variable in state.items()}
+            value, new = functions[kind](
+                weight.variable.value(), gradient, touched, old, rate, number
+            )
+            weight.variable.assign(
+                weight.constraint(value) if weight.constraint else value, read_value=False
+            )
+            for key, variable in state.items():
+                variable.assign(new[key], read_value=False)
 
-    def _update_one(
+    def _advance(
         self,
-        step: Step,
-        weight: Weight,
+        rule: Rule,
+        rule_scale: float,
+        pace: Pace,
+        weight: tf.Tensor,
         gradient: tf.Tensor,
         rows: Rows,
-        state: dict[str, tf.Variable],
-        pace: Pace,
-    ) -> None:
-        rule, scale = self.rule.for_weight(weight.name, weight.shape)
-        step = step._replace(rate=tf.cast(step.rate, gradient.dtype) * (scale * pace.rate_scale))
-        slots = Slots(**{key: variable.value() for key, variable in state.items()})
-        value = weight.variable.value()
+        state: dict[str, tf.Tensor],
+        rate: tf.Tensor,
+        number: tf.Tensor,
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """One weight's new value and slots."""
+        step = Step(tf.cast(rate, weight.dtype) * (rule_scale * pace.rate_scale), number)
+        value, slots = weight, Slots(**state)
         if pace.weight_decay:
             value = rule.decay(value, slots, self.decay_share(weight, pace, rows, step.rate))
-        value = rule.update(value, gradient, slots, step)
-        if weight.constraint:
-            value = weight.constraint(value)
-        for variable, new in [
-            (weight.variable, value),
-            *((state[k], vars(slots)[k]) for k in state),
-        ]:
-            if rule.lazy and rows is not None:
-                new = tf.where(_spread(rows, weight), new, variable)
-            variable.assign(new, read_value=False)
+        new = rule.update(value, gradient, slots, step), vars(slots)
+        if rule.lazy and rows is not None:
+            return tf.nest.map_structure(
+                partial(tf.where, _spread(rows, weight)), new, (weight, state)
+            )
+        return new
 
 
 def as_dense(gradient: Any, weight: Weight) -> tf.Tensor:
@@ -149,9 +164,9 @@ def rows_of(gradient: Any, weight: Weight) -> tf.Tensor:
     return tf.fill([count], gradient is not None)
 
 
-def _spread(rows: tf.Tensor, weight: Weight) -> tf.Tensor:
+def _spread(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     """Shapes `rows` to broadcast over the weight."""
-    return tf.reshape(rows, weight.shape[:1] + (1,) * (len(weight.shape) - 1))
+    return tf.reshape(rows, [*weight.shape[:1], *[1] * (weight.shape.rank - 1)])
 
 
 def _slot(key: str, slot: Slot, weight: Weight) -> tf.Variable:

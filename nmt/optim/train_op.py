@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.autograph.impl import api as autograph
 
 from nmt.optim.accumulation import delayed_update
 from nmt.optim.averaging import MovingAverage
@@ -110,7 +111,9 @@ class TrainOp:
             optimizer.settings,
             optimizer.iterations,
         )
-        self._loss, self._scaler, self._average = loss, scaler, average
+        self._scaler, self._average = scaler, average
+        # The caller's loss may branch on tensors. Ours does not, and traces faster as it is.
+        self._loss = autograph.convert(recursive=True, user_requested=True)(loss)
         self._sums_micro_batches = self.settings.gradient_reduction == "v1_sum"
         self._nominal_count = None if self._sums_micro_batches else nominal_count
         self._variables = [weight.variable for weight in optimizer.weights]
@@ -127,7 +130,7 @@ class TrainOp:
         self._compiled_update = (
             Compiled(self._update, jit_compile) if optimizer.compiles else self._update
         )
-        self._rate = tf.function(optimizer.rate)
+        self._rate = tf.function(optimizer.rate, autograph=False)
 
     def __call__(self, *batch: Any) -> Result:
         """One micro-batch; every `gradients_accum`-th updates. L-BFGS minimises the batch whole."""

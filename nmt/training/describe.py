@@ -82,7 +82,8 @@ def _model(plan: Plan) -> Lines:
         "Model",
         (
             f"{shape.encoder_layers}+{shape.decoder_layers} layers, width {shape.num_units}, "
-            f"{shape.num_heads} heads, FFN {shape.ffn_inner_dim}, {'pre' if shape.pre_norm else 'post'}-norm"
+            f"{shape.num_heads} heads, FFN {shape.ffn_inner_dim}, "
+            f"{'pre' if shape.pre_norm else 'post'}-norm"
         ),
     )
     sizes = {name: math.prod(dimensions) for name, dimensions in layout.shapes.items()}

@@ -77,6 +77,7 @@ class Learner:
             del optimizer[average.name.removesuffix(":0")]
         return _arrays(weights), _arrays(optimizer)
 
+    @tf.autograph.experimental.do_not_convert
     def _loss(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         params = self.plan.config.params
         total = self.model.loss(
@@ -103,7 +104,7 @@ class Learner:
     def _shrink(self) -> None:
         if self.plan.config.params.gradient_reduction == "v1_sum":
             raise RunError(
-                "out of memory, and under v1_sum a smaller batch_size changes the result; lower it yourself"
+                "out of memory, and under v1_sum batch_size changes the result; lower it yourself"
             )
         if self.rows == 1:
             raise RunError(

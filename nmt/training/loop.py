@@ -127,7 +127,7 @@ class _Loop:
         if failures >= self.config.train.max_skipped_updates:
             raise RunError(
                 f"{failures} updates in a row were not finite (train.max_skipped_updates). "
-                f"{_last_good(self.saver.folder)}; lower the rate or clip the gradients, and run again"
+                f"{_last_good(self.saver.folder)}; lower the rate or clip, and run again"
             )
 
     def _evaluation_is_due(self) -> bool:

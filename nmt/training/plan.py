@@ -98,7 +98,7 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
         or data.source_vocabulary == data.target_vocabulary is not None
     )
     architecture = config.model.architecture(
-        config.params.dropout, origin and origin.architecture, one_vocabulary
+        config.params.dropout, origin.architecture if origin else None, one_vocabulary
     )
     if origin:
         compatibility.refuse(
@@ -110,7 +110,7 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
     eval_sets = read_eval_sets(config)
     _check_evaluation(config, list(eval_sets))
     codec = build_codec(
-        data, texts, cache, architecture.has_one_vocabulary, origin and origin.codec
+        data, texts, cache, architecture.has_one_vocabulary, origin.codec if origin else None
     )
     layout = Layout(architecture, codec.source.size, codec.target.size)
     frozen = frozen_names(layout, config.params.freeze_variables, config.params.freeze_layers)

@@ -47,7 +47,8 @@ class Reporter(ExitStack):
         self._writers: dict[Path, Any] = {}
         self._show = self.enter_context(progress_bar(plan.last_step))
         self._show(progress.step, "compiling")
-        self._since_summary, self._overall = Speed(), None
+        self._since_summary = Speed()
+        self._overall: Speed | None = None
         self._signatures_shown = False
 
     @contextmanager
@@ -75,9 +76,11 @@ class Reporter(ExitStack):
             return
         last = self.plan.last_step
         text = f"step {progress.step:,}" + (f"/{last:,}" if last else "")
-        text += f"  loss {loss:.3f}  rate {float(result.learning_rate):.2e}  {speed.of('target'):,.0f} tok/s"
+        text += f"  loss {loss:.3f}  rate {float(result.learning_rate):.2e}"
+        text += f"  {speed.of('target'):,.0f} tok/s"
         if last and self._overall.seconds:
-            text += f"  {timedelta(seconds=round(max(last - progress.step, 0) / self._overall.of('steps')))} left"
+            left = max(last - progress.step, 0) / self._overall.of("steps")
+            text += f"  {timedelta(seconds=round(left))} left"
         self._show(progress.step, text)
         if summarize:
             if not is_live():

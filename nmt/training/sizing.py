@@ -73,9 +73,7 @@ def choose_sizing(
     elif train.batch_type == "tokens":
         rows = max(1, train.batch_size // stream.shape.target)
         if train.batch_size < stream.shape.target:
-            warn(
-                f"train.batch_size is under one row, so a micro-batch has {stream.shape.target} tokens"
-            )
+            warn(f"train.batch_size is raised to one row, of {stream.shape.target} tokens")
     else:
         rows = stream.rows_for_pairs(train.batch_size)
     rows = min(rows, stream.rows_per_update)
@@ -83,7 +81,7 @@ def choose_sizing(
         rows = evened(rows, stream.rows_per_update)
     if rows > fitting:
         message = (
-            f"train.batch_size: {train.batch_size} needs about {gigabytes(sized(rows).total * MARGIN)}, "
+            f"train.batch_size: {train.batch_size} needs {gigabytes(sized(rows).total * MARGIN)}, "
             f"and there is {gigabytes(limit)}; set it to auto, which gives the same updates"
         )
         if train.memory_budget:
@@ -127,8 +125,8 @@ def _too_small(config: RunConfig, smallest: Sizing) -> str:
     helps += ["params.freeze_variables", "lower maximum lengths", "a smaller model or vocabulary"]
     budget = config.train.memory_budget == smallest.limit
     return (
-        f"{'train.memory_budget is' if budget else 'the device has'} {gigabytes(smallest.limit)}, but "
-        f"the smallest micro-batch needs {gigabytes(smallest.total * MARGIN)} with its margin "
+        f"{'train.memory_budget is' if budget else 'the device has'} {gigabytes(smallest.limit)}, "
+        f"but the smallest micro-batch needs {gigabytes(smallest.total * MARGIN)} with its margin "
         f"({', '.join(f'{name} {gigabytes(size)}' for name, size in parts.items())}). "
         f"What would help: more memory, {', '.join(helps)}"
     )

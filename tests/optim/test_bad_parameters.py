@@ -82,6 +82,7 @@ def test_settings_need_neither_tensorflow_nor_the_rest_of_nmt():
     code = (
         "import sys; from nmt.optim.settings import Settings;"
         "Settings.from_params({'optimizer': 'Lion', 'learning_rate': 1, 'beam_width': 4});"
-        "print([m for m in sys.modules if m.startswith(('tensorflow', 'nmt.')) and 'nmt.optim' not in m])"
+        "print([m for m in sys.modules if m.startswith(('tensorflow', 'nmt.'))"
+        " and 'nmt.optim' not in m])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

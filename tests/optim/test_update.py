@@ -231,6 +231,19 @@ def test_it_runs_inside_a_callers_graph():
     close(fed.kernel, KERNEL - 2)
 
 
+def test_the_loss_may_branch_on_a_tensor():
+    weight = tf.Variable(1.0)
+
+    def loss(sign):
+        if sign > 0:
+            return 2 * weight
+        return -weight
+
+    train_op, _ = optimize_loss(loss, {"optimizer": "SGD", "learning_rate": 1}, var_list=[weight])
+    train_op(tf.constant(1.0)), train_op(tf.constant(-1.0))
+    close(weight, 0)
+
+
 def test_a_loss_that_xla_cannot_compile_still_trains():
     weight = tf.Variable(1.0)
     params = {"optimizer": "SGD", "learning_rate": 0.5}

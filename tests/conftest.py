@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import write_corpus
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["NMT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """A folder with train.en, train.de, val.en and val.de."""
+    return write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def multi30k():
+    places = [os.environ.get("NMT_TEST_DATA"), Path(__file__).parents[2] / "shared" / "data"]
+    for place in filter(None, places):
+        if Path(place, "multi30k").is_dir():
+            return Path(place, "multi30k")
+    pytest.skip("multi30k is in neither $NMT_TEST_DATA nor ../shared/data")

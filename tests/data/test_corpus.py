@@ -1,0 +1,99 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from nmt.data.audit import audit
+from nmt.errors import UserError
+from nmt.text import read_lines
+from tests.support import plan_of, write_lines
+
+WORDS = {"subwords": None, "vocabulary_size": 1000}
+
+
+def plan_for(folder, pairs, data=None, **sections):
+    for side, language in enumerate(("en", "de")):
+        write_lines(folder / f"train.{language}", [pair[side] for pair in pairs])
+    return plan_of(folder, folder, data=WORDS | (data or {}), **sections)
+
+
+def kept(plan):
+    (corpus,), codec = plan.stream.mixture.corpora, plan.codec
+    examples = corpus.examples(np.arange(len(corpus)))
+    return [(codec.source.decode(e.source), codec.target.decode(e.target[1:-1])) for e in examples]
+
+
+def test_bad_pairs_are_dropped_whole_and_counted(tmp_path):
+    pairs = [
+        ("a b", "x y z"),
+        (" ", "x"),
+        ("a b c", "x"),
+        ("a", "w x y z"),
+        ("a b", "x y z"),
+        ("a b", "x"),
+    ]
+    limits = {"maximum_features_length": 2, "maximum_labels_length": 3}
+    with pytest.warns(UserWarning, match="50% of the pairs are dropped.*maximum_features_length"):
+        plan = plan_for(tmp_path, pairs, {"deduplicate": True}, train=limits)
+    assert kept(plan) == [("a b", "x y z"), ("a b", "x")]
+    assert list(plan.stream.mixture.corpora[0].stats.dropped.values()) == [1, 1, 1, 1]
+
+
+def test_dropping_everything_is_refused_with_the_setting(tmp_path):
+    with pytest.raises(UserError, match="no pair is left.*train.maximum_labels_length"):
+        plan_for(tmp_path, [("a", "x y")], train={"maximum_labels_length": 1})
+
+
+def test_repeats_are_found_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("nmt.data.encoding._BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr("nmt.data.encoding._INDEX_BLOCK", 16)
+    pairs = [(f"s{n % 23}", f"t{n % 5}") for n in np.random.default_rng(0).integers(0, 999, 300)]
+    assert kept(plan_for(tmp_path, pairs, {"deduplicate": True})) == list(dict.fromkeys(pairs))
+
+
+def test_held_out_sentences_are_never_trained_on(tmp_path):
+    pairs = [(f"s{n % 40}", f"t{n}") for n in range(80)]
+    plan = plan_for(tmp_path, pairs, {"hold_out": 5})
+    held = {pair.source for pair in plan.eval_sets["held_out"]}
+    assert len(held) == 5 and kept(plan) == [pair for pair in pairs if pair[0] not in held]
+    reordered = plan_for(tmp_path, pairs[::-1], {"hold_out": 5})
+    assert {pair.source for pair in reordered.eval_sets["held_out"]} == held
+    with pytest.raises(UserError, match="hold_out: 40 would leave nothing"):
+        plan_for(tmp_path, pairs, {"hold_out": 40})
+
+
+def test_the_cache_is_keyed_by_content_and_settings(tmp_path, corpus, monkeypatch):
+    def entry(folder, **sections):
+        plan = plan_of(tmp_path, folder, data={"cache_dir": str(tmp_path / "cache")}, **sections)
+        return plan.stream.mixture.corpora[0].identity
+
+    first, copy = entry(corpus), shutil.copytree(corpus, tmp_path / "copy")
+    with monkeypatch.context() as patch:
+        patch.setattr("nmt.data.pairs.ParallelText.__iter__", None)  # reading would fail
+        assert entry(copy) == first
+    assert entry(corpus, train={"maximum_labels_length": 99}) != first
+    (copy / "train.de").write_text((corpus / "train.de").read_text().replace("Hund", "Mund"))
+    assert entry(copy) != first
+
+    tokens = tmp_path / "cache" / first / "tokens.bin"
+    whole = tokens.read_bytes()
+    tokens.write_bytes(whole[:100])
+    assert entry(corpus) == first and tokens.read_bytes() == whole
+
+
+def findings(plan):
+    return "\n".join(audit(plan.texts, plan.eval_sets, plan.codec))
+
+
+def test_the_audit_finds_leaks_lost_characters_and_shifts(tmp_path, corpus):
+    assert findings(plan_of(tmp_path, corpus, with_eval=True)) == ""
+    sources, targets = (list(read_lines(corpus / f"train.{language}")) for language in ("en", "de"))
+    write_lines(tmp_path / "val.en", ["new", sources[7]])
+    write_lines(tmp_path / "val.de", ["neu", "m²"])
+    shifted = zip(sources, targets[:200] + targets[201:] + ["Ende"], strict=True)
+    text = findings(plan_for(tmp_path, list(shifted), with_eval=True))
+    assert (
+        "1 of the 2 sentences of the eval set are also in training (the first is on line 2)" in text
+    )
+    assert "lines 201 to 300, source lengths match the targets 1 line(s) earlier" in text
+    assert "target tokenizer loses or alters" in text and "U+00B2" in text

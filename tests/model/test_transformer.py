@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from nmt.data.batch import Example, RowShape, make_batch
+from nmt.model.dropout import dropout
+from nmt.model.freezing import frozen_names
+from nmt.model.loss import chunked_cross_entropy
+
+EXAMPLES = [
+    Example([4, 5, 6], [1, 7, 8, 2]),
+    Example([9], [1, 3, 4, 5, 6, 2], 0.5),
+    Example([7, 7, 3, 10], [1, 9, 2], 2.0),
+]
+PACKED = make_batch([EXAMPLES[:2], EXAMPLES[2:]], RowShape(6, 9), np.uint32([5, 6]))
+
+
+def loss_and_gradients(model, batch, dropout=False):
+    with tf.GradientTape() as tape:
+        loss = model.loss(batch, 0.1, dropout)
+    gradients = tape.gradient(loss, list(model.weights.values()))
+    return tf.concat(
+        [tf.reshape(tf.convert_to_tensor(part), [-1]) for part in (loss, *gradients)], 0
+    )
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"pre_norm": False, "share_embeddings": "all", "output_layer_bias": False}]
+)
+def test_a_packed_batch_equals_its_pairs_alone(make_model, keys):
+    model = make_model(**keys)
+    alone = [make_batch([[e]], RowShape(len(e.source), len(e.target) - 1)) for e in EXAMPLES]
+    expected = sum(loss_and_gradients(model, batch) for batch in alone)
+    np.testing.assert_allclose(loss_and_gradients(model, PACKED), expected, rtol=1e-4, atol=2e-5)
+
+
+def test_the_hand_written_gradients_match_finite_differences(make_model):
+    model = make_model(share_embeddings="all")
+    gradient = loss_and_gradients(model, PACKED, dropout=True)[1:]
+    direction, losses = gradient / tf.norm(gradient), []
+    parts = tf.split(direction, [weight.shape.num_elements() for weight in model.weights.values()])
+    for distance in (1e-3, -2e-3):
+        for weight, part in zip(model.weights.values(), parts, strict=True):
+            weight.assign_add(distance * tf.reshape(part, weight.shape))
+        losses.append(model.loss(PACKED, 0.1, dropout=True))
+    np.testing.assert_allclose((losses[0] - losses[1]) / 2e-3, tf.norm(gradient), rtol=2e-3)
+
+
+@pytest.mark.parametrize(("vocabulary", "chunk_size"), [(7, 1), (7, 4), (7, 50), (256_000, 3)])
+def test_the_chunked_loss_equals_the_plain_one(vocabulary, chunk_size):
+    random = np.random.default_rng(0)
+    inputs = [
+        tf.constant(random.normal(size=s), tf.float32)
+        for s in ((10, 4), (vocabulary, 4), vocabulary)
+    ]
+    labels, weights = np.int32(random.integers(0, vocabulary, 10)), np.float32(random.random(10))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(inputs)
+        chunked = 3 * chunked_cross_entropy(
+            *inputs, tf.constant(labels), tf.constant(weights), 0.2, chunk_size=chunk_size
+        )
+        logits = inputs[0] @ tf.transpose(inputs[1]) + inputs[2]
+        wanted = tf.one_hot(labels, vocabulary, 0.8, 0.2 / (vocabulary - 1))
+        plain = 3 * tf.reduce_sum(weights * tf.nn.softmax_cross_entropy_with_logits(wanted, logits))
+    np.testing.assert_allclose(chunked, plain, rtol=1e-4)
+    for ours, theirs in zip(
+        tape.gradient(chunked, inputs), tape.gradient(plain, inputs), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=2e-4)
+
+
+def test_recomputing_gives_the_same_gradients_with_dropout_on(make_model):
+    kept, recomputed = (
+        tf.function(lambda model=model: loss_and_gradients(model, PACKED, True), jit_compile=True)
+        for model in (make_model(), make_model(recompute=True))
+    )
+    np.testing.assert_allclose(recomputed(), kept(), rtol=1e-4, atol=2e-5)
+
+
+def test_dropout_has_its_rate_and_independent_masks():
+    def mask(keys, site):
+        return dropout(
+            tf.ones([len(keys), 100, 200]), 0.3, tf.constant(keys, tf.uint32), site
+        ).numpy()
+
+    first, second = mask([1, 2], "a")
+    assert abs((first == 0).mean() - 0.3) < 0.01 and abs(first.mean() - 1) < 0.02
+    assert np.array_equal(mask([2], "a")[0], second)
+    for other in (second, mask([1], "b")[0], np.roll(first, 1, 0), np.roll(first, 1, 1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.025
+
+
+def test_frozen_layers_run_without_dropout(make_model):
+    names = set(make_model().weights)
+    assert make_model().loss(PACKED, dropout=True) != make_model().loss(PACKED)
+    model = make_model(frozen=names - {"embeddings/source"})
+    assert model.loss(PACKED, dropout=True) == model.loss(PACKED)
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_low_precision_multiplies_in_that_type_and_normalises_in_float32(make_model, precision):
+    model = make_model(precision)
+    graph = tf.function(lambda: loss_and_gradients(model, PACKED)).get_concrete_function().graph
+    types = {}
+    for op in graph.get_operations():
+        types.setdefault(op.type, set()).update(output.dtype.name for output in op.outputs)
+    assert types["MatMul"] == types["BatchMatMulV2"] == {precision}
+    assert types["Softmax"] == types["Rsqrt"] == {"float32"}
+    assert (
+        {weight.dtype for weight in model.weights.values()}
+        == {model.loss(PACKED).dtype}
+        == {tf.float32}
+    )
+
+
+def test_freezing_takes_our_names_and_both_of_opennmts(make_model):
+    layout = make_model().layout
+    encoder = {name for name in layout.shapes if name.startswith("encoder/")}
+    assert frozen_names(layout, ["encoder"], []) == frozen_names(layout, [], ["encoder"]) == encoder
+    assert frozen_names(layout, ["transformer/encoder/.*"], []) == encoder | {"embeddings/source"}
+    assert frozen_names(
+        layout, ["transformer/decoder/layer_1/multi_head/conv1d_1/kernel:0"], []
+    ) == {f"decoder/layer_1/cross_attention/{part}/kernel" for part in ("key", "value")}
+    assert frozen_names(layout, [], ["decoder/output_layer", "labels_inputter"]) == {
+        "decoder/output/kernel",
+        "decoder/output/bias",
+        "embeddings/target",
+    }
+    with pytest.raises(ValueError, match="near: encoder/layers/0"):
+        frozen_names(layout, [], ["encoder/layers/7"])
+    with pytest.raises(ValueError, match="freezes everything"):
+        frozen_names(layout, [".*"], [])

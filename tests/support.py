@@ -1,0 +1,73 @@
+"""A tiny run, and ways to start it and look at what it left."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+from safetensors.numpy import load_file
+
+from nmt.cli import main
+from nmt.config.loader import load_config, merge
+from nmt.training.plan import make_plan
+from tools.demo_corpus import sentence_pairs
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "nmt"]
+
+
+def write_lines(path, lines):
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
+    return str(path)
+
+
+def write_corpus(folder):
+    pairs = sentence_pairs(312)
+    for name, part in (("train", pairs[:300]), ("val", pairs[300:])):
+        for side, language in enumerate(("en", "de")):
+            write_lines(folder / f"{name}.{language}", [pair[side] for pair in part])
+    return folder
+
+
+def write_config(folder, corpus, with_eval=False, **sections):
+    """The config of a run in `folder`/run, with `sections` merged over it."""
+    data = {"train_features_file": f"{corpus}/train.en", "train_labels_file": f"{corpus}/train.de"}
+    if with_eval:
+        data |= {"eval_features_file": f"{corpus}/val.en", "eval_labels_file": f"{corpus}/val.de"}
+    shape = {"num_layers": 1, "num_units": 16, "num_heads": 2, "ffn_inner_dim": 32}
+    config = {
+        "model_dir": f"{folder}/run",
+        "model": shape | {"share_embeddings": "all"},
+        "data": data | {"subwords": {"vocab_size": 500}},
+        "params": {"optimizer": "Adam", "learning_rate": 0.01, "maximum_decoding_length": 20},
+        "train": {"batch_type": "tokens", "effective_batch_size": 256, "max_step": 4},
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "run.yml"
+    path.write_text(yaml.safe_dump(merge(config, sections)))
+    return str(path)
+
+
+def plan_of(folder, corpus, **sections):
+    return make_plan(load_config([write_config(folder, corpus, **sections)]), None)
+
+
+def train(folder, corpus, *flags, **sections):
+    """Trains in this process, and returns the exit status."""
+    return main(["train", "--config", write_config(folder, corpus, **sections), *flags])
+
+
+def run(*arguments, **options):
+    """Runs the command line as a process of its own."""
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+def weights_of(checkpoint):
+    return load_file(Path(checkpoint, "model.safetensors"))
+
+
+def records(run_folder):
+    return [json.loads(line) for line in Path(run_folder, "metrics.jsonl").read_text().splitlines()]

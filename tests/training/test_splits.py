@@ -1,0 +1,122 @@
+"""The same update, however it is cut."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nmt.data.updates import Cursor
+from nmt.errors import RunError
+from nmt.training.learner import Learner
+from tests.support import plan_of, write_lines
+
+SGD = {
+    "optimizer": "SGD",
+    "learning_rate": 0.5,
+    "dropout": 0.3,
+    "label_smoothing": 0.1,
+    "clip_gradients": 0.5,
+    "regularization": {"type": "l2", "scale": 1e-3},
+}
+
+
+def uneven_corpus(folder, seed=0):
+    random = np.random.default_rng(seed)
+    for language in ("en", "de"):
+        lengths = random.geometric(0.08, 150).clip(max=60)
+        write_lines(
+            folder / f"train.{language}",
+            [" ".join(map(str, random.integers(0, 40, n))) for n in lengths],
+        )
+    weights = write_lines(folder / "weights", random.choice([0, 0.5, 1, 3], 150))
+    return {"subwords": None, "vocabulary_size": 99, "example_weights": weights}
+
+
+def flat_weights(learner):
+    return np.concatenate([weight.numpy().ravel() for weight in learner.model.weights.values()])
+
+
+def learn(learner, update):
+    return learner.learn(update, lambda: None)
+
+
+@pytest.fixture(
+    scope="module", params=[("tokens", 400), ("examples", 25)], ids=lambda batch: batch[0]
+)
+def learner(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uneven")
+    train = {
+        "batch_type": request.param[0],
+        "effective_batch_size": request.param[1],
+        "single_pass": True,
+    }
+    return Learner(plan_of(folder, folder, data=uneven_corpus(folder), params=SGD, train=train), 1)
+
+
+@settings(max_examples=12)
+@given(st.sampled_from([2, 3, 9]), st.integers(-1, 3))
+def test_any_micro_batch_gives_the_same_update(learner, rows, which):
+    update = list(learner.plan.stream.updates(Cursor()))[which]  # the last one is short
+    start = {name: weight.numpy() for name, weight in learner.model.weights.items()}
+    before, outcomes = flat_weights(learner), []
+    for learner.rows in (1, rows):
+        outcomes.append((learn(learner, update), flat_weights(learner)))
+        for name, weight in learner.model.weights.items():
+            weight.assign(start[name])
+    (one, one_weights), (many, many_weights) = outcomes
+    assert np.abs(one_weights - before).max() > 1e-2 and one.gradient_norm > 0.5
+    np.testing.assert_allclose(many_weights, one_weights, atol=1e-5, rtol=0)
+    np.testing.assert_allclose(
+        [many.gradient_norm, many.loss], [one.gradient_norm, one.loss], rtol=1e-5
+    )
+
+
+def test_running_out_of_memory_mid_update_changes_nothing(tmp_path):
+    params = SGD | {"optimizer_params": {"momentum": 0.9}}
+    plan = plan_of(
+        tmp_path,
+        tmp_path,
+        data=uneven_corpus(tmp_path),
+        params=params,
+        train={"effective_batch_size": 500},
+    )
+    calm, starved = Learner(plan, 4), Learner(plan, 4)
+    accumulate, calls = starved.train_op.accumulate, []
+
+    def crowded(batch):
+        calls.append(len(batch.weights))
+        if len(calls) > 3 and calls[-1] > room:  # from the second update's second micro-batch
+            raise tf.errors.ResourceExhaustedError(None, None, "another program took the card")
+        return accumulate(batch)
+
+    starved.train_op.accumulate, room = crowded, 2
+    updates = list(islice(plan.stream.updates(Cursor()), 3))
+    with pytest.warns(UserWarning, match="out of memory") as warned:
+        for update in updates:
+            learn(calm, update), learn(starved, update)
+    assert len(warned) == 1 and calls == [4] * 4 + [2] * 8
+    np.testing.assert_allclose(flat_weights(starved), flat_weights(calm), atol=1e-5, rtol=0)
+    assert calm.train_op.compiled_accumulate.function.experimental_get_tracing_count() == 1
+    assert calm.train_op._compiled_update.function.experimental_get_tracing_count() == 1
+
+    room = 0
+    with pytest.warns(UserWarning), pytest.raises(RunError, match="micro-batch of one row"):
+        learn(starved, updates[0])
+
+
+def test_lazy_adam_moves_only_the_rows_of_real_tokens(tmp_path, corpus):
+    model, params = (
+        {"share_embeddings": "none"},
+        {"optimizer": "LazyAdam", "freeze_variables": "encoder"},
+    )
+    learner = Learner(plan_of(tmp_path, corpus, model=model, params=params), 3)
+    table = learner.model.weights["embeddings/source"]
+    for update in islice(learner.plan.stream.updates(Cursor()), 2):
+        before = table.numpy()
+        learn(learner, update)
+        real = update.rows.source_ids[update.rows.source_segments > 0]
+        assert set(np.flatnonzero((table.numpy() != before).any(1))) == set(real)
+    assert not [variable for variable in learner.train_op.state if "encoder" in variable.name]

@@ -1,0 +1,40 @@
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from tools.benchmarks import suites
+from tools.benchmarks.bench import Bench
+
+SUITES = {
+    "speed": suites.speed,
+    "accumulation": suites.accumulation,
+    "memory": suites.memory,
+    "estimate": suites.estimate,
+    "preparation": suites.preparation,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="tools/benchmark",
+        epilog="\n".join(f"{name:<14}{suite.__doc__}" for name, suite in SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all of them")
+    parser.add_argument("--rounds", type=int, default=3, help="alternating runs for each speed")
+    data = Path(os.environ.get("NMT_TEST_DATA", "../shared/data"), "multi30k")
+    parser.add_argument("--data", type=Path, default=data, help="has train.en.gz and train.de.gz")
+    flags = parser.parse_args()
+    if unknown := set(flags.suites) - set(SUITES):
+        parser.error(f"no suite is named {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+    if not (flags.data / "train.en.gz").exists():
+        parser.error(f"Multi30k is not in {flags.data}; name its folder with --data")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), flags.data.resolve(), flags.rounds)
+        for name in flags.suites or SUITES:
+            print(f"\n## {name}\n", flush=True)
+            SUITES[name](bench)
+
+
+main()
