@@ -42,10 +42,12 @@ def _reshape(values: tf.Tensor, kept_axes: int, last: list[int]) -> tf.Tensor:
 
 
 def dense(scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
-    outputs = tf.matmul(
-        tf.reshape(inputs, [-1, inputs.shape[-1]]), tf.cast(scope["kernel"], inputs.dtype)
-    )
-    if (bias := scope.get("bias")) is not None:
+    return _affine(inputs, scope["kernel"], scope.get("bias"))
+
+
+def _affine(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    outputs = tf.matmul(tf.reshape(inputs, [-1, inputs.shape[-1]]), tf.cast(kernel, inputs.dtype))
+    if bias is not None:
         outputs = tf.nn.bias_add(outputs, tf.cast(bias, inputs.dtype))
     rows, length = (inputs.shape[axis] or tf.shape(inputs)[axis] for axis in (0, 1))
     return tf.reshape(outputs, [rows, length, outputs.shape[-1]])
@@ -82,28 +84,56 @@ def project_heads(scope: Scope, inputs: tf.Tensor, heads: int) -> tf.Tensor:
     return tf.transpose(_reshape(outputs, 2, [heads, outputs.shape[-1] // heads]), [0, 2, 1, 3])
 
 
-def keys_and_values(scope: Scope, inputs: tf.Tensor, heads: int) -> tuple[tf.Tensor, tf.Tensor]:
-    return project_heads(scope / "key", inputs, heads), project_heads(
-        scope / "value", inputs, heads
-    )
+def project_together(
+    scope: Scope, names: list[str], inputs: tf.Tensor, heads: int
+) -> list[tf.Tensor]:
+    """`project_heads` for each name, as one product: worth joining the kernels for many tokens."""
+    width = inputs.shape[-1]
+    kernel = tf.concat([(scope / name)["kernel"] for name in names], 1)
+    biases = [(scope / name).get("bias") for name in names]
+    bias = tf.concat([tf.zeros([width]) if bias is None else bias for bias in biases], 0)
+    outputs = _reshape(_affine(inputs, kernel, bias), 2, [len(names), heads, width // heads])
+    return tf.unstack(tf.transpose(outputs, [2, 0, 3, 1, 4]))
 
 
 def attention(
     scope: Scope,
-    inputs: tf.Tensor,
+    queries: tf.Tensor,
     keys: tf.Tensor,
     values: tf.Tensor,
     bias: tf.Tensor | None,
     dropout_rate: float,
 ) -> tf.Tensor:
-    """Multi-head attention of `inputs` over projected keys and values; `bias` masks scores."""
+    """Multi-head attention over projected heads; `bias` masks the scores."""
     heads, depth = keys.shape[1], keys.shape[3]
-    queries = project_heads(scope / "query", inputs, heads) * depth**-0.5
-    scores = tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
-    shares = tf.cast(tf.nn.softmax(scores if bias is None else scores + bias), inputs.dtype)
-    context = tf.matmul(scope.dropout(shares, dropout_rate, "shares"), values)
-    context = _reshape(tf.transpose(context, [0, 2, 1, 3]), 2, [heads * depth])
-    return dense(scope / "output", context)
+
+    def dropped(shares: tf.Tensor) -> tf.Tensor:
+        return scope.dropout(shares, dropout_rate, "shares")
+
+    @tf.custom_gradient
+    def attend(queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, object]:
+        scores = tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
+        shares = tf.nn.softmax(scores if bias is None else scores + bias)
+        used = tf.cast(dropped(shares), values.dtype)
+        context = tf.matmul(used, values)
+
+        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            d_shares = dropped(tf.cast(tf.matmul(upstream, values, transpose_b=True), tf.float32))
+            # Softmax's sum of share * d_share over the keys, taken over the smaller context.
+            mean = tf.reduce_sum(
+                tf.cast(upstream, tf.float32) * tf.cast(context, tf.float32), -1, True
+            )
+            d_scores = tf.cast(shares * (d_shares - mean), values.dtype)
+            return (
+                tf.matmul(d_scores, keys),
+                tf.matmul(d_scores, queries, transpose_a=True),
+                tf.matmul(used, upstream, transpose_a=True),
+            )
+
+        return context, gradient
+
+    context = tf.transpose(attend(queries * depth**-0.5, keys, values), [0, 2, 1, 3])
+    return dense(scope / "output", _reshape(context, 2, [heads * depth]))
 
 
 def attention_bias(visible: tf.Tensor) -> tf.Tensor:

@@ -73,7 +73,7 @@ class Transformer:
         positions = tf.range(tf.shape(ids)[1])[None]
         memory = self._encode(scope, ids, positions, tf.cast(real, tf.int32))
         return [
-            layers.keys_and_values(layer / "cross_attention", memory, self.config.num_heads)
+            self._keys_and_values(layer / "cross_attention", memory)
             for layer in self._layers(scope, "decoder")
         ]
 
@@ -94,15 +94,19 @@ class Transformer:
 
         def attend_to_past(past: KeysAndValues, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
             apart = tf.reshape(inputs, [-1, 1, width])
-            latest = layers.keys_and_values(scope, apart, self.config.num_heads)
+            latest = self._keys_and_values(scope, apart)
             keys, values = (tf.concat(parts, 2) for parts in zip(past, latest, strict=True))
             grown.append((keys, values))
-            outputs = layers.attention(scope, apart, keys, values, None, 0)
+            outputs = layers.attention(
+                scope, self._heads(scope / "query", apart), keys, values, None, 0
+            )
             return tf.reshape(outputs, [-1, tf.shape(ids)[1], width])
 
         def attend_to_memory(source: KeysAndValues, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
             # A sentence's beams act as its query positions, so the memory is never tiled.
-            return layers.attention(scope, inputs, *source, memory_bias, 0)
+            return layers.attention(
+                scope, self._heads(scope / "query", inputs), *source, memory_bias, 0
+            )
 
         states = self._embed(scope, "target", ids, tf.shape(cache[0][0])[2][None, None])
         for layer, past, source in zip(self._layers(scope, "decoder"), cache, memory, strict=True):
@@ -168,12 +172,22 @@ class Transformer:
         self, scope: Scope, states: tf.Tensor, bias: tf.Tensor, memory: tf.Tensor | None = None
     ) -> tf.Tensor:
         def sublayer(scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
-            attended = inputs if memory is None else memory
-            keys, values = layers.keys_and_values(scope, attended, self.config.num_heads)
+            project = partial(layers.project_together, scope, heads=self.config.num_heads)
+            if memory is None:
+                queries, keys, values = project(["query", "key", "value"], inputs)
+            else:
+                queries = self._heads(scope / "query", inputs)
+                keys, values = project(["key", "value"], memory)
             rate = self.config.attention_dropout
-            return layers.attention(scope, inputs, keys, values, bias, rate)
+            return layers.attention(scope, queries, keys, values, bias, rate)
 
         return self._residual(scope, states, sublayer)
+
+    def _heads(self, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
+        return layers.project_heads(scope, inputs, self.config.num_heads)
+
+    def _keys_and_values(self, scope: Scope, inputs: tf.Tensor) -> KeysAndValues:
+        return self._heads(scope / "key", inputs), self._heads(scope / "value", inputs)
 
     def _feed_forward(self, layer: Scope, states: tf.Tensor) -> tf.Tensor:
         sublayer = partial(layers.feed_forward, dropout_rate=self.config.ffn_dropout)
