@@ -19,11 +19,13 @@ data:
   subwords: {vocab_size: 8000}
 
 params:
-  optimizer: Adam
-  optimizer_params: {beta_2: 0.98}
-  learning_rate: 0.003
+  optimizer: Muon
+  learning_rate: 0.01
+  optimizer_params: {adam_learning_rate_scale: 0.4}
   decay_type: WarmupStableDecay
-  decay_params: {warmup_steps: 200, decay_share: 0.7}
+  decay_params: {warmup_steps: 60, decay_share: 0.7}
+  weight_decay: 0.03
+  scale_weight_decay: true
   dropout: 0.1
   label_smoothing: 0.1
   beam_width: 4
@@ -32,9 +34,5 @@ params:
 
 train:
   batch_type: tokens
-  effective_batch_size: 1024
-  max_step: 1400
-  save_checkpoints_steps: 700
-
-eval:
-  steps: 700
+  effective_batch_size: 2048
+  max_step: 660

@@ -67,8 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(verb: str, flags: argparse.Namespace) -> None:
+    from nmt.allocator import keep_freed_memory
     from nmt.optim.options import ParameterError
-    from nmt.runtime import keep_freed_memory
 
     keep_freed_memory()
     config = _config(verb, flags)

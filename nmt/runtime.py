@@ -1,6 +1,5 @@
-"""The process and its machine: cores, memory, the allocator, and a quiet start of TensorFlow."""
+"""The process and its machine: cores, memory, and a quiet start of TensorFlow."""
 
-import ctypes
 import logging
 import os
 import subprocess
@@ -13,8 +12,6 @@ from typing import NamedTuple
 
 import psutil
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
-
 
 class Device(NamedTuple):
     kind: str  # "CPU" or "GPU"
@@ -23,25 +20,6 @@ class Device(NamedTuple):
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def keep_freed_memory() -> None:
-    """Tells glibc to reuse large blocks. By default each step faults all its pages in anew."""
-    with suppress(AttributeError, OSError):
-        mallopt = ctypes.CDLL(None).mallopt
-        for option, value in {
-            _M_MMAP_MAX: 0,
-            _M_TRIM_THRESHOLD: -1,
-            _M_TOP_PAD: 2**26,
-            _M_ARENA_MAX: 1,
-        }.items():
-            mallopt(option, value)
-
-
-def release_freed_memory() -> None:
-    """Hands freed memory back, so that one phase's leftovers do not add to the next one's peak."""
-    with suppress(AttributeError, OSError):
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def start_tensorflow(

@@ -4,6 +4,7 @@ import gc
 from argparse import Namespace
 from pathlib import Path
 
+from nmt.allocator import keep_freed_memory, release_freed_memory
 from nmt.checkpoints import averaging
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
@@ -13,10 +14,12 @@ from nmt.console import log, warn
 from nmt.data.audit import audit
 from nmt.errors import UserError
 from nmt.files import write_file
-from nmt.runtime import release_freed_memory, start_tensorflow
+from nmt.runtime import start_tensorflow
 from nmt.training import describe
 from nmt.training.plan import Plan, make_plan
 from nmt.training.sizing import Sizing, choose_sizing
+
+_SMALL_STEP_BYTES = 500e6  # such steps lose most to page faults, and least to a spare copy
 
 
 def train(config: RunConfig, flags: Namespace) -> None:
@@ -58,6 +61,9 @@ def average_checkpoints(config: RunConfig, flags: Namespace) -> None:
 def _train(plan: Plan, flags: Namespace, folder: RunFolder) -> None:
     sizing, overview = _size(plan, flags)
     log.info("%s", overview)
+    if not plan.config.train.memory_budget and sizing.parts["activations"] < _SMALL_STEP_BYTES:
+        keep_freed_memory(large_blocks=True)
+        release_freed_memory()
     from nmt.training import loop
 
     write_file(folder.path / CONFIG_FILE, dump_config(plan.config))

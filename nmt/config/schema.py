@@ -93,7 +93,7 @@ class TrainConfig(Options):
     max_skipped_updates: Count = 20
     save_checkpoints_steps: Natural = 5000
     save_checkpoints_secs: Positive | None = None
-    keep_checkpoint_max: Count = 8
+    keep_checkpoint_max: Natural = 8
     average_last_checkpoints: Natural = 0
     save_summary_steps: Count = 100
 
@@ -198,6 +198,10 @@ class RunConfig(Options):
             yield Problem(("params", "decay_type"), "needs train.max_step or train.max_epochs")
         if train.single_pass and (self.data.train_files_weights or self.data.train_files_shares):
             yield Problem(("train", "single_pass"), "weighted corpora repeat; use max_step")
+        if params.gradient_reduction == "v1_sum" and not train.batch_size:
+            yield Problem(
+                ("train", "batch_size"), "must be a number: v1_sum's result depends on it"
+            )
         if train.moving_average_decay:
             key, rule = ("train", "moving_average_decay"), params.rule
             if params.use_avg_model_params:

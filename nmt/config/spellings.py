@@ -26,7 +26,7 @@ NOT_IMPLEMENTED: dict[str, dict[str, Any]] = {
         "target_sequence_controls": {"start": True, "end": True},
     },
     "params": {
-        "horovod": None,
+        "horovod": {"compression": "none", "average_gradients": False},
         "sync_replicas": None,
         "sync_replicas_to_aggregate": None,
         "use_sync_replicas_optimizer": None,
@@ -84,18 +84,16 @@ def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]
         keys[new] = value
         places[new_section, new] = places.get((section, old), "")
     train = section_of(config, "train")
-    for key in ("sample_buffer_size", "save_checkpoints_steps"):  # null is off, not the default
+    for key in ("sample_buffer_size", "save_checkpoints_steps", "keep_checkpoint_max"):
         if key in train and train[key] is None:
-            train[key] = 0
+            train[key] = 0  # for these, null is off, not the default
 
 
 def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
     """Removes the keys that we know but do not act on; those that would matter are faults."""
     for section, keys in NOT_IMPLEMENTED.items():
         for key, off in keys.items():
-            value = section_of(config, section).pop(key, None)
-            # A read probability of 0 is scheduled sampling at its strongest.
-            if value != off and (value or value == 0 and off == 1):
+            if not _is_off(section_of(config, section).pop(key, None), off):
                 yield Problem((section, key), "is not implemented; remove it")
     idle = [
         f"{section}.{key}"
@@ -107,6 +105,13 @@ def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
         idle.append("train.sample_buffer_size (the whole corpus is shuffled)")
     if idle:
         warn(f"these keys have no effect here: {', '.join(idle)}")
+
+
+def _is_off(value: Any, off: Any) -> bool:
+    if isinstance(value, dict) and isinstance(off, dict):
+        return all(key in off and off[key] == item for key, item in value.items())
+    # Where 1 is off, as for a probability of reading the reference, 0 is fully on.
+    return value in (None, off) or not value and off != 1
 
 
 def section_of(config: dict[str, Any], name: str) -> dict[str, Any]:

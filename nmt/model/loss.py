@@ -61,6 +61,11 @@ def chunked_cross_entropy(
     def loss(states: tf.Tensor, matrix: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, object]:
         inputs = [_chunks(values, size) for values in (states, labels, weights)]
         cast_matrix = tf.cast(matrix, states.dtype)
+        row_sum, bias_sum, top_bias = (
+            tf.reduce_sum(matrix, 0),
+            tf.reduce_sum(bias),
+            tf.reduce_max(bias),
+        )
 
         def add_chunk(
             index: tf.Tensor,
@@ -70,13 +75,15 @@ def chunked_cross_entropy(
             d_bias: tf.Tensor,
         ) -> tuple[object, ...]:
             chunk, label, weight = (tf.gather(values, index) for values in inputs)
-            logits = output_logits(chunk, cast_matrix, bias)
-            largest = tf.reduce_max(logits, -1, keepdims=True)
-            exps = tf.exp(logits - largest)
+            products = tf.cast(tf.matmul(chunk, cast_matrix, transpose_b=True), tf.float32)
+            # A bound on the largest logit serves as well as the logit, and saves a pass over them.
+            # It is safe while biases differ by less than about 80, where exp would underflow.
+            largest = tf.reduce_max(products, -1, keepdims=True) + top_bias
+            exps = tf.exp(products + bias - largest)
             partition = tf.reduce_sum(exps, -1, keepdims=True)
             losses = tf.math.log(partition[:, 0]) + largest[:, 0]
-            losses -= on_label * tf.gather(logits, label, batch_dims=1)
-            losses -= other * tf.reduce_sum(logits, -1)
+            losses -= on_label * (tf.gather(products, label, batch_dims=1) + tf.gather(bias, label))
+            losses -= other * (tf.reduce_sum(tf.cast(chunk, tf.float32) * row_sum, -1) + bias_sum)
 
             is_label = tf.equal(tf.range(vocabulary), label[:, None])
             wanted = tf.where(is_label, on_label + other, other)

@@ -37,6 +37,11 @@ CALLER_KEYS = frozenset(
     "replace_unknown_target sampling_temperature sampling_topk scheduled_sampling_k "
     "scheduled_sampling_read_probability scheduled_sampling_type tflite_output_size".split()
 )
+# And some that would change the update, so that they cannot be passed over.
+REFUSED_KEYS = {"freeze_layers": "needs the model's layers; use freeze_variables"} | dict.fromkeys(
+    ["horovod", "sync_replicas", "sync_replicas_to_aggregate", "use_sync_replicas_optimizer"],
+    "training on several workers is not implemented; remove it",
+)
 _SCHEDULE_KEYS = (
     "decay_params decay_step_duration start_decay_steps start_decay_at stop_decay_at "
     "minimum_learning_rate"
@@ -98,9 +103,12 @@ class Settings(Options):
 
     @classmethod
     def from_params(cls, params: "Mapping[str, Any] | Self") -> Self:
-        if isinstance(params, Mapping):
-            return cls.parse({key: params[key] for key in params if key not in CALLER_KEYS})
-        return cls.parse(params)
+        if not isinstance(params, Mapping):
+            return cls.parse(params)
+        for key in filter(params.get, REFUSED_KEYS):
+            raise ParameterError.at(key, REFUSED_KEYS[key])
+        others = CALLER_KEYS | set(REFUSED_KEYS)
+        return cls.parse({key: params[key] for key in params if key not in others})
 
     @classmethod
     def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:

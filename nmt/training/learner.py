@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from nmt.allocator import release_freed_memory
 from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, RAW, Checkpoint, Tensors
 from nmt.console import warn
 from nmt.data.batch import Batch
@@ -23,6 +25,7 @@ from nmt.training.sizing import evened
 class Learner:
     def __init__(self, plan: Plan, micro_batch_rows: int) -> None:
         self.plan, self.rows = plan, micro_batch_rows
+        self._compiled: set[object] = set()
         params, train, stream = plan.config.params, plan.config.train, plan.stream
         values = partial(initial_value, seed=train.seed)
         if origin := plan.resumed or plan.initial:
@@ -52,8 +55,8 @@ class Learner:
             try:
                 for batch in update.micro_batches(self.rows):
                     between_micro_batches()
-                    self.train_op.accumulate(batch)
-                return self.train_op.apply()
+                    self._run(self.train_op.accumulate, batch)
+                return self._run(self.train_op.apply)
             except BaseException as error:
                 self.train_op.reset()
                 if not isinstance(error, OUT_OF_MEMORY):
@@ -76,6 +79,14 @@ class Learner:
             optimizer[RAW + name], weights[name] = weights[name], average
             del optimizer[average.name.removesuffix(":0")]
         return _arrays(weights), _arrays(optimizer)
+
+    def _run(self, step: Callable[..., Any], *arguments: Batch) -> Any:
+        """Compiling takes much memory once, which should not add to the next step's."""
+        result = step(*arguments)
+        if (step, self.rows) not in self._compiled:
+            self._compiled.add((step, self.rows))
+            release_freed_memory()
+        return result
 
     @tf.autograph.experimental.do_not_convert
     def _loss(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,15 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
+from nmt.allocator import release_freed_memory
 from nmt.checkpoints.checkpoint import NonFiniteWeights
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.console import log
 from nmt.data.updates import Update
 from nmt.errors import Interrupted, RunError
-from nmt.inference.batching import Batcher
+from nmt.inference.batching import OUT_OF_MEMORY, Batcher
 from nmt.inference.evaluation import evaluate
 from nmt.inference.translator import Translator
-from nmt.runtime import release_freed_memory
 from nmt.training.learner import Learner
 from nmt.training.plan import Plan
 from nmt.training.reporting import Reporter
@@ -27,7 +27,10 @@ T = TypeVar("T")
 
 
 def train(plan: Plan, sizing: Sizing, folder: RunFolder) -> None:
-    learner, progress = Learner(plan, sizing.rows), plan.start
+    try:
+        learner, progress = Learner(plan, sizing.rows), plan.start
+    except OUT_OF_MEMORY:
+        raise RunError("out of memory for the weights and the optimizer; free the device") from None
     saver = Saver(folder, learner, progress if plan.resumed else None)
     try:
         with deferred_signals() as check_signals, Reporter(plan, folder.path, progress) as reporter:
@@ -109,8 +112,6 @@ class _Loop:
         self.reporter.update(
             self.progress, update, result, loss, time.perf_counter() - started, summarize
         )
-        if self.progress.step == self.plan.start.step + 1:
-            release_freed_memory()  # the compiler's
 
     def _skip(self, reason: str) -> None:
         self.progress = replace(self.progress, skipped=self.progress.skipped + 1)

@@ -40,10 +40,7 @@ class Plan:
 
     @property
     def last_step(self) -> int | None:
-        """Where the run is expected to end. From a number of passes, it is an estimate."""
-        return min(
-            filter(None, (self.config.train.max_step, self.stream.expected_updates)), default=None
-        )
+        return _last_step(self.config, self.stream)
 
     @property
     def best_set(self) -> str:
@@ -104,7 +101,7 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
         compatibility.refuse(
             origin, compatibility.shape_differences(origin, architecture), resuming
         )
-    config = recipe.resolve(config, architecture, resumed.settings if resumed else {})
+    config = recipe.with_sizes(config, architecture, resumed.settings if resumed else {})
 
     cache, texts = Cache(data.cache_dir), [ParallelText(files, data) for files in data.train_texts]
     eval_sets = read_eval_sets(config)
@@ -116,8 +113,6 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
     frozen = frozen_names(layout, config.params.freeze_variables, config.params.freeze_layers)
     if origin:
         differences = compatibility.vocabulary_differences(origin, config, codec)
-        if resuming:
-            differences += compatibility.optimizer_differences(origin, config, layout, frozen)
         compatibility.refuse(origin, differences, resuming)
 
     held_out = (
@@ -125,6 +120,10 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
     )
     filters = Filters(train.length_limits, data.deduplicate, held_out)
     stream = _stream(config, [encode_corpus(text, codec, filters, cache) for text in texts])
+    config = recipe.with_optimizer(config, architecture, _last_step(config, stream))
+    if resumed:
+        differences = compatibility.optimizer_differences(resumed, config, layout, frozen)
+        compatibility.refuse(resumed, differences, resuming)
     config.params.warn_of_surprises(train.precision == "float16")
     return Plan(config, codec, layout, frozen, texts, stream, eval_sets, resumed, initial)
 
@@ -141,6 +140,11 @@ def read_eval_sets(config: RunConfig) -> dict[str, list[Pair]]:
         texts = [ParallelText(files, data) for files in data.train_texts]
         sets["held_out"] = hold_out(texts, data.hold_out, Cache(data.cache_dir))
     return sets
+
+
+def _last_step(config: RunConfig, stream: UpdateStream) -> int | None:
+    """Where the run is expected to end. From a number of passes, it is an estimate."""
+    return min(filter(None, (config.train.max_step, stream.expected_updates)), default=None)
 
 
 def _check_evaluation(config: RunConfig, names: list[str]) -> None:

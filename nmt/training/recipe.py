@@ -11,19 +11,23 @@ from nmt.optim.rules.lbfgs import Lbfgs
 _TOKENS_PER_PAIR = 32  # turns the default update into a number of pairs
 
 
-def resolve(config: RunConfig, architecture: Architecture, saved: dict[str, Any]) -> RunConfig:
-    """The config with no choice left to the hardware. `saved` is the resumed run's, or empty."""
+def with_sizes(config: RunConfig, architecture: Architecture, saved: dict[str, Any]) -> RunConfig:
+    """Leaves no choice to the hardware. `saved` is the resumed run's config, or empty."""
     if saved and config.model == ModelConfig():
         config = config.model_copy(update={"model": ModelConfig.parse(saved["model"])})
-    config = _with_update_size(config, architecture, saved.get("train", {}))
-    params = config.params
-    keys = params.model_dump(exclude_defaults=True)
-    if params.optimizer is None:
-        keys = _default_optimizer(config, architecture) | keys
-    keys.setdefault("average_loss_in_time", config.train.batch_type == "tokens")
-    params = ParamsConfig.parse(keys, "params").for_width(architecture.num_units)
     if config.eval.steps is None and config.eval.eval_delay is None:
         config = config.updated("eval", steps=5000)
+    return _with_update_size(config, architecture, saved.get("train", {}))
+
+
+def with_optimizer(
+    config: RunConfig, architecture: Architecture, last_step: int | None
+) -> RunConfig:
+    keys = config.params.model_dump(exclude_defaults=True)
+    if config.params.optimizer is None:
+        keys = _default_optimizer(config, architecture, last_step) | keys
+    keys.setdefault("average_loss_in_time", config.train.batch_type == "tokens")
+    params = ParamsConfig.parse(keys, "params").for_width(architecture.num_units)
     return config.model_copy(update={"params": params})
 
 
@@ -56,7 +60,9 @@ def _with_update_size(
     return config.updated("train", batch_type=batch_type, effective_batch_size=size)
 
 
-def _default_optimizer(config: RunConfig, architecture: Architecture) -> dict[str, Any]:
+def _default_optimizer(
+    config: RunConfig, architecture: Architecture, last_step: int | None
+) -> dict[str, Any]:
     """Adam with a warm-up, then a decay to the end of the run if it has one."""
     train = config.train
     rate = 0.003 * min(1, 128 / architecture.num_units) ** 0.75
@@ -67,7 +73,7 @@ def _default_optimizer(config: RunConfig, architecture: Architecture) -> dict[st
     }
     if config.params.decay_type:
         return keys
-    if train.max_step:
-        shape = {"warmup_steps": min(train.max_step // 8, 4000), "decay_share": 0.7}
+    if last_step:
+        shape = {"warmup_steps": min(last_step // 8, 4000), "decay_share": 0.7}
         return keys | {"decay_type": "WarmupStableDecay", "decay_params": shape}
     return keys | {"decay_type": "InvSqrtDecay", "decay_params": {"warmup_steps": 400}}

@@ -13,10 +13,9 @@ from nmt.optim.rules.lbfgs import Lbfgs
 from nmt.runtime import Device
 
 MARGIN = 1.1  # a budget must hold the estimate times this
-# Beyond these target tokens a micro-batch is no faster.
-_USEFUL_TOKENS = {"CPU": 2048, "GPU": 32768}
 _GPU_RUNTIME = 600e6  # CUDA's context and libraries
-_CPU_RUNTIME, _CPU_RUNTIME_PER_LAYER = 750e6, 35e6  # TensorFlow, and the compiled programs
+_CPU_RUNTIME, _CPU_RUNTIME_PER_LAYER = 960e6, 32e6  # TensorFlow, and the compiled programs
+_COMPILER_PER_LAYER = 30e6
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,11 @@ class Sizing:
     @property
     def evaluation_allowance(self) -> int:
         """Evaluation reuses the room of the activations."""
-        return max(
-            self.parts["activations"],
-            int(self.limit / MARGIN) - self.total + self.parts["activations"],
+        return (
+            int(self.limit / MARGIN)
+            - self.total
+            + self.parts["activations"]
+            + self.parts["workspace"]
         )
 
 
@@ -60,16 +61,23 @@ def choose_sizing(
     fixed = _fixed_parts(config, layout, frozen) | {"runtime": runtime_memory(layout, device)}
     per_row = memory.training_row(layout, stream.shape, train.recompute)
 
+    # The optimizer's step, and its compiler, work in the room that the activations have left.
+    layers = layout.config.encoder_layers + layout.config.decoder_layers
+    room = fixed["gradients"] // 2 + int(_COMPILER_PER_LAYER * layers * (device.kind == "CPU"))
+
     def sized(rows: int) -> Sizing:
+        activations = memory.output_loss(layout) + rows * per_row
         return Sizing(
-            rows, fixed | {"activations": memory.output_loss(layout) + rows * per_row}, limit
+            rows,
+            fixed | {"activations": activations, "workspace": max(room - activations, 0)},
+            limit,
         )
 
-    fitting = int(limit / MARGIN - sized(0).total) // per_row
-    if fitting < 1:
+    if sized(1).total * MARGIN > limit:
         raise UserError(_too_small(config, sized(1)))
+    fitting = int(limit / MARGIN - sum(fixed.values()) - memory.output_loss(layout)) // per_row
     if train.batch_size is None:
-        rows = min(fitting, max(1, _USEFUL_TOKENS[device.kind] // stream.shape.target))
+        rows = min(fitting, max(1, _useful_tokens(layout, device) // stream.shape.target))
     elif train.batch_type == "tokens":
         rows = max(1, train.batch_size // stream.shape.target)
         if train.batch_size < stream.shape.target:
@@ -79,6 +87,8 @@ def choose_sizing(
     rows = min(rows, stream.rows_per_update)
     if config.params.gradient_reduction != "v1_sum":
         rows = evened(rows, stream.rows_per_update)
+    elif stream.by_tokens and train.batch_size:  # their number scales the sum, so it must be v1's
+        rows = math.ceil(stream.rows_per_update / math.ceil(stream.size / train.batch_size))
     if rows > fitting:
         message = (
             f"train.batch_size: {train.batch_size} needs {gigabytes(sized(rows).total * MARGIN)}, "
@@ -88,6 +98,11 @@ def choose_sizing(
             raise UserError(message)
         warn(message)
     return sized(rows)
+
+
+def _useful_tokens(layout: Layout, device: Device) -> int:
+    """Beyond this, a micro-batch is no faster. Narrow models need more to hide a call's cost."""
+    return 32768 if device.kind == "GPU" else 4096 if layout.config.num_units <= 128 else 2048
 
 
 def evened(rows: int, update_rows: int) -> int:

@@ -5,12 +5,11 @@ import jsonschema
 import pytest
 import yaml
 
-from nmt.config import spellings
 from nmt.config.json_schema import json_schema
 from nmt.config.loader import dump_config, known_keys, load_config
 from nmt.config.model import CATALOG
 from nmt.errors import UserError
-from nmt.optim.settings import CALLER_KEYS, Settings
+from nmt.optim.settings import CALLER_KEYS, REFUSED_KEYS, Settings
 from nmt.optim.spellings import TRANSLATED_KEYS
 from tests.support import ROOT
 
@@ -145,6 +144,8 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("params: {scheduled_sampling_read_probability: 0}", "is not implemented"),
         ("model: TransformerRelative", "TransformerRelative is not implemented"),
         ("model: {type: Transformer, num_units: 100}", "multiple of num_heads"),
+        ("params: {gradient_reduction: v1_sum}", "train.batch_size: must be a number"),
+        ("params: {horovod: {compression: fp16}}", "params.horovod: is not implemented"),
         ("infer: {n_best: 2}", "infer.n_best: exceeds"),
         ("data: {train_features_file: [a, b], train_labels_file: c}", "multi-source"),
         ("model_dir: !!python/object/apply:os.getcwd []", "a.yml:1: the tag .* is not allowed"),
@@ -175,6 +176,11 @@ def test_all_faults_come_at_once(load):
         "train.max_step",
         "train.sed",
     ]
+
+
+def test_off_values(load):
+    config = load("params: {horovod: {compression: none}}\ntrain: {keep_checkpoint_max: null}")
+    assert config.train.keep_checkpoint_max == 0
 
 
 def test_unknown_keys_can_be_let_through(load):
@@ -215,8 +221,4 @@ def test_the_published_schema_is_current_and_accepts_the_shipped_configs():
 
 def test_the_library_passes_over_exactly_the_keys_that_are_not_its_own():
     own = {*Settings.model_fields, *Settings.aliases, *TRANSLATED_KEYS}
-    # These would change the update, so the library must not take them in silence.
-    refused = {"freeze_layers"} | {
-        k for k in spellings.NOT_IMPLEMENTED["params"] if "sync" in k or k == "horovod"
-    }
-    assert set(known_keys("params")) - own - refused == CALLER_KEYS
+    assert set(known_keys("params")) - own == CALLER_KEYS | set(REFUSED_KEYS)

@@ -51,6 +51,7 @@ from tests.optim.helpers import Fed
         ({"summaries": ["norms"]}, "summaries.0.*'gradient_norm'"),
         ({"freeze_variables": "dens/kernel"}, "freeze_variables.*near: dense/kernel"),
         ({"freeze_variables": "dense"}, "freeze_variables: leaves no variable"),
+        ({"freeze_layers": ["encoder"]}, "freeze_layers: .*use freeze_variables"),
         ({"freeze_variables": "("}, "not a regular expression"),
         ({"groups": [{"variables": "nothing"}]}, "groups.0.variables.*matches the start of no"),
     ],

@@ -1,5 +1,5 @@
-"""Faults of OpenNMT-tf that we do not share. Two more, on checkpoints and on the length of a run
-with several workers, are tested with the trainer."""
+"""Faults of OpenNMT-tf that we do not share. Those of checkpoints and of a run's length are
+tested in tests/training/test_runs.py."""
 
 import copy
 

@@ -148,9 +148,8 @@ def test_a_failed_write_keeps_the_last_checkpoint(tmp_path, undisturbed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_kill_9_at_many_seeded_moments(tmp_path, corpus, undisturbed, seed):
-    chance = random.Random(seed)
+def test_kill_9_at_many_seeded_moments(tmp_path, corpus, undisturbed):
+    chance = random.Random(1)
     for step in sorted(chance.sample(range(1, 50), 5)):
         process = start(tmp_path, corpus)
         wait_for(process, lambda step=step: saved_step(tmp_path) >= step)

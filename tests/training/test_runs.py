@@ -58,6 +58,13 @@ def test_a_checkpoint_translates_with_averages_and_keeps_the_raw_weights(trained
     assert np.abs(second.weight(name, shape) - second.training_weight(name, shape)).max() > 1e-3
 
 
+def test_v1s_train_steps_counts_updates_however_they_are_split(copy, corpus):
+    assert (
+        train(copy, corpus, train=TRAIN | {"max_step": 6, "train_steps": 6, "batch_size": 64}) == 0
+    )
+    assert [record["step"] for record in records(copy / "run")] == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_damaged_checkpoint_is_set_aside_and_the_one_before_is_used(
     copy, trained, corpus, capsys
 ):

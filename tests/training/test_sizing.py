@@ -19,10 +19,15 @@ def size(tmp_path, corpus):
 
 
 def test_auto_grows_with_the_memory_and_stays_inside_it(size):
-    small, large = size(memory_budget="2.5GB"), size(memory_budget="3GB")
-    assert small.rows < large.rows and small.total < 2.5e9 and large.total < 3e9
-    assert size(memory_budget="2.5GB", recompute=True).rows > small.rows
+    small, large = size(memory_budget="3.2GB"), size(memory_budget="3.5GB")
+    assert small.rows < large.rows and small.total < 3.2e9 and large.total < 3.5e9
+    assert size(memory_budget="3.2GB", recompute=True).rows > small.rows
     assert size(("GPU", 4 * 10**9)).rows < size(("GPU", 8 * 10**9)).rows
+
+
+def test_v1_sum_gets_as_many_micro_batches_as_v1_would(size):
+    params = {"gradient_reduction": "v1_sum", "gradients_accum": 2}
+    assert size(params=params, batch_size=1000, effective_batch_size=None).rows == 16  # of 32
 
 
 def test_frozen_variables_and_adafactor_need_less(size):
@@ -36,9 +41,17 @@ def test_what_cannot_fit_is_refused_with_the_need_and_the_remedy(size):
     with pytest.raises(UserError, match=r"memory_budget is 1.00 GB.*needs \d\.\d\d GB.*Adafactor"):
         size(memory_budget="1GB")
     with pytest.raises(UserError, match="batch_size: 25000 needs.*set it to auto"):
-        size(memory_budget="3GB", batch_size=25000)
+        size(memory_budget="4GB", batch_size=25000)
     with pytest.raises(UserError, match="GB.*maxcor"):
         size(params={"optimizer": "L-BFGS", "learning_rate": None}, effective_batch_size=None)
+
+
+def test_the_default_schedule_fits_a_run_of_passes(tmp_path, corpus):
+    params = {"optimizer": None, "learning_rate": None}
+    plan = plan_of(tmp_path, corpus, params=params, train={"max_step": None, "max_epochs": 4})
+    updates = len(list(plan.stream.updates(plan.start.cursor)))
+    assert plan.last_step == pytest.approx(updates, abs=1)
+    assert plan.config.params.decay_params["warmup_steps"] == plan.last_step // 8
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,46 @@
+"""Tunes glibc's allocator for the whole process. With another C library, nothing happens."""
+
+import ctypes
+import mmap
+from contextlib import suppress
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -3, -4, -8
+_HUGE_PAGE_SPAN = 2**31
+_keeps_large_blocks = False
+
+
+def keep_freed_memory(large_blocks: bool = False) -> None:
+    """Reuses freed memory. By default, each step faults all of its pages in anew.
+
+    Keeping blocks over 32 MB too is faster still, but one that gets split up is then held twice.
+    """
+    global _keeps_large_blocks
+    _keeps_large_blocks = large_blocks
+    options = {
+        _M_TRIM_THRESHOLD: -1,
+        _M_TOP_PAD: 2**24,
+        _M_ARENA_MAX: 1,
+        _M_MMAP_THRESHOLD: 2**25,
+        _M_MMAP_MAX: 0 if large_blocks else 2**16,
+    }
+    with suppress(AttributeError, OSError):
+        for option, value in options.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Hands freed memory back, so that one phase's leftovers do not add to the next one's peak."""
+    with suppress(AttributeError, OSError):
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)
+        if _keeps_large_blocks:
+            _ask_for_huge_pages(libc)
+
+
+def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
+    """Marks the addresses that the next large blocks will get. Until then they take no memory."""
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(ctypes.c_size_t(_HUGE_PAGE_SPAN)):
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(_HUGE_PAGE_SPAN), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))
