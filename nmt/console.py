@@ -1,5 +1,6 @@
 """Messages and progress, on standard error: live on a terminal, plain lines in a log."""
 
+import io
 import logging
 import sys
 import time
@@ -21,6 +22,8 @@ class _Handler(logging.Handler):
 def configure(level: str) -> None:
     log.handlers, log.propagate = [_Handler()], False
     log.setLevel(level)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the plan must print in an ASCII locale too
+        sys.stdout.reconfigure(errors="backslashreplace")
     seen: set[str] = set()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:

@@ -197,6 +197,12 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path, corpus, capsys):
     assert not (tmp_path / "run").exists()
 
 
+def test_check_prints_in_an_ascii_locale(tmp_path, corpus):
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = run("check", "--config", write_config(tmp_path, corpus), env=environment)
+    assert result.returncode == 0 and "tokens per update" in result.stdout
+
+
 def test_a_terminal_gets_a_progress_bar_and_markup_stays_text(tmp_path, corpus):
     config = write_config(
         tmp_path / "[red]x[/blue]", corpus, train={"max_step": None, "max_epochs": 3}

@@ -17,6 +17,7 @@ MAX_VALUES = 100_000  # after aliases are expanded
 Places = dict[Path, str]  # "file:line" by key path
 
 _PREFIX = "tag:yaml.org,2002:"
+_LAYOUT = re.compile(r"^[\s-]*(\w+\s*:\s*)?")
 _INTEGER = re.compile(r"[-+]?(0|[1-9](_?\d){0,30})")
 _FLOAT = re.compile(r"[-+]?(\d[\d_]*\.\d*|\.\d+|\d[\d_]*(?=[eE]))([eE][-+]?\d+)?")
 
@@ -44,7 +45,8 @@ def read_yaml(path: str | FilePath) -> tuple[dict[str, Any], Places, list[str]]:
     """Returns the data, where each key stands, and the faults that did not stop the reading."""
     lines, size = [], 0
     for line in read_lines(path):
-        lines.append(line.rstrip(" \t"))
+        # Text pasted from a web page has no-break spaces in its indentation and after its colons.
+        lines.append(_LAYOUT.sub(lambda part: part[0].replace("\xa0", " "), line.rstrip(" \t\xa0")))
         if (size := size + len(line) + 1) > MAX_CHARACTERS:
             raise UserError(f"{path}: over {MAX_CHARACTERS:,} characters; is this really a config?")
     text = "\n".join(lines)

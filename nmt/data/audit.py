@@ -40,8 +40,8 @@ def audit(
         lines = [number for number, pair in enumerate(eval_pairs, 1) if pair.source in leaked]
         if lines and name != "held_out":  # training skips those
             findings.append(
-                f"{len(lines):,} of the {len(eval_pairs):,} sentences of the {name} set are also in "
-                f"training (the first is on line {lines[0]}), so it scores too well"
+                f"{len(lines):,} of the {len(eval_pairs):,} sentences of the {name} set are also "
+                f"in training (the first is on line {lines[0]}), so it scores too well"
             )
     findings += _lost_characters("source", codec.source, [pair.source for pair in sample])
     findings += _lost_characters("target", codec.target, [pair.target for pair in sample])

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat, zip_longest
+from itertools import islice, repeat, zip_longest
 from typing import NamedTuple
 
 from nmt.config.data import DataConfig, TextFiles
@@ -19,6 +19,8 @@ from nmt.text import file_name, read_lines, unreadable
 _HEADER_CELL = re.compile(
     r"(?i:source|target|src|tgt|trg)|(?!\b(?:ok|no|ja)\b)[a-z]{2}([-_][A-Z]{2})?"
 )
+_QUOTED_ROW = re.compile(r'(?:(?:"[^\t]*"|\d*)\t)+(?:"[^\t]*"|\d*)')
+_LINES_THAT_SHOW_QUOTING = 100
 
 
 class Pair(NamedTuple):
@@ -104,6 +106,10 @@ def read_aligned(source_path: str, target_path: str) -> Iterator[tuple[str, str]
 
 
 def _tab_separated(path: str, columns: tuple[int, ...]) -> Iterator[tuple[str, str]]:
+    start = [
+        line.strip() for line in islice(read_lines(path), _LINES_THAT_SHOW_QUOTING) if line.strip()
+    ]
+    all_quoted = len(start) > 1 and all(_QUOTED_ROW.fullmatch(line) for line in start)
     for number, line in enumerate(read_lines(path), 1):
         cells = [cell.strip() for cell in line.split("\t")]
         if not any(cells):
@@ -119,16 +125,16 @@ def _tab_separated(path: str, columns: tuple[int, ...]) -> Iterator[tuple[str, s
                 f"{path}:{number}: found {len(cells)} columns; remove the stray tab, or choose the "
                 "source and the target with data.columns: [1, 2]"
             )
-        source, target = (_unquoted(cells[column - 1]) for column in columns or (1, 2))
+        source, target = (_unquoted(cells[column - 1], all_quoted) for column in columns or (1, 2))
         if number == 1 and _HEADER_CELL.fullmatch(source) and _HEADER_CELL.fullmatch(target):
             warn(f"{path}:1: skipping what looks like a header: {source}, {target}")
         else:
             yield source, target
 
 
-def _unquoted(cell: str) -> str:
-    """Spreadsheets wrap a cell that holds a quote in quotes, and double those inside."""
-    if cell.startswith('"') and '""' in cell and cell.endswith('"'):
+def _unquoted(cell: str, all_quoted: bool) -> str:
+    """Spreadsheets quote every text cell, or those that hold a quote, and double quotes inside."""
+    if cell.startswith('"') and cell.endswith('"') and (all_quoted or '""' in cell):
         if '"' not in cell[1:-1].replace('""', ""):
             return cell[1:-1].replace('""', '"')
     return cell

@@ -95,6 +95,7 @@ CLEAN = (
         CLEAN.replace("  recompute: true", "  <<: {recompute: true, max_step: 1}"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(" ", "\xa0"),
     ],
 )
 def test_yaml_as_people_type_it(load, text):

@@ -114,6 +114,8 @@ def test_spreadsheet_exports(read):
     with pytest.warns(UserWarning, match="header"):
         pairs = read('id\ten\tde\n1\t"Say ""hi"""\t"Hallo"\t\n', columns=[2, 3])
     assert pairs == [('Say "hi"', '"Hallo"')]
+    assert read('"one"\t"eins"\n"a ""b"""\t"c"\n') == [("one", "eins"), ('a "b"', "c")]
+    assert read('"Go"\t"Los"\nHe said\tEr sagte\n')[0] == ('"Go"', '"Los"')
     assert read("no\tja\n") == [("no", "ja")]
 
 
