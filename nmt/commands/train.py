@@ -8,7 +8,7 @@ from nmt.allocator import keep_freed_memory, release_freed_memory
 from nmt.checkpoints import averaging
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
-from nmt.config.loader import CONFIG_FILE, dump_config
+from nmt.config.loader import CONFIG_FILE, RESOLVED_HEADER, dump_config
 from nmt.config.schema import RunConfig
 from nmt.console import log, warn
 from nmt.data.audit import audit
@@ -66,7 +66,11 @@ def _train(plan: Plan, flags: Namespace, folder: RunFolder) -> None:
         release_freed_memory()
     from nmt.training import loop
 
-    write_file(folder.path / CONFIG_FILE, dump_config(plan.config))
+    path = folder.path / CONFIG_FILE
+    if path.exists() and not path.read_bytes().startswith(RESOLVED_HEADER):
+        warn(f"{path} is yours, so it is left alone; each checkpoint has the resolved config")
+    else:
+        write_file(path, dump_config(plan.config))
     loop.train(plan, sizing, folder)
 
 

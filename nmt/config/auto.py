@@ -53,6 +53,9 @@ def auto_config(model_type: str, given_params: dict[str, Any]) -> dict[str, Any]
     rule = _named(given_params.get("optimizer", params["optimizer"]), RULES)
     if rule is None or not issubclass(rule, Moments):
         del params["optimizer_params"]
+    else:
+        for flag in given_params:  # TF-Slim's flags stand beside optimizer_params
+            params["optimizer_params"].pop(rule.aliases.get(flag), None)
     schedule = _named(given_params.get("decay_type", params["decay_type"]), SCHEDULES)
     if schedule is not SCHEDULES[params["decay_type"]] or "decay" in given_params or rule is Lbfgs:
         del params["decay_type"], params["decay_params"]

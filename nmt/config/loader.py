@@ -18,6 +18,7 @@ from nmt.optim import spellings as optim_spellings
 from nmt.optim.options import ParameterError, Path, Problem
 
 CONFIG_FILE = "config.yml"
+RESOLVED_HEADER = b"# The resolved config, written by nmt-main.\n"
 SECTIONS: dict[str, Any] = {
     name: field.annotation
     for name, field in RunConfig.model_fields.items()
@@ -82,7 +83,8 @@ def dump_config(config: RunConfig) -> bytes:
 
     dumper: Any = type("Dumper", (yaml.SafeDumper,), {})
     dumper.add_representer(str, quote_if_needed)
-    return yaml.dump(config.to_dict(), Dumper=dumper, sort_keys=False, allow_unicode=True).encode()
+    text = yaml.dump(config.to_dict(), Dumper=dumper, sort_keys=False, allow_unicode=True)
+    return RESOLVED_HEADER + text.encode()
 
 
 def merge(base: dict[str, Any], layer: dict[str, Any], top: bool = True) -> dict[str, Any]:
@@ -102,12 +104,10 @@ def _names_a_type(value: Any) -> bool:
 
 
 def _add_implied_keys(data: dict[str, Any]) -> None:
-    if isinstance(data.get("model"), str):
-        data["model"] = {"type": data["model"]}
     model, params = spellings.section_of(data, "model"), spellings.section_of(data, "params")
     model_type = str(model.get("type", ""))
     implied: dict[str, Any] = {}
-    if str(data.get("auto_config")).lower() in ("true", "yes", "on"):
+    if str(data.get("auto_config")).lower() in ("true", "yes", "on", "t", "y", "1", "1.0"):
         implied = auto_config(model_type, params)
         data["auto_config"] = False  # its keys are spelled out from here on
     if model_type.upper().endswith("FP16"):

@@ -10,6 +10,7 @@ RENAMED: dict[tuple[str, str], tuple[str, str]] = {
     ("data", "source_words_vocabulary"): ("data", "source_vocabulary"),
     ("data", "target_words_vocabulary"): ("data", "target_vocabulary"),
     ("params", "maximum_iterations"): ("params", "maximum_decoding_length"),
+    ("params", "global_clipnorm"): ("params", "clip_gradients"),
     ("train", "train_steps"): ("train", "max_step"),
     ("train", "use_avg_model_params"): ("params", "use_avg_model_params"),
     ("train", "average_decay"): ("params", "average_decay"),
@@ -83,6 +84,10 @@ def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]
             yield Problem((section, old), f"means the same as {new_section}.{new}; keep one")
         keys[new] = value
         places[new_section, new] = places.get((section, old), "")
+    if isinstance(config.get("model"), str):
+        config["model"] = {"type": config["model"]}
+    if "num_layers" in (model := section_of(config, "model")):  # it overrides earlier files' depths
+        config["model"] = {"encoder_layers": None, "decoder_layers": None} | model
     train = section_of(config, "train")
     for key in ("sample_buffer_size", "save_checkpoints_steps", "keep_checkpoint_max"):
         if key in train and train[key] is None:

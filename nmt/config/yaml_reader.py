@@ -18,7 +18,7 @@ Places = dict[Path, str]  # "file:line" by key path
 
 _PREFIX = "tag:yaml.org,2002:"
 _LAYOUT = re.compile(r"^[\s-]*(\w+\s*:\s*)?")
-_INTEGER = re.compile(r"[-+]?(0|[1-9](_?\d){0,30})")
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}|[1-9]\d{0,2}(_\d{3}){1,9})")
 _FLOAT = re.compile(r"[-+]?(\d[\d_]*\.\d*|\.\d+|\d[\d_]*(?=[eE]))([eE][-+]?\d+)?")
 
 

@@ -17,7 +17,7 @@ from nmt.files import sha256
 from nmt.text import file_name, read_lines, unreadable
 
 _HEADER_CELL = re.compile(
-    r"(?i:source|target|src|tgt|trg)|(?!\b(?:ok|no|ja)\b)[a-z]{2}([-_][A-Z]{2})?"
+    r"(?i:source|target|src|tgt|trg|[a-z]{2}[-_][a-z]{2})|(?!ok|no|OK|NO)([a-z]{2}|[A-Z]{2})"
 )
 _QUOTED_ROW = re.compile(r'(?:(?:"[^\t]*"|\d*)\t)+(?:"[^\t]*"|\d*)')
 _LINES_THAT_SHOW_QUOTING = 100
@@ -85,7 +85,7 @@ def _without_blank_end(texts: Iterator[tuple[str, str]]) -> Iterator[tuple[str, 
 
 
 def read_aligned(source_path: str, target_path: str) -> Iterator[tuple[str, str]]:
-    """Blank lines at the end do not count, so they never make up for a line that is missing."""
+    """Blank lines at the end do not count, unless they make the files equally long."""
     lines = zip_longest(read_lines(source_path), read_lines(target_path), fillvalue=None)
     totals, last_texts = [0, 0], [0, 0]
     for number, (source, target) in enumerate(lines, 1):
@@ -97,11 +97,15 @@ def read_aligned(source_path: str, target_path: str) -> Iterator[tuple[str, str]
             last_texts[1] = number if target else last_texts[1]
         if source is not None and target is not None:
             yield source, target
-    # Files of one length may end on a pair with one empty side.
-    if last_texts[0] != last_texts[1] and totals[0] != totals[1]:
-        raise UserError(
+    if last_texts[0] != last_texts[1]:
+        message = (
             f"{file_name(source_path)} has {last_texts[0]:,} lines and {file_name(target_path)} "
             f"has {last_texts[1]:,}; line N of one must translate line N of the other"
+        )
+        if totals[0] != totals[1]:
+            raise UserError(message)
+        warn(
+            f"{message}. Blank lines even them out: unless those are empty sides, a line is missing"
         )
 
 

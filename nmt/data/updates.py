@@ -79,10 +79,6 @@ class UpdateStream:
     def pairs_per_update(self) -> float:
         return self.rows_per_update * self.pairs_per_row if self.by_tokens else self.size
 
-    @property
-    def expected_updates(self) -> int | None:
-        return math.ceil(self.end / self.pairs_per_update) if self.end else None
-
     def is_over(self, cursor: Cursor) -> bool:
         return self.end is not None and cursor.position >= self.end
 

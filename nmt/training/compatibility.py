@@ -68,6 +68,12 @@ def vocabulary_differences(checkpoint: Checkpoint, config: RunConfig, codec: Cod
         differences.append(
             f"data.subwords.vocab_size is {asked}, and the vocabulary has {stored.target.size}"
         )
+    size, size_before = (
+        config.data.vocabulary_size,
+        checkpoint.settings["data"].get("vocabulary_size"),
+    )
+    if size and size != size_before:
+        differences.append(f"data.vocabulary_size is {size}, and was {size_before or 'unset'}")
     for side in ("source", "target"):
         new, old = getattr(codec, side), getattr(stored, side)
         if new.size != old.size:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.checkpoints.run_folder import open_checkpoint
 from nmt.config.schema import RunConfig
 from nmt.console import warn
-from nmt.data.cache import Cache, digest
+from nmt.data.cache import Cache
 from nmt.data.codec import Codec
 from nmt.data.codec_builder import build_codec
 from nmt.data.corpus import Corpus
@@ -17,13 +16,19 @@ from nmt.data.encoding import Filters, encode_corpus
 from nmt.data.mixture import Mixture
 from nmt.data.pairs import Pair, ParallelText
 from nmt.data.selection import hold_out
-from nmt.data.updates import Cursor, UpdateStream
+from nmt.data.updates import UpdateStream
 from nmt.errors import UserError
 from nmt.model.freezing import frozen_names
 from nmt.model.layout import Layout
 from nmt.optim.rules.lbfgs import Lbfgs
 from nmt.training import compatibility, recipe
 from nmt.training.progress import Progress
+from nmt.training.resuming import (
+    last_step,
+    remembered_architecture,
+    starting_progress,
+    with_remembered_keys,
+)
 
 
 @dataclass(frozen=True)
@@ -37,32 +42,12 @@ class Plan:
     eval_sets: dict[str, list[Pair]]
     resumed: Checkpoint | None
     initial: Checkpoint | None  # gives the weights of a new run
-
-    @property
-    def last_step(self) -> int | None:
-        return _last_step(self.config, self.stream)
+    start: Progress
+    last_step: int | None
 
     @property
     def best_set(self) -> str:
         return self.config.eval.best_set or next(iter(self.eval_sets), "")
-
-    @cached_property
-    def start(self) -> Progress:
-        mixture = self.stream.mixture
-        data = digest(
-            [
-                [text.identity for text in self.texts],
-                [len(c) for c in mixture.corpora],
-                mixture.shares,
-            ]
-        )
-        if self.resumed is None:
-            return Progress(data)
-        progress = Progress.from_json(self.resumed.state["progress"])
-        if progress.data == data:
-            return progress
-        warn("the training data differs from the checkpoint's, so it is read from its beginning")
-        return replace(progress, data=data, cursor=Cursor())
 
     @property
     def is_finished(self) -> bool:
@@ -85,6 +70,8 @@ class Plan:
 
 
 def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
+    if resumed:
+        config = with_remembered_keys(config, resumed)
     data, train = config.data, config.train
     if not data.train_texts:
         raise UserError("data: set train_features_file and train_labels_file, or train_file")
@@ -94,9 +81,8 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
         not data.has_word_vocabularies
         or data.source_vocabulary == data.target_vocabulary is not None
     )
-    architecture = config.model.architecture(
-        config.params.dropout, origin.architecture if origin else None, one_vocabulary
-    )
+    stored = remembered_architecture(config, origin) if origin else None
+    architecture = config.model.architecture(config.params.dropout, stored, one_vocabulary)
     if origin:
         compatibility.refuse(
             origin, compatibility.shape_differences(origin, architecture), resuming
@@ -120,12 +106,16 @@ def make_plan(config: RunConfig, resumed: Checkpoint | None) -> Plan:
     )
     filters = Filters(train.length_limits, data.deduplicate, held_out)
     stream = _stream(config, [encode_corpus(text, codec, filters, cache) for text in texts])
-    config = recipe.with_optimizer(config, architecture, _last_step(config, stream))
+    start = starting_progress(config, texts, stream, eval_sets, resumed)
+    last = last_step(config, stream, start)
+    config = recipe.with_optimizer(config, architecture, last)
     if resumed:
         differences = compatibility.optimizer_differences(resumed, config, layout, frozen)
         compatibility.refuse(resumed, differences, resuming)
     config.params.warn_of_surprises(train.precision == "float16")
-    return Plan(config, codec, layout, frozen, texts, stream, eval_sets, resumed, initial)
+    return Plan(
+        config, codec, layout, frozen, texts, stream, eval_sets, resumed, initial, start, last
+    )
 
 
 def read_eval_sets(config: RunConfig) -> dict[str, list[Pair]]:
@@ -140,11 +130,6 @@ def read_eval_sets(config: RunConfig) -> dict[str, list[Pair]]:
         texts = [ParallelText(files, data) for files in data.train_texts]
         sets["held_out"] = hold_out(texts, data.hold_out, Cache(data.cache_dir))
     return sets
-
-
-def _last_step(config: RunConfig, stream: UpdateStream) -> int | None:
-    """Where the run is expected to end. From a number of passes, it is an estimate."""
-    return min(filter(None, (config.train.max_step, stream.expected_updates)), default=None)
 
 
 def _check_evaluation(config: RunConfig, names: list[str]) -> None:

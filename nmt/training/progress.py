@@ -1,6 +1,6 @@
 """How far a run has come: with the weights and the optimizer's state, all that a resume needs."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from nmt.config.schema import EarlyStopping
@@ -14,18 +14,19 @@ class Progress:
     data: str  # identifies the corpora that the cursor points into
     step: int = 0
     cursor: Cursor = Cursor()
+    paced_from: tuple[int, int] = (0, 0)  # the step and position since which updates are alike
     skipped: int = 0
     skipped_in_a_row: int = 0
     evaluations: tuple[dict[str, Any], ...] = ()  # each with its step, eval_set and metrics
+    eval_data: dict[str, str] = field(default_factory=dict)  # identifies each validation set
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Progress":
-        return replace(
-            cls(**data), cursor=Cursor(*data["cursor"]), evaluations=tuple(data["evaluations"])
-        )
+        tuples: dict[str, Any] = {key: tuple(data[key]) for key in ("paced_from", "evaluations")}
+        return replace(cls(**data), cursor=Cursor(*data["cursor"]), **tuples)
 
     @property
     def is_evaluated(self) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nmt.config.model import Architecture, ModelConfig
+from nmt.config.model import Architecture
 from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.console import warn
 from nmt.errors import UserError
@@ -13,8 +13,6 @@ _TOKENS_PER_PAIR = 32  # turns the default update into a number of pairs
 
 def with_sizes(config: RunConfig, architecture: Architecture, saved: dict[str, Any]) -> RunConfig:
     """Leaves no choice to the hardware. `saved` is the resumed run's config, or empty."""
-    if saved and config.model == ModelConfig():
-        config = config.model_copy(update={"model": ModelConfig.parse(saved["model"])})
     if config.eval.steps is None and config.eval.eval_delay is None:
         config = config.updated("eval", steps=5000)
     return _with_update_size(config, architecture, saved.get("train", {}))
@@ -71,7 +69,7 @@ def _default_optimizer(
         "optimizer_params": {"beta_2": 0.98},
         "learning_rate": float(f"{rate / 5 if train.init_from else rate:.2g}"),
     }
-    if config.params.decay_type:
+    if "decay_type" in config.params.model_fields_set:  # null asks for a constant rate
         return keys
     if last_step:
         shape = {"warmup_steps": min(last_step // 8, 4000), "decay_share": 0.7}

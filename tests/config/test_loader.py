@@ -179,6 +179,21 @@ def test_all_faults_come_at_once(load):
     ]
 
 
+def test_a_later_file_overrides_another_spelling(load):
+    assert load("model: TransformerBig", "model: {dropout: 0.3}").model.type == "TransformerBig"
+    model = load("model: {encoder_layers: 5}", "model: {num_layers: 2}").model
+    assert model.architecture(None).encoder_layers == 2
+    params = load("params: {clip_gradients: 1}", "params: {global_clipnorm: 2}").params
+    assert params.clip_gradients == 2
+    params = load("auto_config: 1\nparams: {adam_beta1: 0.8}").params
+    assert params.optimizer_params == {"beta_1": 0.8, "beta_2": 0.998}
+
+
+def test_a_folder_may_be_named_like_a_number(load):
+    for name in ("2024_01_15", "2024", "007", "2024-01-15"):
+        assert load(f"model_dir: {name}").model_dir == name
+
+
 def test_off_values(load):
     config = load("params: {horovod: {compression: none}}\ntrain: {keep_checkpoint_max: null}")
     assert config.train.keep_checkpoint_max == 0

@@ -106,7 +106,9 @@ def test_a_missing_file_says_where_it_was_looked_for():
 
 
 def test_empty_sides_keep_their_place(read):
-    assert read("a\n\nc\n\n", "x\n\n\nw\n") == [("a", "x"), ("", ""), ("c", ""), ("", "w")]
+    with pytest.warns(UserWarning, match="has 3 lines and .* has 4.*a line is missing"):
+        pairs = read("a\n\nc\n\n", "x\n\n\nw\n")
+    assert pairs == [("a", "x"), ("", ""), ("c", ""), ("", "w")]
     assert read("a\t\n\tb\n") == [("a", ""), ("", "b")]
 
 
@@ -116,6 +118,9 @@ def test_spreadsheet_exports(read):
     assert pairs == [('Say "hi"', '"Hallo"')]
     assert read('"one"\t"eins"\n"a ""b"""\t"c"\n') == [("one", "eins"), ('a "b"', "c")]
     assert read('"Go"\t"Los"\nHe said\tEr sagte\n')[0] == ('"Go"', '"Los"')
+    for header in ("EN\tDE", "en-us\tde-DE", "Source\tTarget"):
+        with pytest.warns(UserWarning, match="header"):
+            assert read(f"{header}\na\tb\n") == [("a", "b")]
     assert read("no\tja\n") == [("no", "ja")]
 
 

@@ -10,8 +10,10 @@ from safetensors.numpy import load_file
 
 from nmt.checkpoints.checkpoint import Checkpoint, NonFiniteWeights, write_checkpoint
 from nmt.cli import main
+from nmt.config.loader import load_config
 from nmt.config.schema import EarlyStopping, RunConfig
 from nmt.files import recover
+from nmt.training.plan import make_plan
 from nmt.training.progress import Progress
 from tests.support import records, train, weights_of, write_config, write_lines
 
@@ -111,6 +113,27 @@ def test_settings_that_cannot_continue_are_refused(copy, corpus, capsys, change,
     assert (copy / "run/config.yml").read_bytes() == before
 
 
+def resumed_plan(folder, corpus, **sections):
+    config = load_config([write_config(folder, corpus, **sections)])
+    return make_plan(config, Checkpoint(folder / "run/ckpt-4", for_training=True))
+
+
+@pytest.mark.filterwarnings("ignore:the training data differs")
+def test_a_length_in_passes_counts_from_where_the_data_or_the_update_size_changed(copy, corpus):
+    other = {"train_features_file": f"{corpus}/val.en", "train_labels_file": f"{corpus}/val.de"}
+    for data, size in ((other, 256), ({}, 1024)):
+        keys = {"max_step": None, "max_epochs": 20, "effective_batch_size": size}
+        plan = resumed_plan(copy, corpus, data=data, train=keys)
+        left = len(list(plan.stream.updates(plan.start.cursor)))
+        assert plan.last_step == pytest.approx(4 + left, abs=2) and left > 4
+
+
+def test_a_users_own_config_yml_is_left_alone(copy, corpus):
+    (copy / "run/config.yml").write_text("# mine")
+    assert train(copy, corpus, train=TRAIN | {"max_step": 5}) == 0
+    assert (copy / "run/config.yml").read_text() == "# mine"
+
+
 def test_init_from_takes_the_weights_and_a_frozen_encoder_keeps_them(tmp_path, trained, corpus):
     keys = {"init_from": str(trained / "run"), "max_step": 2}
     model = dict.fromkeys(
@@ -139,6 +162,11 @@ def test_init_from_takes_the_weights_and_a_frozen_encoder_keeps_them(tmp_path, t
         if "encoder" in name
     ]
     assert [record["step"] for record in records(tmp_path / "run") if "bleu" in record] == [0, 2]
+    config = load_config([write_config(tmp_path, corpus, params=params)])
+    assert (
+        make_plan(config, Checkpoint(tmp_path / "run/ckpt-2")).config.train.init_from
+        == keys["init_from"]
+    )
 
 
 def test_divergence_stops_the_run_and_names_the_last_good_checkpoint(tmp_path, corpus, capsys):
@@ -289,3 +317,11 @@ def test_a_changed_vocabulary_file_is_caught(format_1, capsys, tokens, message):
     write_lines(Path("vocab.txt"), ["<blank>", "<s>", "</s>", *tokens.split()])
     assert main(["train", "--config", "run/config.yml"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_scores_on_a_changed_validation_set_are_forgotten(format_1):
+    checkpoint = Checkpoint(Path("run/ckpt-40"))
+    assert make_plan(load_config(["run/config.yml"]), checkpoint).start.evaluations
+    config = load_config(["run/config.yml"], {"data": {"eval_labels_file": "train.en"}})
+    with pytest.warns(UserWarning, match="eval set has changed"):
+        assert not make_plan(config, checkpoint).start.evaluations

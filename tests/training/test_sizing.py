@@ -48,6 +48,10 @@ def test_what_cannot_fit_is_refused_with_the_need_and_the_remedy(size):
 
 def test_the_default_schedule_fits_a_run_of_passes(tmp_path, corpus):
     params = {"optimizer": None, "learning_rate": None}
+    assert (
+        plan_of(tmp_path, corpus, params=params | {"decay_type": None}).config.params.decay_type
+        is None
+    )
     plan = plan_of(tmp_path, corpus, params=params, train={"max_step": None, "max_epochs": 4})
     updates = len(list(plan.stream.updates(plan.start.cursor)))
     assert plan.last_step == pytest.approx(updates, abs=1)

@@ -1,3 +1,4 @@
+# The resolved config, written by nmt-main.
 model_dir: run
 auto_config: false
 model:
