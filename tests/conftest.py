@@ -29,3 +29,8 @@ def multi30k():
         if Path(place, "multi30k").is_dir():
             return Path(place, "multi30k")
     pytest.skip("multi30k is in neither $NMT_TEST_DATA nor ../shared/data")
+
+
+def pytest_collection_modifyitems(items):
+    """The files that train take longest, so they start first and the workers end together."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/training", "tests/test_cli")))

@@ -2,16 +2,21 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 
 class Compiled:
-    def __init__(self, function: Callable[..., Any], jit_compile: bool) -> None:
-        self._python_function = function
+    """AutoGraph lets a caller's code branch on tensors. Ours traces faster without it."""
+
+    def __init__(
+        self, function: Callable[..., Any], jit_compile: bool, autograph: bool = False
+    ) -> None:
+        self._graph = partial(tf.function, function, autograph=autograph)
         self._jit_compile = jit_compile
-        self.function = tf.function(function, jit_compile=jit_compile, autograph=False)
+        self.function = self._graph(jit_compile=jit_compile)
 
     def __call__(self, *args: Any) -> Any:
         try:
@@ -23,5 +28,5 @@ class Compiled:
                 raise
         warnings.warn("XLA cannot compile this step, so it runs as a plain graph", stacklevel=1)
         self._jit_compile = False
-        self.function = tf.function(self._python_function, autograph=False)
+        self.function = self._graph()
         return self.function(*args)

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.autograph.impl import api as autograph
 
 from nmt.optim.accumulation import delayed_update
 from nmt.optim.averaging import MovingAverage
@@ -111,9 +110,7 @@ class TrainOp:
             optimizer.settings,
             optimizer.iterations,
         )
-        self._scaler, self._average = scaler, average
-        # The caller's loss may branch on tensors. Ours does not, and traces faster as it is.
-        self._loss = autograph.convert(recursive=True, user_requested=True)(loss)
+        self._loss, self._scaler, self._average = loss, scaler, average
         self._sums_micro_batches = self.settings.gradient_reduction == "v1_sum"
         self._nominal_count = None if self._sums_micro_batches else nominal_count
         self._variables = [weight.variable for weight in optimizer.weights]
@@ -125,7 +122,7 @@ class TrainOp:
             *accumulators,
         ]
         # Separate programs: within a conditional, XLA would copy the variables that it updates.
-        self.compiled_accumulate = Compiled(self._accumulate, jit_compile)
+        self.compiled_accumulate = Compiled(self._accumulate, jit_compile, autograph=True)
         self._compiled_inspect = Compiled(self._inspect, jit_compile)
         self._compiled_update = (
             Compiled(self._update, jit_compile) if optimizer.compiles else self._update
