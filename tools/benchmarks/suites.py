@@ -111,7 +111,7 @@ def preparation(bench: Bench) -> None:
                 "deduplicate": True,
                 "subwords": {"vocab_size": 8000},
             },
-            "train": {"max_step": 100},
+            "train": {"max_step": 20},
         }
         runs = [bench.command("train", config)[0] for _ in range(2)]
         row(
