@@ -1,4 +1,4 @@
-# English to German on Multi30k (Elliott et al., 2016): about 3 passes, 5 minutes on 2 cores.
+# English to German on Multi30k (Elliott et al., 2016): about 3 passes, in minutes on 2 cores.
 #   nmt-main train --config config/multi30k.yml --data_dir PATH/TO/multi30k
 model_dir: runs/multi30k
 

@@ -61,7 +61,8 @@ def average_checkpoints(config: RunConfig, flags: Namespace) -> None:
 def _train(plan: Plan, flags: Namespace, folder: RunFolder) -> None:
     sizing, overview = _size(plan, flags)
     log.info("%s", overview)
-    if not plan.config.train.memory_budget and sizing.parts["activations"] < _SMALL_STEP_BYTES:
+    step_bytes = sizing.parts["activations"] + sizing.parts["gradients"]
+    if not plan.config.train.memory_budget and step_bytes < _SMALL_STEP_BYTES:
         keep_freed_memory(large_blocks=True)
         release_freed_memory()
     from nmt.training import loop
