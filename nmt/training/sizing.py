@@ -64,6 +64,8 @@ def choose_sizing(
     # The optimizer's step, and its compiler, work in the room that the activations have left.
     layers = layout.config.encoder_layers + layout.config.decoder_layers
     room = fixed["gradients"] // 2 + int(_COMPILER_PER_LAYER * layers * (device.kind == "CPU"))
+    if (rule := config.params.rule) and rule.lazy:  # measured: as if it held old and new values
+        room += fixed["optimizer state"] + fixed["gradients"] // 2
 
     def sized(rows: int) -> Sizing:
         activations = memory.output_loss(layout) + rows * per_row
