@@ -1,5 +1,6 @@
 """The process and its machine: cores, memory, and a quiet start of TensorFlow."""
 
+import gc
 import logging
 import os
 import subprocess
@@ -26,15 +27,31 @@ def usable_cores() -> int:
 
 
 @contextmanager
+def paused_collector() -> Iterator[None]:
+    """Importing and tracing make millions of lasting objects, which it would keep scanning."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@contextmanager
 def quiet_tensorflow() -> Iterator[Any]:
     """Yields the module. Importing it, and what the caller first does with it, makes no noise."""
     verbose = logging.getLogger("nmt").isEnabledFor(logging.DEBUG)
     if not verbose:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with _held_stderr(show=verbose):
-        with _without("keras"):  # a third of the import's time, and only its optimizers need it
+        is_new = "tensorflow" not in sys.modules
+        # Keras is a third of the import's time, and only its optimizers need it.
+        with paused_collector(), _without("keras"):
             import tensorflow as tf
 
+            if is_new:
+                gc.freeze()  # modules last, so no collection need look at them
         if not verbose:
             tf.get_logger().setLevel(logging.ERROR)
         yield tf
@@ -61,6 +78,8 @@ def start_tensorflow(
                 tf.config.set_visible_devices(gpus[place], "GPU")
             tf.config.threading.set_intra_op_parallelism_threads(intra_op_threads)
             tf.config.threading.set_inter_op_parallelism_threads(inter_op_threads)
+        if not gpus:  # rewriting graphs takes seconds, and makes ours no faster on a CPU
+            tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
         # Devices and XLA announce themselves on first use.
         tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros([]))
     tf.config.run_functions_eagerly(eager)

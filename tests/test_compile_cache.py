@@ -40,6 +40,15 @@ def test_a_second_start_loads_the_programs_and_mends_a_cut_one(tmp_path, start):
     assert largest.stat().st_size > size // 2
 
 
+def test_a_resumed_run_finds_the_programs_of_its_first_start(tmp_path, corpus):
+    found = []
+    for steps in (1, 3):
+        sections = {"data": {"cache_dir": str(tmp_path)}, "train": {"max_step": steps}}
+        assert run("train", "--config", write_config(tmp_path, corpus, **sections)).returncode == 0
+        found.append(entries(tmp_path))
+    assert found[0] and found[1] == found[0]
+
+
 def test_an_empty_folder_name_turns_it_off(tmp_path, start):
     start(tmp_path, TF_XLA_FLAGS="--tf_xla_persistent_cache_directory=")
     assert not list(tmp_path.rglob("*.pb"))

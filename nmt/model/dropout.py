@@ -17,15 +17,27 @@ def _fold(bits: tf.Tensor, shift: int) -> tf.Tensor:
     return bits ^ tf.bitwise.right_shift(bits, tf.constant(shift, tf.uint32))
 
 
-def dropout(values: tf.Tensor, rate: float, row_keys: tf.Tensor, site: str) -> tf.Tensor:
+def site_salt(site: str) -> int:
+    return zlib.crc32(site.encode())
+
+
+def dropout(
+    values: tf.Tensor, rate: float, row_keys: tf.Tensor, site: str | int | tf.Tensor
+) -> tf.Tensor:
     """Drops elements of `values` [rows, ...] by a hash of (row key, site, place in the row).
 
-    A row gets the same mask in any micro-batch, and again when it is recomputed.
+    A row gets the same mask in any micro-batch, and again when it is recomputed. A site is a
+    name, or that name's salt.
     """
     row_shape = values.shape[1:]
-    places = tf.reshape(tf.cast(tf.range(math.prod(row_shape)), tf.uint32), [1, *row_shape])
-    keys = _mix(row_keys ^ tf.constant(zlib.crc32(site.encode()), tf.uint32))
-    keys = tf.reshape(keys, [-1] + [1] * len(row_shape))
-    bits = _mix(places * tf.constant(0x9E3779B1, tf.uint32) + keys)
-    kept = bits >= tf.constant(int(rate * 2**32), tf.uint32)
-    return values * tf.cast(kept, values.dtype) * (1 / (1 - rate))
+    salt = tf.convert_to_tensor(site_salt(site) if isinstance(site, str) else site, tf.uint32)
+    keys = tf.reshape(_mix(row_keys ^ salt), [-1] + [1] * len(row_shape))
+
+    def dropped(values: tf.Tensor) -> tf.Tensor:
+        places = tf.reshape(tf.cast(tf.range(math.prod(row_shape)), tf.uint32), [1, *row_shape])
+        bits = _mix(places * tf.constant(0x9E3779B1, tf.uint32) + keys)
+        kept = bits >= tf.constant(int(rate * 2**32), tf.uint32)
+        return values * tf.cast(kept, values.dtype) * (1 / (1 - rate))
+
+    # Hashing again for the gradient is cheaper than keeping the mask.
+    return tf.custom_gradient(lambda values: (dropped(values), dropped))(values)

@@ -6,7 +6,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from nmt.model.dropout import dropout
+from nmt.model.dropout import dropout, site_salt
 from nmt.model.positions import distances
 from nmt.model.positions import sinusoids as sinusoids
 
@@ -28,6 +28,7 @@ class Scope:
     path: str = ""
     row_keys: tf.Tensor | None = None  # None turns dropout off
     adapter_scale: float = 1
+    salt: Callable[[str], int | tf.Tensor] = site_salt
 
     def __truediv__(self, name: str) -> "Scope":
         return replace(self, path=f"{self.path}{name}/")
@@ -41,7 +42,7 @@ class Scope:
     def dropout(self, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
         if self.row_keys is None or rate == 0:
             return values
-        return dropout(values, rate, self.row_keys, self.path + site)
+        return dropout(values, rate, self.row_keys, self.salt(self.path + site))
 
 
 def length(values: tf.Tensor, axis: int) -> tf.Tensor | int:

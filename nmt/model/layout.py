@@ -114,5 +114,5 @@ def initial_value(name: str, shape: Shape, seed: int) -> np.ndarray:
 
 
 def loss_chunk_size(vocabulary_size: int) -> int:
-    """The tokens whose logits are held at once: 8 MB of them, but enough for a fast product."""
-    return min(max(2**21 // vocabulary_size, 128), 1024)
+    """The tokens whose logits are held at once: 32 MB of them, but enough for a fast product."""
+    return min(max(2**23 // vocabulary_size, 128), 1024)

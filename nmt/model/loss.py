@@ -51,7 +51,7 @@ def chunked_cross_entropy(
     Each chunk's gradient is formed while its logits are at hand, so none are kept for the
     backward pass. Smoothing by e gives the label 1 - e and every other class e / (V - 1).
     """
-    tokens, vocabulary = states.shape[0], matrix.shape[0]
+    (tokens, width), vocabulary = states.shape, matrix.shape[0]
     count = -(-tokens // (chunk_size or loss_chunk_size(vocabulary)))
     size = -(-tokens // count)
     other = label_smoothing / (vocabulary - 1)
@@ -59,67 +59,84 @@ def chunked_cross_entropy(
 
     @tf.custom_gradient
     def loss(states: tf.Tensor, matrix: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, object]:
-        inputs = [_chunks(values, size) for values in (states, labels, weights)]
-        # XLA's fast CPU product takes no transposed left side, so `d_matrix` is summed transposed.
-        columns = tf.transpose(inputs[0], [0, 2, 1])
-        cast_matrix = tf.cast(matrix, states.dtype)
-        row_sum, bias_sum, top_bias = (
-            tf.reduce_sum(matrix, 0),
-            tf.reduce_sum(bias),
-            tf.reduce_max(bias),
-        )
+        cast_matrix, wide = tf.cast(matrix, states.dtype), tf.cast(states, tf.float32)
+        sides = tf.concat([wide] * train_matrix + [tf.ones([tokens, 1])], 1) * weights[:, None]
+        # XLA's fast CPU product takes no transposed left side, so classes are the sums' columns.
+        columns = tf.transpose(_chunks(sides, size), [0, 2, 1])
+        inputs = _chunks(states, size), _chunks(labels, size), columns
 
         def add_chunk(
-            index: tf.Tensor,
-            total: tf.Tensor,
-            d_states: tf.TensorArray,
-            d_matrix: tf.Tensor,
-            d_bias: tf.Tensor,
+            index: tf.Tensor, per_token: tf.TensorArray, d_layer: tf.Tensor
         ) -> tuple[object, ...]:
-            chunk, label, weight = (tf.gather(values, index) for values in inputs)
-            products = tf.cast(tf.matmul(chunk, cast_matrix, transpose_b=True), tf.float32)
-            # A bound on the largest logit serves as well as the logit, and saves a pass over them.
-            # It is safe while biases differ by less than about 80, where exp would underflow.
-            largest = tf.reduce_max(products, -1, keepdims=True) + top_bias
-            exps = tf.exp(products + bias - largest)
-            partition = tf.reduce_sum(exps, -1, keepdims=True)
-            losses = tf.math.log(partition[:, 0]) + largest[:, 0]
-            losses -= on_label * (tf.gather(products, label, batch_dims=1) + tf.gather(bias, label))
-            losses -= other * (tf.reduce_sum(tf.cast(chunk, tf.float32) * row_sum, -1) + bias_sum)
-
-            is_label = tf.equal(tf.range(vocabulary), label[:, None])
-            wanted = tf.where(is_label, on_label + other, other)
-            d_logits = (exps * (1 / partition) - wanted) * weight[:, None]
-            d_bias += tf.reduce_sum(d_logits, 0)
-            d_logits = tf.cast(d_logits, chunk.dtype)
-            if train_matrix:
-                d_matrix += tf.cast(tf.matmul(tf.gather(columns, index), d_logits), tf.float32)
-            d_states = d_states.write(index, tf.matmul(d_logits, cast_matrix))
-            return index + 1, total + tf.reduce_sum(losses * weight), d_states, d_matrix, d_bias
+            chunk, label, column = (tf.gather(values, index) for values in inputs)
+            found, sums = _softmax_sums(chunk, label, column, cast_matrix, bias)
+            return index + 1, per_token.write(index, found), d_layer + sums
 
         start = (
             0,
-            0.0,
-            tf.TensorArray(states.dtype, count, element_shape=[size, states.shape[1]]),
-            tf.zeros(matrix.shape[::-1]) if train_matrix else 0.0,
-            tf.zeros_like(bias),
+            tf.TensorArray(tf.float32, count, element_shape=[size, width + 2]),
+            tf.zeros([sides.shape[1], vocabulary]),
         )
-        _, total, d_chunks, d_matrix, d_bias = tf.while_loop(
+        _, per_token, d_layer = tf.while_loop(
             lambda index, *_: index < count,
             add_chunk,
             start,
             parallel_iterations=1,
             maximum_iterations=count,
         )
-        d_states = tf.reshape(d_chunks.stack(), [count * size, -1])[:tokens]
+        per_token = tf.reshape(per_token.stack(), [count * size, -1])[:tokens]
+        log_partition, label_share, mean_row = tf.split(per_token, [1, 1, width], 1)
+
+        # The labels' and the smoothing's terms need no logits.
+        label_rows, smoothed_row = tf.gather(matrix, labels), other * tf.reduce_sum(matrix, 0)
+        losses = log_partition[:, 0] - tf.reduce_sum(
+            wide * (on_label * label_rows + smoothed_row), -1
+        )
+        losses -= on_label * tf.gather(bias, labels) + other * tf.reduce_sum(bias)
 
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor | None, ...]:
+            scale, excess = upstream * weights[:, None], label_share - on_label
+
+            def with_labels(sums: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+                dense = upstream * tf.transpose(sums) - other * tf.reduce_sum(values, 0)
+                return tf.tensor_scatter_nd_add(dense, labels[:, None], excess * values)
+
             return (
-                tf.cast(upstream * tf.cast(d_states, tf.float32), states.dtype),
-                upstream * tf.transpose(d_matrix) if train_matrix else None,
-                upstream * d_bias,
+                tf.cast(scale * (mean_row + excess * label_rows - smoothed_row), states.dtype),
+                with_labels(d_layer[:-1], scale * wide) if train_matrix else None,
+                with_labels(d_layer[-1:], scale)[:, 0],
             )
 
-        return total, gradient
+        return tf.reduce_sum(losses * weights), gradient
 
     return loss(states, tf.convert_to_tensor(matrix), tf.convert_to_tensor(bias))
+
+
+def _softmax_sums(
+    states: tf.Tensor,
+    labels: tf.Tensor,
+    columns: tf.Tensor,
+    matrix: tf.Tensor,
+    bias: tf.Tensor,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """All that needs a chunk's logits. Sums leave the label out, whose term nearly cancels.
+
+    Returns, for each token, [log partition, the label's probability, the expected row of `matrix`],
+    and for each class, the tokens' `columns` summed by its probability.
+    """
+    products = tf.cast(tf.matmul(states, matrix, transpose_b=True), tf.float32)
+    # A bound on the largest logit serves as well as the logit, and saves a pass over them.
+    # It is safe while biases differ by less than about 80, where exp would underflow.
+    largest = tf.reduce_max(products, -1, keepdims=True) + tf.reduce_max(bias)
+    label_logits = tf.gather(products, labels, batch_dims=1) + tf.gather(bias, labels)
+    label_exps = tf.exp(label_logits[:, None] - largest)
+    is_label = tf.equal(tf.range(matrix.shape[0]), labels[:, None])
+    exps = tf.where(is_label, 0.0, tf.exp(products + bias - largest))
+    partition = tf.reduce_sum(exps, -1, keepdims=True) + label_exps
+    # Normalising the products' small sides saves another pass, but needs float32's range.
+    factor = 1 / partition
+    if states.dtype != tf.float32:
+        exps, factor = tf.cast(exps * factor, states.dtype), tf.ones_like(factor)
+    sums = tf.cast(tf.matmul(tf.cast(columns * factor[:, 0], exps.dtype), exps), tf.float32)
+    mean_row = tf.cast(tf.matmul(exps, matrix), tf.float32) * factor
+    return tf.concat([tf.math.log(partition) + largest, label_exps / partition, mean_row], 1), sums

@@ -1,6 +1,6 @@
 """The encoder-decoder Transformer, over rows that each hold several sentence pairs."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from nmt.model.layers import Scope
 from nmt.model.layout import Layout, Shape
 from nmt.model.loss import chunked_cross_entropy, output_logits, token_log_probs
 from nmt.model.positions import bucket_bias, sinusoids
+from nmt.model.programs import Part, Programs
 from nmt.model.recompute import recomputed
 
 KeysAndValues = tuple[tf.Tensor, tf.Tensor]
@@ -24,7 +25,8 @@ class Transformer:
     """Float32 weights by name, and the computations over them in `precision`.
 
     `values(name, shape)` gives each weight its first value. Sublayers whose weights are all
-    `frozen` run without dropout.
+    `frozen` run without dropout. `by_parts` compiles each part of the loss by itself, for a
+    caller that does not compile the whole.
     """
 
     def __init__(
@@ -34,11 +36,13 @@ class Transformer:
         precision: str = "float32",
         frozen: Collection[str] = (),
         recompute: bool = False,
+        by_parts: bool = False,
     ) -> None:
         self.layout = layout
         self.config = layout.config
         self.dtype = tf.as_dtype(precision)
         self.recompute = recompute
+        self._programs = Programs() if by_parts else None
         self.weights = {
             name: tf.Variable(values(name, shape), name=name, trainable=name not in frozen)
             for name, shape in layout.shapes.items()
@@ -47,20 +51,24 @@ class Transformer:
     def for_inference(self) -> "Transformer":
         """The same weights, computing in float32."""
         model = copy(self)
-        model.dtype, model.recompute = tf.float32, False
+        model.dtype, model.recompute, model._programs = tf.float32, False, None
         return model
 
     def loss(self, batch: Batch, label_smoothing: float = 0, dropout: bool = False) -> tf.Tensor:
         """The cross-entropy summed over the batch's target tokens, each times its weight."""
-        states = self._target_states(batch, batch.row_keys if dropout else None)
-        return chunked_cross_entropy(
-            states,
-            *self._output_layer(),
-            tf.reshape(batch.labels, [-1]),
-            tf.reshape(batch.weights, [-1]),
-            label_smoothing,
-            train_matrix=self.weights[self.layout.output_matrix].trainable,
-        )
+        train_matrix = self.weights[self.layout.output_matrix].trainable
+
+        def cross_entropy(norm: Scope, states: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+            matrix, bias, labels, weights = others
+            labels, weights = tf.reshape(labels, [-1]), tf.reshape(weights, [-1])
+            states = self._outputs(norm, states)
+            return chunked_cross_entropy(
+                states, matrix, bias, labels, weights, label_smoothing, train_matrix
+            )
+
+        scope = self._scope(batch.row_keys if dropout else None)
+        inputs = self._decode(scope, batch), *self._output_layer(), batch.labels, batch.weights
+        return self._run(("loss", label_smoothing), cross_entropy, scope / "decoder/norm", *inputs)
 
     def log_probs(self, batch: Batch) -> tf.Tensor:
         """The log-probability of each label, [rows, length]."""
@@ -116,11 +124,16 @@ class Transformer:
                 layer / "cross_attention", states, partial(attend_to_memory, source)
             )
             states = self._feed_forward(layer, states)
-        return output_logits(self._outputs(scope, states), *self._output_layer()), grown
+        return output_logits(
+            self._outputs(scope / "decoder/norm", states), *self._output_layer()
+        ), grown
 
     def _target_states(self, batch: Batch, row_keys: tf.Tensor | None) -> tf.Tensor:
         """The decoder's output for every target position, [rows * length, width]."""
         scope = self._scope(row_keys)
+        return self._outputs(scope / "decoder/norm", self._decode(scope, batch))
+
+    def _decode(self, scope: Scope, batch: Batch) -> tf.Tensor:
         memory = self._encode(
             scope, batch.source_ids, batch.source_positions, batch.source_segments
         )
@@ -129,22 +142,29 @@ class Transformer:
         self_bias = layers.attention_bias(_same_sentence(segments, segments) & earlier)
         memory_bias = layers.attention_bias(_same_sentence(segments, batch.source_segments))
 
-        def decoder_layer(
-            layer: Scope, states: tf.Tensor, memory: tf.Tensor, terms: tf.Tensor | None = None
-        ) -> tf.Tensor:
-            states = self._attend(layer / "self_attention", states, self_bias, terms=terms)
-            states = self._attend(layer / "cross_attention", states, memory_bias, memory)
-            return self._feed_forward(layer, states)
-
         states = self._embed(scope, "target", batch.target_ids, positions)
         terms = self._position_bias(scope, "decoder", *[layers.length(states, 1)] * 2)
         for layer in self._layers(scope, "decoder"):
-            states = self._run_layer(decoder_layer, layer, states, memory, terms)
-        return self._outputs(scope, states)
+            inputs = states, memory, self_bias, memory_bias, terms
+            states = self._run_layer(self._decoder_layer, layer, *inputs)
+        return states
 
-    def _outputs(self, scope: Scope, states: tf.Tensor) -> tf.Tensor:
+    def _decoder_layer(
+        self,
+        layer: Scope,
+        states: tf.Tensor,
+        memory: tf.Tensor,
+        self_bias: tf.Tensor,
+        memory_bias: tf.Tensor,
+        terms: tf.Tensor | None = None,
+    ) -> tf.Tensor:
+        states = self._attend(layer / "self_attention", states, self_bias, terms=terms)
+        states = self._attend(layer / "cross_attention", states, memory_bias, memory)
+        return self._feed_forward(layer, states)
+
+    def _outputs(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
         width = self.config.num_units
-        states = tf.reshape(self._last_norm(scope / "decoder", states), [-1, width])
+        states = tf.reshape(self._last_norm(norm, states), [-1, width])
         return states * width**-0.5 if self.config.scale_outputs else states
 
     def _scope(self, row_keys: tf.Tensor | None = None) -> Scope:
@@ -161,39 +181,45 @@ class Transformer:
         self, scope: Scope, ids: tf.Tensor, positions: tf.Tensor, segments: tf.Tensor
     ) -> tf.Tensor:
         bias = layers.attention_bias(_same_sentence(segments, segments))
-
-        def encoder_layer(
-            layer: Scope, states: tf.Tensor, terms: tf.Tensor | None = None
-        ) -> tf.Tensor:
-            states = self._attend(layer / "self_attention", states, bias, terms=terms)
-            return self._feed_forward(layer, states)
-
         states = self._embed(scope, "source", ids, positions)
         terms = self._position_bias(scope, "encoder", *[layers.length(states, 1)] * 2)
         for layer in self._layers(scope, "encoder"):
-            states = self._run_layer(encoder_layer, layer, states, terms)
-        return self._last_norm(scope / "encoder", states)
+            states = self._run_layer(self._encoder_layer, layer, states, bias, terms)
+        return self._run("memory", self._last_norm, scope / "encoder/norm", states)
+
+    def _encoder_layer(
+        self, layer: Scope, states: tf.Tensor, bias: tf.Tensor, terms: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        states = self._attend(layer / "self_attention", states, bias, terms=terms)
+        return self._feed_forward(layer, states)
 
     def _embed(self, scope: Scope, side: str, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        # Gathering from the variable itself would make each later read of it a copy.
+        rows = tf.gather(tf.convert_to_tensor(scope[self.layout.embedding(side)]), ids)
+        stack = self._quiet_if_frozen(scope / ("encoder" if side == "source" else "decoder"))
+        return self._run("inputs", self._inputs, replace(stack, weights={}), rows, positions)
+
+    def _inputs(self, stack: Scope, states: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         width, convention = self.config.num_units, self.config.position_encoding
-        states = tf.gather(scope[self.layout.embedding(side)], ids)
         if self.config.scale_embeddings:
             states *= width**0.5
         if convention != "none":
             states += sinusoids(positions, width, convention)
-        states = tf.cast(states, self.dtype)
-        stack = self._quiet_if_frozen(scope / ("encoder" if side == "source" else "decoder"))
-        return stack.dropout(states, self.config.dropout, "input")
+        return stack.dropout(tf.cast(states, self.dtype), self.config.dropout, "input")
 
     def _layers(self, scope: Scope, stack: str) -> list[Scope]:
         count = self.config.encoder_layers if stack == "encoder" else self.config.decoder_layers
         return [scope / stack / f"layer_{index}" for index in range(count)]
 
-    def _run_layer(
-        self, function: Callable[..., tf.Tensor], layer: Scope, *inputs: tf.Tensor | None
-    ) -> tf.Tensor:
+    def _run(self, kind: Hashable, part: Part, scope: Scope, *inputs: tf.Tensor) -> tf.Tensor:
+        if self._programs:
+            return self._programs.run(kind, part, scope, *inputs)
+        return part(scope, *inputs)
+
+    def _run_layer(self, function: Part, layer: Scope, *inputs: tf.Tensor | None) -> tf.Tensor:
         given = [tensor for tensor in inputs if tensor is not None]
-        return recomputed(function, layer, *given) if self.recompute else function(layer, *given)
+        part = partial(recomputed, function) if self.recompute else function
+        return self._run(function, part, layer, *given)
 
     def _attend(
         self,
@@ -232,8 +258,9 @@ class Transformer:
         states += scope.dropout(outputs, self.config.dropout, "output")
         return states if pre_norm else self._norm(scope, states)
 
-    def _last_norm(self, stack: Scope, states: tf.Tensor) -> tf.Tensor:
-        return self._norm(stack, states) if self.config.pre_norm else states
+    def _last_norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
+        epsilon = self.config.norm_epsilon
+        return layers.layer_norm(norm, states, epsilon) if self.config.pre_norm else states
 
     def _norm(self, scope: Scope, states: tf.Tensor) -> tf.Tensor:
         return layers.layer_norm(scope / "norm", states, self.config.norm_epsilon)

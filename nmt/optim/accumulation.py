@@ -48,7 +48,8 @@ class DelayedUpdate:
         """`rows_from` are the same gradients as they were before they were made dense."""
         for total, gradient in zip(self.sums, gradients, strict=True):
             if isinstance(gradient, tf.IndexedSlices):
-                total.scatter_add(gradient)
+                # `scatter_add` sums repeated rows in any order, and makes later reads copy.
+                total.scatter_nd_add(gradient.indices[:, None], gradient.values)
             elif gradient is not None:
                 total.assign_add(gradient, read_value=False)
         if self.touched is not None:

@@ -6,6 +6,9 @@ from functools import partial
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework.ops import uid
+
+_ROUND_COUNT = 100_000
 
 
 class Compiled:
@@ -15,10 +18,13 @@ class Compiled:
         self, function: Callable[..., Any], jit_compile: bool, autograph: bool = False
     ) -> None:
         self._graph = partial(tf.function, function, autograph=autograph)
-        self._jit_compile = jit_compile
+        self._jit_compile, self._is_new = jit_compile, True
         self.function = self._graph(jit_compile=jit_compile)
 
     def __call__(self, *args: Any) -> Any:
+        if self._is_new:
+            self._is_new = False
+            _skip_to_a_round_count()
         try:
             return self.function(*args)
         except tf.errors.InvalidArgumentError as error:
@@ -30,3 +36,10 @@ class Compiled:
         self._jit_compile = False
         self.function = self._graph()
         return self.function(*args)
+
+
+def _skip_to_a_round_count() -> None:
+    """TensorFlow names a function by a count of all that it has made, and XLA's disk cache goes by
+    that name. A resumed run has made more than a new one, yet should find its programs."""
+    for _ in range(-uid() % _ROUND_COUNT):
+        uid()

@@ -60,6 +60,7 @@ def optimize_loss(
     moving_average_decay: float | None = None,
     nominal_count: float | None = None,
     jit_compile: bool = True,
+    compile_loss: bool = True,
 ) -> tuple["TrainOp", list[tf.Variable]]:
     """Returns the operation that minimises `loss`, and every variable that it keeps.
 
@@ -75,6 +76,7 @@ def optimize_loss(
         nominal_count: about an update's whole count. Micro-batch sums are divided by it, not by
             their own counts, before scaling, so that float16 overflows alike on any split.
         jit_compile: compile with XLA.
+        compile_loss: false for a loss that compiles its own parts.
     """
     if not callable(loss):
         raise ParameterError.at("loss", f"must be a function of a batch, not {type(loss).__name__}")
@@ -96,7 +98,9 @@ def optimize_loss(
     if mixed_precision:
         scaler = MixedPrecisionOptimizerWrapper(optimizer, get_loss_scale_from_params(settings))
     average = _moving_average(optimizer, moving_average_decay)
-    train_op = TrainOp(loss, optimizer, scaler, average, nominal_count, jit_compile, distributed)
+    train_op = TrainOp(
+        loss, optimizer, scaler, average, nominal_count, jit_compile, distributed, compile_loss
+    )
     return train_op, train_op.state
 
 
@@ -117,6 +121,7 @@ class TrainOp:
         nominal_count: float | None,
         jit_compile: bool,
         distributed: DistributedOptimizer | None = None,
+        compile_loss: bool = True,
     ) -> None:
         self.optimizer, self.settings, self.step = (
             optimizer,
@@ -128,7 +133,7 @@ class TrainOp:
         self._nominal_count = None if self._sums_micro_batches else nominal_count
         self._variables = [weight.variable for weight in optimizer.weights]
         self._pending, accumulators = delayed_update(optimizer, None, self.settings.passes)
-        self._distributed, self._jit_compile = distributed, jit_compile
+        self._distributed, self._compile_loss = distributed, jit_compile and compile_loss
         self._factor = (self.settings.horovod or HorovodOptions()).factor(
             distributed.hvd.size() if distributed else 1,
             self.settings.passes,
@@ -141,7 +146,7 @@ class TrainOp:
             *accumulators,
         ]
         # Separate programs: within a conditional, XLA would copy the variables that it updates.
-        self.compiled_accumulate = Compiled(self._accumulate, jit_compile, autograph=True)
+        self.compiled_accumulate = Compiled(self._accumulate, self._compile_loss, autograph=True)
         self._compiled_inspect = Compiled(self._inspect, jit_compile)
         as_one = jit_compile and not optimizer.compile_by_weight()
         self._compiled_update = (
@@ -191,7 +196,7 @@ class TrainOp:
         replica._pending = delayed_update(self.optimizer)[0]
         if self._scaler:
             replica._scaler = MixedPrecisionOptimizerWrapper(self.optimizer, self._scaler.policy)
-        replica.compiled_accumulate = Compiled(replica._accumulate, self._jit_compile, True)
+        replica.compiled_accumulate = Compiled(replica._accumulate, self._compile_loss, True)
         return replica
 
     def follow(self, original: "TrainOp") -> None:

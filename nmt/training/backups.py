@@ -10,7 +10,6 @@ import numpy as np
 
 from nmt.data.updates import Update
 from nmt.distributed.horovod_team import HorovodTeam
-from nmt.model.transformer import Transformer
 from nmt.optim.train_op import Result
 from nmt.training.learner import Learner
 from nmt.training.plan import Plan
@@ -23,21 +22,15 @@ class _TooLate(Exception):
 class BackupLearner(Learner):
     """Computes on a thread, so that a late worker still takes its part in each reduction.
 
-    That thread has its own copy of the weights, since a running step locks those that it reads.
+    That thread has its own copy of the weights, since an update may come while it reads them.
     """
 
     team: HorovodTeam
 
     def __init__(self, plan: Plan, micro_batch_rows: int, team: HorovodTeam) -> None:
         super().__init__(plan, micro_batch_rows, team)
-        train, weights = plan.config.train, self.model.weights
-        copy = Transformer(
-            plan.layout,
-            lambda name, _: weights[name],
-            train.precision,
-            plan.frozen,
-            train.recompute,
-        )
+        weights = self.model.weights
+        copy = self._new_model(lambda name, _: weights[name])
         copy.weights |= {name: weights[name] for name in plan.frozen}
         trained = [weight for weight in copy.weights.values() if weight.trainable]
         self._replica = self.train_op.replica(self._loss_of(copy), trained)

@@ -25,6 +25,7 @@ from nmt.optim.rules.lbfgs import Lbfgs
 from nmt.optim.settings import Group
 from nmt.optim.train_op import Result, TrainOp, optimize_loss
 from nmt.optim.weights import matching
+from nmt.runtime import paused_collector
 from nmt.training.plan import Plan
 from nmt.training.sizing import evened
 
@@ -37,9 +38,11 @@ class Learner:
         self.late, self.reduction_seconds = plan.start.late, 0.0
         self._compiled: set[object] = set()
         params, train, stream = plan.config.params, plan.config.train, plan.stream
-        self.model = Transformer(
-            plan.layout, self._first_value, train.precision, plan.frozen, train.recompute
+        # A GPU gets one whole program, to spare it hundreds of small launches.
+        self._by_parts = not (
+            tf.config.get_visible_devices("GPU") or tf.config.functions_run_eagerly()
         )
+        self.model = self._new_model(self._first_value)
         per_pair = stream.mixture.mean_length("target") if params.average_loss_in_time else 1
         # The model marks its frozen weights itself, and the reporter writes the loss per token.
         summaries = tuple(name for name in params.summaries if name != "loss")
@@ -54,6 +57,7 @@ class Learner:
             max_step=plan.last_step,
             moving_average_decay=train.moving_average_decay,
             nominal_count=stream.pairs_per_update * per_pair,
+            compile_loss=not self._by_parts,
         )
         self.train_op.optimizer.late_starts |= dict.fromkeys(
             plan.released, params.unfreeze_at_step or 0
@@ -146,6 +150,12 @@ class Learner:
                 del optimizer[average.name.removesuffix(":0")]
         return merged(_arrays(weights), adapters), _arrays(optimizer)
 
+    def _new_model(self, values: Callable[[str, Shape], np.ndarray]) -> Transformer:
+        plan, train = self.plan, self.plan.config.train
+        return Transformer(
+            plan.layout, values, train.precision, plan.frozen, train.recompute, self._by_parts
+        )
+
     def _first_value(self, name: str, shape: Shape) -> np.ndarray:
         plan = self.plan
         if not self.team.leads:  # rank 0 sends its own
@@ -175,7 +185,7 @@ class Learner:
         if (key := (step, self.rows)) in self._compiled:
             result = step(*arguments)
         else:
-            with self.team.slow():
+            with self.team.slow(), paused_collector():
                 result = step(*arguments)
             self._compiled.add(key)
             release_freed_memory()

@@ -10,7 +10,7 @@ VOCABULARY = 11
 
 @pytest.fixture
 def make_model():
-    def make(precision="float32", frozen=(), recompute=False, **keys):
+    def make(precision="float32", frozen=(), recompute=False, by_parts=False, **keys):
         shape = {
             "encoder_layers": 1,
             "decoder_layers": 2,
@@ -24,6 +24,6 @@ def make_model():
             return initial_value(name, shape, 1) + 0.2 * noise.standard_normal(shape, np.float32)
 
         layout = Layout(Architecture(**shape | keys), VOCABULARY, VOCABULARY)
-        return Transformer(layout, values, precision, frozen, recompute)
+        return Transformer(layout, values, precision, frozen, recompute, by_parts)
 
     return make

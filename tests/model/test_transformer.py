@@ -77,6 +77,27 @@ def test_recomputing_gives_the_same_gradients_with_dropout_on(make_model):
     np.testing.assert_allclose(recomputed(), kept(), rtol=1e-4, atol=2e-5)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"share_embeddings": "all"},
+        {"pre_norm": False, "recompute": True},
+        {"frozen": {"decoder/layer_0/ffn/inner/kernel", "embeddings/target"}},
+    ],
+)
+def test_compiling_by_parts_gives_the_same_gradients_and_masks(make_model, keys):
+    def step(model):
+        weights = [weight for weight in model.weights.values() if weight.trainable]
+        with tf.GradientTape() as tape:
+            loss = model.loss(PACKED, 0.1, dropout=True)
+        parts = loss, *tape.gradient(loss, weights)
+        return tf.concat([tf.reshape(tf.convert_to_tensor(part), [-1]) for part in parts], 0)
+
+    whole = step(make_model(**keys | {"recompute": False}))
+    parts = tf.function(step, autograph=False)(make_model(by_parts=True, **keys))
+    np.testing.assert_allclose(parts, whole, rtol=1e-4, atol=2e-5)
+
+
 def test_dropout_has_its_rate_and_independent_masks():
     def mask(keys, site):
         return dropout(

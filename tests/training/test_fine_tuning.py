@@ -104,7 +104,10 @@ def test_no_backward_pass_goes_through_what_is_frozen(corpus, tmp_path):
         batch = next(next(plan.stream.updates(Cursor())).micro_batches(2))
         step = Learner(plan, 2).train_op.compiled_accumulate.function
         graph = step.get_concrete_function(tf.nest.map_structure(tf.constant, batch)).graph
-        return sum(op.type == "BatchMatMulV2" for op in graph.get_operations())
+        definition = graph.as_graph_def()
+        programs = {function.signature.name: function for function in definition.library.function}
+        calls = (programs[node.attr["f"].func.name] for node in definition.node if "f" in node.attr)
+        return sum(node.op == "BatchMatMulV2" for program in calls for node in program.node_def)
 
     # An attention has two products on the way up, and four on the way down.
     assert (products("encoder"), products("encoder", "embeddings")) == (3 * 6, 2 * 6 + 2)
