@@ -123,6 +123,11 @@ class DataConfig(Options):
         yield from ()
 
     @property
+    def can_share_vocabulary(self) -> bool:
+        same = self.source_vocabulary == self.target_vocabulary is not None
+        return same or not self.has_word_vocabularies
+
+    @property
     def has_word_vocabularies(self) -> bool:
         sides = self.source_vocabulary, self.target_vocabulary
         return any(

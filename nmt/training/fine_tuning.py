@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from nmt.config.data import DataConfig
 from nmt.config.loader import merge
-from nmt.config.model import Architecture
-from nmt.config.schema import RunConfig
+from nmt.config.model import DROPOUTS, Architecture
+from nmt.config.schema import RunConfig, TrainConfig
 from nmt.data.cache import Cache
 from nmt.data.codec import Codec
 from nmt.data.pairs import ParallelText
@@ -28,20 +28,28 @@ class CorpusSize(NamedTuple):
         tokens = self.pass_pairs * self.tokens_per_pair / _UPDATES_PER_PASS
         return _within(tokens, 512, 8192) // 256 * 256
 
+    def updates_per_pass(self, train: TrainConfig) -> float:
+        per_pair = self.tokens_per_pair if train.batch_type == "tokens" else 1
+        return self.pass_pairs * per_pair / (train.effective_batch_size or 1)
+
 
 def corpus_size(
-    data: DataConfig, texts: Sequence[ParallelText], codec: Codec, cache: Cache
+    data: DataConfig, texts: Sequence[ParallelText], codec: Codec | None, cache: Cache
 ) -> CorpusSize:
+    """Without a codec, a token counts as four bytes."""
+
     def measure() -> bytes:
         counts, sample = [0] * len(texts), []
         for index, text in enumerate(texts):
             for counts[index], pair in enumerate(text, 1):
                 if counts[index] <= _SAMPLED_PAIRS:
                     sample.append(pair.target)
-        tokens = sum(len(ids) + 1 for ids in codec.target.encode(sample))
+        tokens = len(sample) + len("".join(sample).encode()) // 4
+        if codec:
+            tokens = sum(len(ids) + 1 for ids in codec.target.encode(sample))
         return json.dumps([counts, tokens / len(sample) if sample else 1]).encode()
 
-    key = [[text.identity for text in texts], codec.identity]
+    key = [[text.identity for text in texts], codec and codec.identity]
     counts, length = json.loads(cache.value("sizes", key, measure))
     factors = data.train_files_weights or [1] * len(counts)
     weights = data.train_files_shares or [f * n for f, n in zip(factors, counts, strict=True)]
@@ -58,19 +66,25 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     if not train.effective_batch_size:  # L-BFGS
         return {}
     chosen: Defaults = {"data": {}, "train": {}, "eval": {}}
-    per_pair = size.tokens_per_pair if train.batch_type == "tokens" else 1
-    updates_per_pass = size.pass_pairs * per_pair / train.effective_batch_size
+    updates_per_pass = size.updates_per_pass(train)
     chosen["eval"]["steps"] = _within(updates_per_pass / 2, 20, 5000) // 10 * 10
     if not (train.max_step or train.passes or evaluation.early_stopping):
         passes = _within(_UPDATES / updates_per_pass, 2, 10) * size.pass_pairs / size.pairs
         chosen["train"]["max_epochs"] = float(f"{passes:.3g}")
-        has_validation = data.eval_texts or "hold_out" in data.model_fields_set
-        # Pairs from a mixture would be mostly of its largest corpus, which is seldom the domain.
-        if not has_validation and size.pairs >= 200 and len(data.train_texts) == 1:
-            chosen["data"]["hold_out"] = min(size.pairs // 20, 500)
+        if pairs := held_out_pairs(data, size):
+            chosen["data"]["hold_out"] = pairs
         if data.eval_texts or data.hold_out or chosen["data"]:
             chosen["eval"]["early_stopping"] = {"metric": evaluation.metric, "steps": _PATIENCE}
     return chosen
+
+
+def held_out_pairs(data: DataConfig, size: CorpusSize) -> int:
+    """How many pairs to validate on, for a config that does not say."""
+    has_validation = data.eval_texts or "hold_out" in data.model_fields_set
+    # Pairs from a mixture would be mostly of its largest corpus, which is seldom the domain.
+    if has_validation or size.pairs < 200 or len(data.train_texts) > 1:
+        return 0
+    return min(size.pairs // 20, 500)
 
 
 def with_defaults(config: RunConfig, chosen: Defaults) -> RunConfig:
@@ -80,11 +94,17 @@ def with_defaults(config: RunConfig, chosen: Defaults) -> RunConfig:
     )
     if config.eval.eval_delay is not None:
         replaced.add("steps")
+    if config.params.dropout is not None:
+        replaced.update(DROPOUTS)
+    if config.model.type:
+        replaced.update(chosen.get("model", ()))
     for section, keys in chosen.items():
         options = getattr(config, section)
         if keys := {key: value for key, value in keys.items() if key not in replaced}:
             own = options.model_dump(exclude_unset=True, exclude_none=True)
-            config = config.model_copy(update={section: options.parse(merge(keys, own), section)})
+            nulls = {key: None for key in options.model_fields_set if key not in own | keys}
+            merged = options.parse(nulls | merge(keys, own), section)
+            config = config.model_copy(update={section: merged})
     return config
 
 

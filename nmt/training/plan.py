@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.checkpoints.stored import StoredModel
+from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.data.cache import Cache
@@ -26,7 +27,7 @@ from nmt.model.freezing import frozen_names
 from nmt.model.layout import Layout
 from nmt.model.lora import with_adapters
 from nmt.optim.rules.lbfgs import Lbfgs
-from nmt.training import compatibility, fine_tuning, recipe
+from nmt.training import compatibility, fine_tuning, from_scratch, recipe
 from nmt.training.progress import Progress
 from nmt.training.resuming import (
     last_step,
@@ -94,27 +95,13 @@ def make_plan(
     backups = recipe.backup_workers(config.params, workers, is_elastic)
     initial = open_model(train.init_from, config) if train.init_from and not resumed else None
     origin, resuming = resumed or initial, resumed is not None
-    one_vocabulary = (
-        not data.has_word_vocabularies
-        or data.source_vocabulary == data.target_vocabulary is not None
-    )
-    stored = remembered_architecture(config, origin) if origin else None
-    architecture = config.model.architecture(config.params.dropout, stored, one_vocabulary)
+    cache, texts = Cache(data.cache_dir), [ParallelText(files, data) for files in data.train_texts]
+    config, architecture, defaults = _completed(config, resumed, initial, texts, cache, workers)
+    data, saved = config.data, resumed.settings if resumed else {}
     if origin:
         compatibility.refuse(
             origin, compatibility.shape_differences(origin, architecture), resuming
         )
-    cache, texts = Cache(data.cache_dir), [ParallelText(files, data) for files in data.train_texts]
-    defaults = resumed.state.get("defaults", {}) if resumed else {}
-    size = fine_tuning.corpus_size(data, texts, initial.codec, cache) if initial else None
-    saved = resumed.settings if resumed else {}
-    sized = recipe.with_update_size(
-        config, architecture, saved, workers, size and size.update_tokens
-    )
-    if size:
-        defaults = fine_tuning.defaults(sized, size)
-    config = recipe.with_evaluation_interval(fine_tuning.with_defaults(sized, defaults))
-    data = config.data
 
     eval_sets = read_eval_sets(config, texts)
     _check_evaluation(config, list(eval_sets))
@@ -168,6 +155,38 @@ def make_plan(
         backups,
         released,
     )
+
+
+def _completed(
+    config: RunConfig,
+    resumed: Checkpoint | None,
+    initial: StoredModel | None,
+    texts: Sequence[ParallelText],
+    cache: Cache,
+    workers: int,
+) -> tuple[RunConfig, Architecture, fine_tuning.Defaults]:
+    """Chooses the model, the update's size and the run's end, where the config leaves them open."""
+    data, origin = config.data, resumed or initial
+    defaults, size = resumed.state.get("defaults", {}) if resumed else {}, None
+    if initial:
+        size = fine_tuning.corpus_size(data, texts, initial.codec, cache)
+    elif not resumed and from_scratch.is_open(config):
+        size = fine_tuning.corpus_size(data, texts, None, cache)
+        defaults = from_scratch.defaults(config, size)
+    config = fine_tuning.with_defaults(config, defaults)
+    stored = remembered_architecture(config, origin) if origin else None
+    architecture = config.model.architecture(
+        config.params.dropout, stored, data.can_share_vocabulary
+    )
+    saved, tokens = resumed.settings if resumed else {}, None
+    if size and initial:
+        tokens = size.update_tokens
+    config = recipe.with_update_size(config, architecture, saved, workers, tokens)
+    if size:
+        choose = fine_tuning.defaults if initial else from_scratch.evaluation_interval
+        defaults |= choose(config, size)
+    config = recipe.with_evaluation_interval(fine_tuning.with_defaults(config, defaults))
+    return config, architecture, defaults
 
 
 def _trained_parts(config: RunConfig, layout: Layout) -> tuple[Layout, set[str]]:

@@ -41,7 +41,7 @@ def with_optimizer(
 ) -> RunConfig:
     keys = config.params.model_dump(exclude_defaults=True)
     if config.params.optimizer is None:
-        default = _muon if _defaults_to_muon(config, saved_config) else _adam
+        default = _muon if defaults_to_muon(config, saved_config) else _adam
         keys = default(config, architecture) | _default_schedule(config, last_step) | keys
     keys.setdefault("average_loss_in_time", config.train.batch_type == "tokens")
     params = ParamsConfig.parse(keys, "params").for_width(architecture.num_units)
@@ -82,7 +82,7 @@ def with_update_size(
     return config.updated("train", batch_type=batch_type, effective_batch_size=size)
 
 
-def _defaults_to_muon(config: RunConfig, saved_config: dict[str, Any] | None) -> bool:
+def defaults_to_muon(config: RunConfig, saved_config: dict[str, Any] | None) -> bool:
     if saved_config:
         return bool(saved_config["params"]["optimizer"] == "Muon")
     named = set(config.params.model_dump(exclude_defaults=True))

@@ -18,7 +18,7 @@ from nmt.training.progress import Progress
 def with_remembered_keys(config: RunConfig, resumed: Checkpoint) -> RunConfig:
     """`--model_type` and `--checkpoint_path` need to be given only when a run starts."""
     saved = RunConfig.parse(resumed.settings)
-    if config.model == ModelConfig():
+    if config.model == ModelConfig() and "model" not in resumed.state.get("defaults", {}):
         config = config.model_copy(update={"model": saved.model})
         if (
             str(saved.model.type).endswith("FP16")

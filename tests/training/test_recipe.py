@@ -1,10 +1,15 @@
-"""What a run gets when it names no optimizer."""
+"""What a run gets when it names no optimizer, or nothing but its files."""
 
 import pytest
 
+from nmt.checkpoints.run_folder import RunFolder
+from nmt.cli import main
 from nmt.config.loader import load_config
 from nmt.config.model import Architecture
-from nmt.training import recipe
+from nmt.errors import UserError
+from nmt.training import from_scratch, recipe
+from nmt.training.fine_tuning import CorpusSize
+from nmt.training.plan import make_plan
 
 ADAM_RUN = {"params": {"optimizer": "Adam"}}
 
@@ -49,3 +54,56 @@ def test_a_resumed_run_keeps_its_optimizer(tmp_path):
     assert not params.weight_decay
     saved = {"params": {"optimizer": "Muon"}}
     assert completed(tmp_path, "params: {learning_rate: 0.005}", saved=saved).optimizer == "Muon"
+
+
+def bare(tmp_path, corpus, text=""):
+    files = f"train_features_file: {corpus}/train.en, train_labels_file: {corpus}/train.de"
+    (tmp_path / "run.yml").write_text(f"model_dir: {tmp_path}/run\ndata: {{{files}}}\n{text}")
+    return load_config([tmp_path / "run.yml"])
+
+
+def test_two_files_get_a_small_model_an_end_and_validation(tmp_path, corpus):
+    plan = make_plan(bare(tmp_path, corpus), None)
+    model = plan.layout.config
+    assert (model.num_units, model.share_embeddings, model.ffn_dropout) == (128, "all", 0)
+    assert plan.config.params.decay_type == "WarmupStableDecay"
+    assert len(plan.eval_sets["held_out"]) == 15
+
+
+def test_such_a_run_resumes_with_what_was_chosen(tmp_path, corpus, monkeypatch):
+    monkeypatch.setattr(from_scratch, "_MODELS", {1000: (1, 16, 2, 32, 0.15)})
+    config = bare(tmp_path, corpus, "params: {maximum_decoding_length: 5}")
+    assert main(["train", "--config", str(tmp_path / "run.yml")]) == 0
+    monkeypatch.undo()
+    latest = RunFolder(tmp_path / "run").latest(for_training=True)
+    again = make_plan(config, latest)
+    assert again.is_finished and again.layout.config.dropout == 0.15
+    assert again.config.params.label_smoothing == 0.1
+
+    text = "params: {dropout: 0.3, weight_decay: null}\ntrain: {max_epochs: 20}"
+    longer = make_plan(bare(tmp_path, corpus, text), latest)
+    assert not longer.is_finished and not longer.config.params.weight_decay
+    assert (longer.layout.config.num_units, longer.layout.config.dropout) == (16, 0.3)
+    with pytest.raises(UserError, match="num_units"):
+        make_plan(bare(tmp_path, corpus, "model: TransformerBig"), latest)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "train: {max_step: 10}",
+        "auto_config: true",
+        "model: Transformer",
+        "params: {learning_rate: 0.001}",
+        "params: {freeze_variables: encoder/layer_5}",
+    ],
+)
+def test_a_config_that_counts_on_transformer_base_keeps_it(tmp_path, corpus, text):
+    plan = make_plan(bare(tmp_path, corpus, text), None)
+    assert (plan.layout.config.num_units, plan.defaults) == (512, {})
+
+
+def test_a_larger_corpus_gets_a_wider_model(tmp_path, corpus):
+    config, sizes = bare(tmp_path, corpus), (CorpusSize(n, n, 20) for n in (10**4, 10**5, 10**7))
+    widths = [from_scratch.defaults(config, size)["model"]["num_units"] for size in sizes]
+    assert widths == [128, 256, 512]
