@@ -3,6 +3,7 @@
 The factors count live tensors, and are fitted to XLA's buffer plans for the CPU.
 """
 
+import math
 from collections.abc import Collection
 
 from nmt.data.batch import RowShape
@@ -35,6 +36,15 @@ def output_loss(layout: Layout, frozen: Collection[str] = ()) -> int:
     vocabulary = layout.target_vocabulary_size
     matrix = 0 if layout.output_matrix in frozen else layout.config.num_units
     return 4 * vocabulary * (3 * loss_chunk_size(vocabulary) + matrix)
+
+
+def gradients_at_once(layout: Layout, frozen: Collection[str] = ()) -> int:
+    """A micro-batch's gradients on their way into the sums, in a step compiled by parts."""
+    sizes = {name: math.prod(shape) for name, shape in layout.shapes.items() if name not in frozen}
+    layer = sum(size for name, size in sizes.items() if name.startswith("decoder/layer_0/"))
+    # Each lookup in a tied matrix adds a dense gradient of its own.
+    uses = 1 + [layout.embedding(side) for side in ("source", "target")].count(layout.output_matrix)
+    return 4 * (layer + uses * sizes.get(layout.output_matrix, 0))
 
 
 def decoding(layout: Layout, beams: int, longest_output: int, source_length: int) -> int:

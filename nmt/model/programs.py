@@ -1,6 +1,6 @@
 """Compiles the model part by part, so that layers of one kind share their programs.
 
-Against one program for the whole step, there is far less to trace, compile and keep, and a layer's
+Against one program for the whole step, there is less to trace, compile and keep, and a layer's
 gradients can be added up and freed before the next layer's exist.
 """
 

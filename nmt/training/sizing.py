@@ -14,8 +14,8 @@ from nmt.runtime import Device
 
 MARGIN = 1.1  # a budget must hold the estimate times this
 _GPU_RUNTIME = 600e6  # CUDA's context and libraries
-_CPU_RUNTIME, _CPU_RUNTIME_PER_LAYER = 960e6, 32e6  # TensorFlow, and the compiled programs
-_COMPILER_PER_LAYER = 30e6
+_CPU_RUNTIME = 1000e6  # TensorFlow, and the compiled programs, which layers share
+_CPU_COMPILER = 100e6
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,7 @@ def memory_limit(config: RunConfig, device: Device) -> int:
 
 
 def runtime_memory(layout: Layout, device: Device) -> int:
-    layers = layout.config.encoder_layers + layout.config.decoder_layers
-    return int(
-        _GPU_RUNTIME if device.kind == "GPU" else _CPU_RUNTIME + _CPU_RUNTIME_PER_LAYER * layers
-    )
+    return int(_GPU_RUNTIME if device.kind == "GPU" else _CPU_RUNTIME)
 
 
 def choose_sizing(
@@ -65,13 +62,13 @@ def choose_sizing(
 ) -> Sizing:
     train, limit = config.train, memory_limit(config, device)
     fixed = _fixed_parts(config, layout, frozen) | {"runtime": runtime_memory(layout, device)}
+    sums, room = fixed["gradients"], _workspace(config, layout, frozen, device, fixed["gradients"])
+    fixed["gradients"] += sums if device.kind == "GPU" else memory.gradients_at_once(layout, frozen)
     if has_replica:  # of the trained weights, with their own accumulators
-        fixed["replica"] = fixed["gradients"]
+        fixed["replica"] = 2 * sums
     if config.eval.export_on_best and device.kind == "CPU":  # one copy to write, one to check
         fixed["export"] = 2 * fixed["weights"]
     per_row = memory.training_row(layout, stream.shape, train.recompute, frozen)
-
-    room = _workspace(config, layout, frozen, device, fixed["gradients"] // 2)
 
     def sized(rows: int) -> Sizing:
         activations = memory.output_loss(layout, frozen) + rows * per_row
@@ -114,13 +111,13 @@ def _workspace(
     config: RunConfig, layout: Layout, frozen: set[str], device: Device, gradient_bytes: int
 ) -> int:
     """What the compiler and the optimizer's step need of the room that activations have left."""
-    layers = layout.config.encoder_layers + layout.config.decoder_layers
-    compiler, rule = int(_COMPILER_PER_LAYER * layers * (device.kind == "CPU")), config.params.rule
+    # The step holds the mean gradients. On a GPU they take the place of a micro-batch's own.
+    compiler, mean = (int(_CPU_COMPILER), gradient_bytes) if device.kind == "CPU" else (0, 0)
+    rule = config.params.rule
     if rule is None or isinstance(rule, Lbfgs) or not rule.is_built_in:  # all weights at once
-        return compiler + gradient_bytes
+        return compiler + mean + gradient_bytes
     trained = (shape for name, shape in layout.shapes.items() if name not in frozen)
-    # No micro-batch's gradients exist yet while it compiles.
-    return max(compiler - gradient_bytes, 2 * 4 * max(map(math.prod, trained)))
+    return max(compiler, mean + 2 * 4 * max(map(math.prod, trained)))
 
 
 def _useful_tokens(layout: Layout, device: Device) -> int:
@@ -147,7 +144,7 @@ def _fixed_parts(config: RunConfig, layout: Layout, frozen: set[str]) -> dict[st
         state += 4 * size
     return {
         "weights": 4 * sum(map(math.prod, layout.shapes.values())),
-        "gradients": 2 * 4 * size,  # the accumulator, and a micro-batch's own on their way into it
+        "gradients": 4 * size,
         "optimizer state": state,
     }
 
