@@ -21,12 +21,12 @@ data:
 params:
   optimizer: Muon
   learning_rate: 0.01
-  optimizer_params: {adam_learning_rate_scale: 0.4}
+  optimizer_params: {momentum: 0.9, adam_learning_rate_scale: 1}
   decay_type: WarmupStableDecay
   decay_params: {warmup_steps: 60, decay_share: 0.7}
   weight_decay: 0.03
   scale_weight_decay: true
-  dropout: 0.1
+  dropout: 0  # it only slows so short a run
   label_smoothing: 0.1
   beam_width: 4
   length_penalty: 1

@@ -11,6 +11,8 @@ from tensorflow.python.eager import record
 
 # These take no time, so the backward program repeats them where it needs their results.
 _FREE = {"Const", "Identity", "Reshape"}
+# These it repeats if it has their inputs anyway, which saves a fifth of the memory.
+_CHEAP = _FREE | {"AddV2", "Cast", "ConcatV2", "Mul", "Transpose"}
 
 
 class Passes:
@@ -33,7 +35,7 @@ class Passes:
             upstream = tf.compat.v1.placeholder(output.dtype, output.shape)
             gradients = tape.gradient(output, sources, upstream, "zero") if sources else []
 
-        _, kept = _walk(gradients, lambda t: t.op in forward and t.op.type not in _FREE)
+        kept = _worth_keeping(gradients, forward)
         # The forward program returns the output first, and none of its own inputs.
         made = [tensor for tensor in kept if tensor.op.type != "Placeholder"]
         made = list({tensor.name: tensor for tensor in (_origin(output), *made)}.values())
@@ -55,6 +57,23 @@ class Passes:
             return held[len(inputs)], gradient
 
         return run(*inputs)
+
+
+def _worth_keeping(gradients: list[tf.Tensor], forward: set[tf.Operation]) -> list[tf.Tensor]:
+    """The tensors that the `forward` operations must hand to the backward program."""
+
+    def is_computed(tensor: tf.Tensor) -> bool:
+        return tensor.op in forward and tensor.op.type not in _FREE
+
+    read = {tensor.name for tensor in _walk(gradients, is_computed)[1]}
+
+    def is_cheap(tensor: tf.Tensor) -> bool:
+        return tensor.op.type in _CHEAP and all(
+            part.name in read or part.op.type == "Placeholder" or is_cheap(part)
+            for part in map(_origin, tensor.op.inputs)
+        )
+
+    return _walk(gradients, lambda tensor: is_computed(tensor) and not is_cheap(tensor))[1]
 
 
 def _program(inputs: list[tf.Tensor], outputs: list[tf.Tensor]) -> Callable[..., list[tf.Tensor]]:

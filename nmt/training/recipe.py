@@ -41,8 +41,11 @@ def with_optimizer(
 ) -> RunConfig:
     keys = config.params.model_dump(exclude_defaults=True)
     if config.params.optimizer is None:
-        default = _muon if defaults_to_muon(config, saved_config) else _adam
-        keys = default(config, architecture) | _default_schedule(config, last_step) | keys
+        if defaults_to_muon(config, saved_config):
+            default = _muon(config, architecture, saved_config)
+        else:
+            default = _adam(config, architecture)
+        keys = default | _default_schedule(config, last_step) | keys
     keys.setdefault("average_loss_in_time", config.train.batch_type == "tokens")
     params = ParamsConfig.parse(keys, "params").for_width(architecture.num_units)
     return config.model_copy(update={"params": params})
@@ -90,13 +93,14 @@ def defaults_to_muon(config: RunConfig, saved_config: dict[str, Any] | None) -> 
     return not config.train.init_from and named.isdisjoint(_MEANT_FOR_ADAM)
 
 
-def _muon(config: RunConfig, architecture: Architecture) -> dict[str, Any]:
+def _muon(
+    config: RunConfig, architecture: Architecture, saved_config: dict[str, Any] | None
+) -> dict[str, Any]:
     """Its steps have the same effect at any width, but those of its Adam part do not."""
-    keys: dict[str, Any] = {
-        "optimizer": "Muon",
-        "optimizer_params": {"adam_learning_rate_scale": _rounded(0.4 * _narrowing(architecture))},
-        "learning_rate": 0.01,
-    }
+    options = {"momentum": 0.9, "adam_learning_rate_scale": _rounded(_narrowing(architecture))}
+    if saved_config:  # a release's defaults may differ from those that the run began with
+        options = saved_config["params"].get("optimizer_params", {})
+    keys: dict[str, Any] = {"optimizer": "Muon", "optimizer_params": options, "learning_rate": 0.01}
     if "weight_decay" in config.params.model_fields_set:  # on resuming, which may turn it off
         return keys | ({"scale_weight_decay": True} if config.params.weight_decay else {})
     return keys | {"weight_decay": 0.03, "scale_weight_decay": True}

@@ -21,7 +21,7 @@ def completed(tmp_path, text, width=128, last_step=800, saved=None):
     return recipe.with_optimizer(config, architecture, last_step, saved).params
 
 
-@pytest.mark.parametrize(("width", "scale"), [(64, 0.4), (128, 0.4), (512, 0.14)])
+@pytest.mark.parametrize(("width", "scale"), [(64, 1), (128, 1), (512, 0.35)])
 def test_a_run_from_scratch_gets_muon_with_less_adam_when_wide(tmp_path, width, scale):
     params = completed(tmp_path, "model_dir: run", width)
     assert (params.optimizer, params.learning_rate, params.weight_decay) == ("Muon", 0.01, 0.03)
@@ -52,8 +52,9 @@ def test_a_resumed_run_keeps_its_optimizer(tmp_path):
     params = completed(tmp_path, "model_dir: run", saved=ADAM_RUN)
     assert (params.optimizer, params.learning_rate) == ("Adam", 0.003)
     assert not params.weight_decay
-    saved = {"params": {"optimizer": "Muon"}}
-    assert completed(tmp_path, "params: {learning_rate: 0.005}", saved=saved).optimizer == "Muon"
+    saved = {"params": {"optimizer": "Muon", "optimizer_params": {"adam_learning_rate_scale": 0.4}}}
+    rule = completed(tmp_path, "params: {learning_rate: 0.005}", saved=saved).rule
+    assert (rule.momentum, rule.adam_learning_rate_scale) == (0.95, 0.4)
 
 
 def bare(tmp_path, corpus, text=""):

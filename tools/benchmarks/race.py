@@ -21,11 +21,12 @@ _CHECKPOINTS = 8
 _DECODING = {"beam_width": 4, "length_penalty": 1, "maximum_decoding_length": 100}
 
 # A decaying rate does best at its end, so a run much longer than the goal needs would be unfair.
-# nmt picks the rest of its recipe itself.
-OUR_STEPS = 800
+# Dropout only slows such short runs, so neither has any. nmt picks the rest of its recipe itself.
+OUR_STEPS = 600
 PEER_STEPS = 2400
 PEER_RECIPE: dict[str, Any] = {
     "params": {
+        "dropout": 0,
         "optimizer": "Adam",
         "optimizer_params": {"beta_2": 0.98},
         "learning_rate": 0.003,
@@ -62,7 +63,7 @@ def ours(bench: Bench, steps: int) -> list[Point]:
     config = {
         "model": SMALL.model,
         "data": bench.pieces,
-        "params": {"label_smoothing": 0.1},
+        "params": {"label_smoothing": 0.1, "dropout": 0},
         "train": _length(steps),
     }
     return _scored(bench, bench.command("train", config, keeps_checkpoints=True)[0])
