@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 from contextlib import suppress
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -3, -4, -8
@@ -27,6 +28,14 @@ def keep_freed_memory(large_blocks: bool = False) -> None:
     with suppress(AttributeError, OSError):
         for option, value in options.items():
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def avoid_memory_pool() -> None:
+    """On Intel's processors TensorFlow uses oneDNN, whose pool never hands memory back.
+
+    Evaluation's peak would then come on top of training's. Call this before TensorFlow loads.
+    """
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
 def suit_step_size(step_bytes: int) -> None:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 import sacrebleu
+import yaml
 
 from nmt.text import read_lines
-from tests.support import ROOT, run, write_config
+from tests.support import COMMAND, ROOT, run, write_config, write_lines
+from tools.benchmarks.measure import measure
 
 pytestmark = pytest.mark.slow
 
@@ -44,3 +46,15 @@ def test_an_installation_from_git_trains_outside_the_checkout(tmp_path, corpus):
         **options,
     )
     assert (tmp_path / "run/ckpt-4/model.safetensors").exists()
+
+
+def test_a_memory_budget_holds_through_training_and_a_long_evaluation(tmp_path, multi30k):
+    """An untrained model's beams run to the length limit."""
+    data = {"train_features_file": "train.en.gz", "train_labels_file": "train.de.gz"}
+    for key, name in (("eval_features_file", "val.en"), ("eval_labels_file", "val.de")):
+        data[key] = write_lines(tmp_path / name, list(read_lines(multi30k / f"{name}.gz"))[:16])
+    train = {"max_step": 2, "effective_batch_size": 4096}
+    config = tmp_path / "run.yml"
+    config.write_text(yaml.safe_dump({"model_dir": str(tmp_path), "data": data, "train": train}))
+    command = [*COMMAND, "train", "--config", ROOT / "config/small-gpu.yml", config]
+    assert measure(command, multi30k).peak < 3e9

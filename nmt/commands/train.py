@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from nmt.allocator import release_freed_memory, suit_step_size
+from nmt.allocator import avoid_memory_pool, release_freed_memory, suit_step_size
 from nmt.checkpoints import averaging
 from nmt.checkpoints.checkpoint import MODEL_FILE, Checkpoint
 from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
@@ -27,6 +27,8 @@ from nmt.training.sizing import Sizing, choose_sizing
 
 def train(config: RunConfig, flags: Namespace) -> None:
     folder = _run_folder(config)
+    if config.train.memory_budget:
+        avoid_memory_pool()
 
     def work(team: Team) -> None:
         """A new team starts as a resumed run does, from what its rank 0 saves first."""

@@ -48,10 +48,13 @@ def gradients_at_once(layout: Layout, frozen: Collection[str] = ()) -> int:
 
 
 def decoding(layout: Layout, beams: int, longest_output: int, source_length: int) -> int:
-    """One sentence, if every beam runs to the length limit. A step holds the cache twice over."""
+    """One sentence, if every beam runs to the length limit.
+
+    A step holds the cache three times over, and its growth leaves gaps in the heap.
+    """
     config = layout.config
     per_position = 2 * config.decoder_layers * config.num_units
-    cache = per_position * (3 * beams * longest_output + 2 * source_length)
+    cache = per_position * (5 * beams * longest_output + 2 * source_length)
     return 4 * (cache + 3 * beams * layout.target_vocabulary_size) + scoring(layout, source_length)
 
 
