@@ -63,7 +63,11 @@ def choose_sizing(
     train, limit = config.train, memory_limit(config, device)
     fixed = _fixed_parts(config, layout, frozen) | {"runtime": runtime_memory(layout, device)}
     sums, room = fixed["gradients"], _workspace(config, layout, frozen, device, fixed["gradients"])
-    fixed["gradients"] += sums if device.kind == "GPU" else memory.gradients_at_once(layout, frozen)
+    per_batch = memory.output_loss(layout, frozen)
+    if device.kind == "GPU":  # one program holds all of a micro-batch's gradients
+        fixed["gradients"] += sums
+    else:
+        per_batch += memory.gradients_at_once(layout, frozen)
     if has_replica:  # of the trained weights, with their own accumulators
         fixed["replica"] = 2 * sums
     if config.eval.export_on_best and device.kind == "CPU":  # one copy to write, one to check
@@ -71,7 +75,7 @@ def choose_sizing(
     per_row = memory.training_row(layout, stream.shape, train.recompute, frozen)
 
     def sized(rows: int) -> Sizing:
-        activations = memory.output_loss(layout, frozen) + rows * per_row
+        activations = per_batch + rows * per_row
         return Sizing(
             rows,
             fixed | {"activations": activations, "workspace": max(room - activations, 0)},
@@ -80,9 +84,7 @@ def choose_sizing(
 
     if sized(1).total * MARGIN > limit:
         raise UserError(_too_small(config, sized(1)))
-    fitting = (
-        int(limit / MARGIN - sum(fixed.values()) - memory.output_loss(layout, frozen)) // per_row
-    )
+    fitting = int(limit / MARGIN - sum(fixed.values()) - per_batch) // per_row
     if train.batch_size is None:
         rows = min(fitting, max(1, _useful_tokens(layout, device) // stream.shape.target))
     elif train.batch_type == "tokens":

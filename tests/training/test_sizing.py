@@ -19,9 +19,9 @@ def size(tmp_path, corpus):
 
 
 def test_auto_grows_with_the_memory_and_stays_inside_it(size):
-    small, large = size(memory_budget="3.2GB"), size(memory_budget="3.5GB")
-    assert small.rows < large.rows and small.total < 3.2e9 and large.total < 3.5e9
-    assert size(memory_budget="3.2GB", recompute=True).rows > small.rows
+    small, large = size(memory_budget="2.5GB"), size(memory_budget="2.8GB")
+    assert small.rows < large.rows and small.total < 2.5e9 and large.total < 2.8e9
+    assert size(memory_budget="2.5GB", recompute=True).rows > small.rows
     assert size(("GPU", 4 * 10**9)).rows < size(("GPU", 8 * 10**9)).rows
 
 
