@@ -1,6 +1,7 @@
 """Sums micro-batch gradients in place, and hands their mean to the optimizer."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import tensorflow as tf
@@ -76,8 +77,9 @@ class DelayedUpdate:
         return list(tf.split(self.touched, self._row_counts))
 
     def reset(self) -> None:
+        zeros = cache(tf.zeros)  # a graph makes all of them at once, so equal ones are shared
         for variable in self.variables:
-            variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False)
+            variable.assign(zeros(tuple(variable.shape), variable.dtype), read_value=False)
 
 
 def delayed_update(

@@ -112,14 +112,16 @@ def choose_sizing(
 def _workspace(
     config: RunConfig, layout: Layout, frozen: set[str], device: Device, gradient_bytes: int
 ) -> int:
-    """What the compiler and the optimizer's step need of the room that activations have left."""
+    """What compiling, the optimizer's step and saving need of the room that activations leave."""
     # The step holds the mean gradients. On a GPU they take the place of a micro-batch's own.
     compiler, mean = (int(_CPU_COMPILER), gradient_bytes) if device.kind == "CPU" else (0, 0)
     rule = config.params.rule
     if rule is None or isinstance(rule, Lbfgs) or not rule.is_built_in:  # all weights at once
         return compiler + mean + gradient_bytes
     trained = (shape for name, shape in layout.shapes.items() if name not in frozen)
-    return max(compiler, mean + 2 * 4 * max(map(math.prod, trained)))
+    merged = 4 * sum(math.prod(layout.shapes[name]) for name in layout.adapters.kernels)
+    step = mean + 2 * 4 * max(map(math.prod, trained))
+    return compiler + max(step, merged * (device.kind == "CPU"))
 
 
 def _useful_tokens(layout: Layout, device: Device) -> int:
