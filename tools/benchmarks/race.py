@@ -22,7 +22,7 @@ _DECODING = {"beam_width": 4, "length_penalty": 1, "maximum_decoding_length": 10
 
 # A decaying rate does best at its end, so a run much longer than the goal needs would be unfair.
 # Dropout only slows such short runs, so neither has any. nmt picks the rest of its recipe itself.
-OUR_STEPS = 600
+OUR_STEPS = 680
 PEER_STEPS = 2400
 PEER_RECIPE: dict[str, Any] = {
     "params": {
