@@ -39,6 +39,10 @@ class Scope:
     def get(self, name: str) -> tf.Tensor | None:
         return self.weights.get(self.path + name)
 
+    def own_weights(self) -> dict[str, tf.Tensor]:
+        """Those at or below this place, by their full names."""
+        return {name: w for name, w in self.weights.items() if name.startswith(self.path)}
+
     def dropout(self, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
         if self.row_keys is None or rate == 0:
             return values

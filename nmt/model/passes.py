@@ -41,8 +41,9 @@ class Passes:
         made = list({tensor.name: tensor for tensor in (_origin(output), *made)}.values())
         names = [tensor.name for tensor in (*inputs, *made)]
         self._kept = [names.index(tensor.name) for tensor in kept]
-        self._forward = _program(inputs, made)
-        self._backward = _program([upstream, *kept], gradients)
+        library = graph.as_graph_def().library  # the bodies of loops
+        self._forward = _program(inputs, made, library)
+        self._backward = _program([upstream, *kept], gradients, library)
 
     def __call__(self, *inputs: tf.Tensor) -> tf.Tensor:
         @tf.custom_gradient
@@ -76,9 +77,10 @@ def _worth_keeping(gradients: list[tf.Tensor], forward: set[tf.Operation]) -> li
     return _walk(gradients, lambda tensor: is_computed(tensor) and not is_cheap(tensor))[1]
 
 
-def _program(inputs: list[tf.Tensor], outputs: list[tf.Tensor]) -> Callable[..., list[tf.Tensor]]:
+def _program(
+    inputs: list[tf.Tensor], outputs: list[tf.Tensor], library: object
+) -> Callable[..., list[tf.Tensor]]:
     """Compiles the part of their graph that lies between them."""
-    library = inputs[0].graph.as_graph_def().library  # the bodies of loops
     places = {tensor.name: place for place, tensor in enumerate(inputs)}
 
     def name(tensor: tf.Tensor) -> str:

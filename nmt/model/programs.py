@@ -26,7 +26,7 @@ class Programs:
 
     def run(self, kind: Hashable, part: Part, scope: Scope, *inputs: tf.Tensor) -> tf.Tensor:
         """Returns `part(scope, *inputs)`. Parts of one `kind` may differ in their path alone."""
-        weights = {n: weight for n, weight in scope.weights.items() if n.startswith(scope.path)}
+        weights = scope.own_weights()
         keys = [] if scope.row_keys is None else [scope.row_keys]
         tensors = [tf.convert_to_tensor(value) for value in (*keys, *weights.values(), *inputs)]
         wanted = (False, *(record.should_record_backprop([tensor]) for tensor in tensors))

@@ -12,10 +12,10 @@ from nmt.model.layers import Scope
 
 def recomputed(layer: Callable[..., tf.Tensor], scope: Scope, *inputs: tf.Tensor) -> tf.Tensor:
     """Returns `layer(scope, *inputs)`. Its gradient needs XLA."""
-    names = [name for name in scope.weights if name.startswith(scope.path)]
+    own = scope.own_weights()
 
     def run(tensors: list[tf.Tensor]) -> tf.Tensor:
-        weights = dict(zip(names, tensors[len(inputs) :], strict=True))
+        weights = dict(zip(own, tensors[len(inputs) :], strict=True))
         return layer(replace(scope, weights=weights), *tensors[: len(inputs)])
 
     @tf.custom_gradient
@@ -31,4 +31,4 @@ def recomputed(layer: Callable[..., tf.Tensor], scope: Scope, *inputs: tf.Tensor
         with record.stop_recording():
             return run(list(tensors)), gradient
 
-    return forward(*inputs, *(tf.convert_to_tensor(scope.weights[name]) for name in names))
+    return forward(*inputs, *map(tf.convert_to_tensor, own.values()))

@@ -73,7 +73,7 @@ class Transformer:
     def log_probs(self, batch: Batch) -> tf.Tensor:
         """The log-probability of each label, [rows, length]."""
         labels = tf.reshape(batch.labels, [-1])
-        log_probs = token_log_probs(self._target_states(batch, None), *self._output_layer(), labels)
+        log_probs = token_log_probs(self._target_states(batch), *self._output_layer(), labels)
         return tf.reshape(log_probs, tf.shape(batch.labels))
 
     def start_decoding(self, ids: tf.Tensor, real: tf.Tensor) -> list[KeysAndValues]:
@@ -128,9 +128,9 @@ class Transformer:
             self._outputs(scope / "decoder/norm", states), *self._output_layer()
         ), grown
 
-    def _target_states(self, batch: Batch, row_keys: tf.Tensor | None) -> tf.Tensor:
+    def _target_states(self, batch: Batch) -> tf.Tensor:
         """The decoder's output for every target position, [rows * length, width]."""
-        scope = self._scope(row_keys)
+        scope = self._scope()
         return self._outputs(scope / "decoder/norm", self._decode(scope, batch))
 
     def _decode(self, scope: Scope, batch: Batch) -> tf.Tensor:
@@ -254,16 +254,15 @@ class Transformer:
 
     def _residual(self, scope: Scope, states: tf.Tensor, sublayer: Sublayer) -> tf.Tensor:
         scope, pre_norm = self._quiet_if_frozen(scope), self.config.pre_norm
-        outputs = sublayer(scope, self._norm(scope, states) if pre_norm else states)
+        outputs = sublayer(scope, self._norm(scope / "norm", states) if pre_norm else states)
         states += scope.dropout(outputs, self.config.dropout, "output")
-        return states if pre_norm else self._norm(scope, states)
+        return states if pre_norm else self._norm(scope / "norm", states)
 
     def _last_norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
-        epsilon = self.config.norm_epsilon
-        return layers.layer_norm(norm, states, epsilon) if self.config.pre_norm else states
+        return self._norm(norm, states) if self.config.pre_norm else states
 
-    def _norm(self, scope: Scope, states: tf.Tensor) -> tf.Tensor:
-        return layers.layer_norm(scope / "norm", states, self.config.norm_epsilon)
+    def _norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
+        return layers.layer_norm(norm, states, self.config.norm_epsilon)
 
     def _quiet_if_frozen(self, scope: Scope) -> Scope:
         inside = (weight for name, weight in self.weights.items() if name.startswith(scope.path))

@@ -4,7 +4,7 @@ from typing import Any
 
 from nmt.config.model import DROPOUTS, ModelConfig
 from nmt.config.schema import RunConfig
-from nmt.training.fine_tuning import CorpusSize, Defaults, held_out_pairs
+from nmt.training.defaults import CorpusSize, Defaults, held_out_pairs, within
 from nmt.training.recipe import defaults_to_muon
 
 _PASSES = 10
@@ -26,7 +26,6 @@ def is_open(config: RunConfig) -> bool:
 
 
 def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
-    """The run stores them, and a resume does not choose again."""
     *shape, dropout = next(model for limit, model in _MODELS.items() if size.pairs < limit)
     names = "num_layers", "num_units", "num_heads", "ffn_inner_dim"
     model: dict[str, Any] = dict(zip(names, shape, strict=True))
@@ -45,4 +44,4 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
 def evaluation_interval(config: RunConfig, size: CorpusSize) -> Defaults:
     """About once a pass. `config` has its update's size."""
     steps = size.updates_per_pass(config.train)
-    return {"eval": {"steps": min(max(int(round(steps, -2)), 100), 5000)}}
+    return {"eval": {"steps": within(round(steps, -2), 100, 5000)}}

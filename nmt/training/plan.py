@@ -28,6 +28,7 @@ from nmt.model.layout import Layout
 from nmt.model.lora import with_adapters
 from nmt.optim.rules.lbfgs import Lbfgs
 from nmt.training import compatibility, fine_tuning, from_scratch, recipe
+from nmt.training.defaults import Defaults, corpus_size, with_defaults
 from nmt.training.progress import Progress
 from nmt.training.resuming import (
     last_step,
@@ -50,7 +51,7 @@ class Plan:
     initial: StoredModel | None  # gives the weights of a new run
     start: Progress
     last_step: int | None
-    defaults: fine_tuning.Defaults = field(default_factory=dict)
+    defaults: Defaults = field(default_factory=dict)
     workers: int = 1
     backups: int = 0  # workers that an update does not wait for
     released: set[str] = field(default_factory=set)  # at `unfreeze_at_step`, which is past
@@ -98,10 +99,6 @@ def make_plan(
     cache, texts = Cache(data.cache_dir), [ParallelText(files, data) for files in data.train_texts]
     config, architecture, defaults = _completed(config, resumed, initial, texts, cache, workers)
     data, saved = config.data, resumed.settings if resumed else {}
-    if origin:
-        compatibility.refuse(
-            origin, compatibility.shape_differences(origin, architecture), resuming
-        )
 
     eval_sets = read_eval_sets(config, texts)
     _check_evaluation(config, list(eval_sets))
@@ -164,29 +161,39 @@ def _completed(
     texts: Sequence[ParallelText],
     cache: Cache,
     workers: int,
-) -> tuple[RunConfig, Architecture, fine_tuning.Defaults]:
+) -> tuple[RunConfig, Architecture, Defaults]:
     """Chooses the model, the update's size and the run's end, where the config leaves them open."""
-    data, origin = config.data, resumed or initial
-    defaults, size = resumed.state.get("defaults", {}) if resumed else {}, None
     if initial:
-        size = fine_tuning.corpus_size(data, texts, initial.codec, cache)
+        architecture = _architecture(config, initial)
+        size = corpus_size(config.data, texts, initial.codec, cache)
+        config = recipe.with_update_size(config, architecture, {}, workers, size.update_tokens)
+        defaults = fine_tuning.defaults(config, size)
     elif not resumed and from_scratch.is_open(config):
-        size = fine_tuning.corpus_size(data, texts, None, cache)
+        size = corpus_size(config.data, texts, None, cache)
         defaults = from_scratch.defaults(config, size)
-    config = fine_tuning.with_defaults(config, defaults)
+        architecture = _architecture(with_defaults(config, defaults))
+        config = recipe.with_update_size(config, architecture, {}, workers)
+        defaults |= from_scratch.evaluation_interval(config, size)
+    else:
+        saved = resumed.settings if resumed else {}
+        defaults = resumed.state.get("defaults", {}) if resumed else {}
+        architecture = _architecture(with_defaults(config, defaults), resumed, resuming=True)
+        config = recipe.with_update_size(config, architecture, saved, workers)
+    return recipe.with_evaluation_interval(with_defaults(config, defaults)), architecture, defaults
+
+
+def _architecture(
+    config: RunConfig, origin: StoredModel | None = None, resuming: bool = False
+) -> Architecture:
+    """Refuses a model that the weights of `origin` do not fit."""
     stored = remembered_architecture(config, origin) if origin else None
     architecture = config.model.architecture(
-        config.params.dropout, stored, data.can_share_vocabulary
+        config.params.dropout, stored, config.data.can_share_vocabulary
     )
-    saved, tokens = resumed.settings if resumed else {}, None
-    if size and initial:
-        tokens = size.update_tokens
-    config = recipe.with_update_size(config, architecture, saved, workers, tokens)
-    if size:
-        choose = fine_tuning.defaults if initial else from_scratch.evaluation_interval
-        defaults |= choose(config, size)
-    config = recipe.with_evaluation_interval(fine_tuning.with_defaults(config, defaults))
-    return config, architecture, defaults
+    if origin:
+        differences = compatibility.shape_differences(origin, architecture)
+        compatibility.refuse(origin, differences, resuming)
+    return architecture
 
 
 def _trained_parts(config: RunConfig, layout: Layout) -> tuple[Layout, set[str]]:

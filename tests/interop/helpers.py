@@ -30,7 +30,7 @@ class Opened:
         from nmt.model.loss import output_logits
 
         batch = make_batch([[Example(source, target)]], RowShape(len(source), len(target) - 1))
-        states = self.model._target_states(tf.nest.map_structure(tf.constant, batch), None)
+        states = self.model._target_states(tf.nest.map_structure(tf.constant, batch))
         return np.asarray(output_logits(states, *self.model._output_layer()))
 
     def search(self, lines):
