@@ -6,6 +6,7 @@ from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.config.loader import load_config
 from nmt.data.updates import Cursor
+from nmt.errors import UserError
 from nmt.training.learner import Learner
 from nmt.training.plan import make_plan
 from tests.support import plan_of, records, train, weights_of, write_config, write_lines
@@ -38,6 +39,15 @@ def test_two_files_alone_get_a_recipe_that_ends(base, tmp_path):
     assert config.train.passes <= 10 and 100 < per_pass < 400
     assert per_pass / 4 < config.eval.steps < per_pass
     assert config.params.learning_rate < 0.001 and config.params.decay_params["warmup_steps"] > 0
+
+
+def test_a_wrong_shape_is_refused_before_the_corpus_is_read(base, corpus, tmp_path):
+    write_lines(tmp_path / "short.de", ["Ein Satz."])  # reading it would be refused too
+    data = {"train_labels_file": str(tmp_path / "short.de")}
+    with pytest.raises(UserError, match="model.num_units is 64"):
+        plan_of(
+            tmp_path, corpus, data=data, model={"num_units": 64}, train={"init_from": str(base)}
+        )
 
 
 def test_a_small_domain_in_a_mixture_sets_the_length(base, corpus, tmp_path):
