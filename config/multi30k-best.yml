@@ -30,13 +30,14 @@ params:
   dropout: 0.25
   label_smoothing: 0.1
   beam_width: 5
-  length_penalty: 1
+  length_penalty: 2
   maximum_decoding_length: 100
 
 train:
   batch_type: tokens
   effective_batch_size: 4096
   max_step: 3170
+  moving_average_decay: 0.995
 
 eval:
   bleu_tokenize: none
