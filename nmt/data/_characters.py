@@ -2,7 +2,9 @@
 
 import json
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from nmt.data.cache import Cache
 from nmt.data.codec import Codec
@@ -11,6 +13,7 @@ from nmt.data.tokenizer import Tokenizer
 from nmt.data.words import Words
 
 _LISTED = 40
+_ENOUGH_PAIRS = 100  # to learn a character from
 _NO_TEXT = {"Cc", "Zl", "Zp"}
 
 
@@ -33,6 +36,31 @@ def missing_characters(
         if codec.target.unknown_id in ids or character not in codec.target.decode(ids)
     }
     return sorted(unread | unwritten)
+
+
+def unlearned_characters(
+    added: Iterable[str], codec: Codec, texts: Sequence[ParallelText], cache: Cache
+) -> str:
+    """Those that few targets have, unless the translators mostly put others in their place."""
+    wanted, markup = set(added), codec._markup
+
+    def counted(text: ParallelText) -> bytes:
+        written, kept = Counter[str](), Counter[str]()
+        for pair in text:
+            if not (wanted.isdisjoint(pair.source) and wanted.isdisjoint(pair.target)):
+                source, target = map(wanted.intersection, markup.masked(*pair[:2]))
+                written.update(target)
+                kept.update(source & target)
+                kept.subtract(source - target)
+        return json.dumps([written, kept]).encode()
+
+    written, kept = Counter[str](), Counter[str]()
+    for text in texts if wanted else ():
+        key = [text.identity, sorted(wanted), markup.patterns]
+        counts = json.loads(cache.value("character-counts", key, partial(counted, text)))
+        written.update(counts[0])
+        kept.update(counts[1])
+    return "".join(c for c in sorted(wanted) if written[c] < _ENOUGH_PAIRS and kept[c] >= 0)
 
 
 def listed(characters: Sequence[str]) -> str:

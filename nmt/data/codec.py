@@ -47,6 +47,7 @@ class Codec:
     tags_last: bool = False  # NLLB's `legacy_behaviour`: a source's language tag follows its end
     _markup: Markup = Markup()
     _directions: tuple[_Known, ...] = ()
+    _unlearned: str = ""  # added characters that training showed too seldom for it to copy them
 
     @property
     def before_source(self) -> tuple[int, ...]:
@@ -67,11 +68,12 @@ class Codec:
     @cached_property
     def _markup_in_use(self) -> Markup:
         """With placeholders, what the model cannot be trusted to copy is carried over as one."""
-        markup, target = self._markup, self.target
+        markup, source, target = self._markup, self.source, self.target
         if markup.patterns is None or not isinstance(target, Pieces):
             return markup
-        carried = pattern_of(self.source.tokens(), target.tokens())
-        return replace(markup, patterns=(*markup.patterns, carried))
+        tags = source.tags if isinstance(source, Pieces) else ()
+        carried = pattern_of(source.tokens(), target.tokens(), self._unlearned, tags)
+        return replace(markup, carried=(carried,))
 
     @cached_property
     def _without_terms(self) -> "Codec":
@@ -110,6 +112,7 @@ class Codec:
         }
         later |= {"tags_last": True} if self.tags_last else {}
         later |= {"directions": list(self._directions)} if self._directions else {}
+        later |= {"unlearned": self._unlearned} if self._unlearned else {}
         files = source_files | target_files
         if self._markup:
             later["markup"], markup_files = self._markup.store()
@@ -135,6 +138,7 @@ class Codec:
             tags_last=tags_last,
             _markup=markup,
             _directions=known,
+            _unlearned=description.get("unlearned", ""),
         )
 
     @cached_property

@@ -6,6 +6,7 @@ from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.console import warn
 from nmt.data.codec import Codec
 from nmt.data.pairs import Pair
+from nmt.data.pieces import Pieces
 
 _LONGEST_SCORED_TARGET = 1024
 
@@ -14,6 +15,7 @@ def encode_sources(
     lines: Sequence[str], codec: Codec, config: RunConfig, first_line: int = 1
 ) -> list[list[int]]:
     sources = codec.source.encode([codec._markup_in_use.source(line.strip()) for line in lines])
+    _warn_of_lost_characters(lines, sources, codec)
     return _cut(sources, config.source_limit, "infer.maximum_features_length", first_line)
 
 
@@ -41,6 +43,17 @@ def warn_of_unused_keys(params: ParamsConfig, codec: Codec) -> None:
         warn("params.beam_width has no effect: sampling_topk draws each hypothesis on its own")
     if params.length_normalization and not params.length_penalty:
         warn("params.length_normalization has no effect: length_penalty, its power, is 0; try 1")
+
+
+def _warn_of_lost_characters(lines: Sequence[str], sources: list[list[int]], codec: Codec) -> None:
+    if not isinstance(codec.source, Pieces) or codec._markup_in_use.carried:
+        return
+    is_unread = any(codec.source.unknown_id in ids for ids in sources)
+    if is_unread or not all(map(set(codec._unlearned).isdisjoint, lines)):
+        warn(
+            "some lines have characters that the model lacks or has hardly learned, and it may "
+            "drop or change them; a model tuned with data.placeholders: true keeps them"
+        )
 
 
 def _cut(sentences: list[list[int]], limit: int, key: str, first_line: int) -> list[list[int]]:

@@ -14,7 +14,7 @@ from nmt.data.tokenizer import Tokenizer
 _OWN_SHARE = 0.25  # of a row that is its own, so that two with the same kin differ
 # A model already copies these, and knows that brackets go in pairs.
 _LIKE = (
-    dict(zip(_placeholders.SINGLE, "XYZQWKVJHGFD", strict=True))
+    _placeholders.LETTERS
     | dict.fromkeys(_placeholders.OPENING, "([")
     | dict.fromkeys(_placeholders.CLOSING, ")]")
     | dict.fromkeys(_terms.MARKERS, "\u2581")  # a bare space, which leaves the sentence as it is

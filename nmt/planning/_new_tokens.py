@@ -7,7 +7,7 @@ from itertools import chain
 from nmt.checkpoints.stored import StoredModel
 from nmt.config.data import DataConfig
 from nmt.console import warn
-from nmt.data._characters import listed, missing_characters
+from nmt.data._characters import listed, missing_characters, unlearned_characters
 from nmt.data._directions import new_tags
 from nmt.data._synthetic import TAG as MADE
 from nmt.data.cache import Cache
@@ -47,6 +47,10 @@ def with_needed_tokens(
             "data.add_missing_characters: true adds them"
         )
         characters = []
+    if isinstance(codec.target, Pieces):
+        new = {*characters, *codec._unlearned}
+        unlearned = unlearned_characters(new, codec, texts, Cache(data.cache_dir))
+        codec = replace(codec, _unlearned=unlearned)
     if not (tokens := [*characters, *_signs(data, codec)]):
         return codec, initial, []
     extended = _extended_codec(codec, tokens)

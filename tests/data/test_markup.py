@@ -110,11 +110,45 @@ def test_a_broken_translation_is_not_intact(broken):
     assert not is_intact("%s %d <b>x</b>", broken)
 
 
-def test_signs_and_foreign_names_are_carried_but_a_sources_own_letters_are_not():
-    patterns = [pattern_of("éж", "öµ…×")]
-    protected = Protected("Café Öl öl µTP… Bjørn ж 字 ‰ 2x3", patterns)
-    assert protected.placeholders == ["Öl", "µ", "Bjørn", "‰"]
-    assert Protected("2x3", patterns).restored("2×3") == "2×3"
+CARRIED = (pattern_of(",()/='éжуке字ก\u0e4d\u0e32\\å", "öÄµ…×", "\\åÄ<", [">>de<<"]),)
+
+
+@pytest.mark.parametrize(
+    ("line", "carried"),
+    [
+        ("Café Öl öl µTP… Bjørn, ‰ 2x3", ["Öl", "µ", "Bjørn", "‰"]),
+        (">>de<< _By Håkon, a \\ and x^2", ["Håkon", "\\", "^"]),
+        ("жук жуй, Tiếng Việt or محمد علي", ["жуй", "Tiếng Việt", "محمد علي"]),
+        ("字 中文字 in ไทย \ue001", ["中文", "ไทย", "\ue001"]),
+        ("Cafe\u0301 字\uff0c\uff21 ก\u0e33\u00a0a\u200bb", []),  # a tokenizer respells these
+    ],
+)
+def test_what_a_model_would_spoil_is_carried_but_not_a_sources_own_letters(line, carried):
+    protected = Protected(line, carried=CARRIED)
+    assert protected.placeholders == carried
+    assert all(text in protected.restored("nichts") for text in carried)
+
+
+def test_a_model_may_write_more_of_what_is_carried():
+    assert Protected("Change 2x3", carried=CARRIED).restored("Ändere 2×3") == "Ändere 2×3"
+
+
+def test_a_term_that_the_model_cannot_write_is_carried():
+    terms = {"(C)": "©", "Malmo": "Malmø", "Århus": "Aarhus", "file": "Datei"}
+    markup = Markup((), Glossary(terms.items()), CARRIED)
+    line = markup.with_carried_terms("File (C) Malmo, Århus <a b='Malmo'>")
+    assert line == "File © Malmø, Aarhus <a b='Malmo'>"
+    assert markup.restored(f"Datei {A} {B}, Aarhus", line) == "Datei © Malmø, Aarhus <a b='Malmo'>"
+
+
+def test_a_letter_that_the_model_takes_for_a_marker_is_not_lost():
+    markup = Markup(())
+    assert markup.source("Press X to close %s") == f"Press X to close {B}"
+    assert markup.restored(f"{A} schließt {B}", "Press X to close %s") == "X schließt %s"
+    assert markup.restored(f"Die {A}-Achse", "The X axis") == "Die X-Achse"
+    assert markup.restored(f"Die Achse {B}", "The X axis") == "Die Achse"
+    crowded = "XYZQWKVJHGFD %s %d"
+    assert markup.restored(markup.source(crowded), crowded) == crowded
 
 
 def test_a_users_pattern_is_protected_too():
@@ -206,6 +240,12 @@ def test_terms_are_found_by_whole_words_and_the_longest_wins():
     assert len(list(glossary.hits("A file.Files, file-based, file/IT"))) == 5
     assert uses("Zwei Te_xtdateien", "Datei") and uses("die großen Häuser", "große Häuser")
     assert not uses("Kabel", "ab") and uses("Ab hier", "ab") and not uses("Daten", "Datei")
+
+
+def test_a_term_may_be_a_name_but_no_part_of_one():
+    glossary = Glossary([("Node.js", "Node.js"), ("file_name", "Dateiname"), ("js", "JS")])
+    line = "Node.js takes file_name, not my_file_name or app.js"
+    assert [line[hit.start : hit.stop] for hit in glossary.hits(line)] == ["Node.js", "file_name"]
 
 
 def test_a_term_gives_way_to_its_translation_and_keeps_its_number():

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ import pytest
 import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
+from nmt.data._markup._placeholders import SINGLE
 from nmt.data._markup._syntax import is_intact
+from nmt.data.codec import Codec
 from nmt.errors import UserError
+from nmt.inference._lines import encode_sources
 from nmt.interop import to_huggingface
 from nmt.interop.sources import open_model
 from tests.interop.hub_models import PAIRS, PREFIXES, save_again
@@ -133,8 +137,33 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
 
 
 def test_a_symbol_that_training_never_met_is_carried_over(tuned):
-    (text,) = nmt.load(tuned[1].folder).translate(["Bjørn's dog ★ if α ≤ 2"])
-    assert [text.count(symbol) for symbol in ("Bjørn", *"★α≤")] == [1] * 4
+    (text,) = nmt.load(tuned[1].folder).translate(["Bjørn's dog ★ if α ≤ 2 in Москва or 中文"])
+    assert [text.count(symbol) for symbol in ("Bjørn", *"★α≤", "Москва", "中文")] == [1] * 6
+
+
+def test_a_term_may_have_characters_that_training_never_met(tuned):
+    (text,) = nmt.load(tuned[1].folder).translate(["A town"], glossary={"town": "Tromsø"})
+    assert text.count("Tromsø") == 1
+
+
+def test_a_character_that_training_seldom_met_is_carried_too(hub_folder, tmp_path):
+    config = config_of(tmp_path, hub_folder("mt5"), "mt5", data={"placeholders": True})
+    with open(config[0]["data"]["train_file"], "a") as file:
+        file.write("Håkon\tHåkon\nA `b\tEin b\n" + "A ~ {n}\tEin ~ {n}\n" * 100)
+    codec = make_plan(config).codec
+    description, files = codec.store()
+    markup = Codec.restore(description, files.__getitem__)._markup_in_use
+    # The translators replace `, and show ~ often enough. A brace they show only in placeholders.
+    assert markup.source("Håkon ` ~ {") == f"{SINGLE[0]} ` ~ {SINGLE[1]}"
+
+
+@pytest.mark.parametrize("line", ["In 中文", "ÖrtÖ"])
+def test_without_placeholders_such_characters_get_a_warning(hub_folder, tmp_path, line):
+    plan = make_plan(config_of(tmp_path, hub_folder("mt5"), "mt5"))
+    with warnings.catch_warnings(action="error"):
+        encode_sources([PAIRS[0][0]], plan.codec, plan.config)
+    with pytest.warns(UserWarning, match="hardly learned.*data.placeholders: true"):
+        encode_sources([line], plan.codec, plan.config)
 
 
 def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):

@@ -17,7 +17,7 @@ from nmt.data.tokenizer import Files
 Texts = tuple[str, str]
 
 _FILE = "glossary.json"
-_VERSION = 1  # raise it when a pair would be rewritten otherwise, and keep the old way
+_VERSION = 2  # raise it when a pair would be rewritten otherwise, and keep the old way
 _MOST_TERMS = 3  # in a training pair
 _MARKER = re.compile(f"[{_syntax.MARKERS}]")
 
@@ -26,6 +26,7 @@ _MARKER = re.compile(f"[{_syntax.MARKERS}]")
 class Markup:
     patterns: tuple[str, ...] | None = None  # the user's, beside ours; None leaves all as text
     glossary: Glossary | None = None
+    carried: tuple[str, ...] = ()  # patterns of text that the model at hand would spoil
 
     def __bool__(self) -> bool:
         return self.patterns is not None or self.glossary is not None
@@ -38,19 +39,19 @@ class Markup:
 
     def source(self, line: str) -> str:
         if self.patterns is not None:
-            line, _ = _hidden(Protected(line, self.patterns), "")
+            line, _ = _hidden(self._protected(line), "")
         return line if self.glossary is None else annotated(line, self.glossary.hits(line))
 
     def target(self, source: str, target: str) -> str:
         if self.patterns is None:
             return target
-        return _hidden(Protected(source, self.patterns), target)[1]
+        return _hidden(self._protected(source), target)[1]
 
     def restored(self, output: str, source: str) -> str:
         """The translation that a model's `output` stands for."""
         if self.patterns is None:
             return _MARKER.sub("", output) if self else output
-        protected = Protected(source, self.patterns)
+        protected = self._protected(source)
         if protected.spans and not any(map(str.isalnum, "".join(protected.texts))):
             return source
         if not (key := AccessKey.of(protected.masked)):
@@ -60,12 +61,22 @@ class Markup:
 
     def terms(self, source: str) -> list[Hit]:
         """A word inside a placeholder is no term."""
-        seen, _ = _hidden(Protected(source, self.patterns or ()), "")
+        seen, _ = _hidden(self._protected(source), "")
         return list(self.glossary.hits(seen)) if self.glossary else []
 
     def missed_terms(self, source: str, translation: str) -> list[str]:
         asked = (hit.translations for hit in self.terms(source))
         return [terms[0] for terms in asked if not any(uses(translation, term) for term in terms)]
+
+    def with_carried_terms(self, line: str) -> str:
+        """A term that has such text on either side is put into the line, and so is carried too."""
+        spans = _syntax.find(line, self.patterns or ())
+        hits = list(self.glossary.hits(line)) if self.glossary else []
+        for start, stop, (term, *_), _ in reversed(hits):
+            is_text = all(stop <= begin or end <= start for begin, end in spans)
+            if is_text and any(re.search(p, f"{line[start:stop]} {term}") for p in self.carried):
+                line = line[:start] + term + line[stop:]
+        return line
 
     def teacher(self, corpus: Iterable[Texts], copies: bool = False) -> Callable[[str, str], Texts]:
         """Rewrites the corpus's pairs for training.
@@ -74,10 +85,10 @@ class Markup:
         `copies` foreign words already gets terms in an eighth of the pairs, and others in half.
         """
         own, one_in = self.glossary, 8 if copies else 2
-        mined = None if own is None else mined_terms(self._masked(*pair) for pair in corpus)
+        mined = None if own is None else mined_terms(self.masked(*pair) for pair in corpus)
 
         def rewritten(source: str, target: str) -> Texts:
-            source, target = self._masked(source, target)
+            source, target = self.masked(source, target)
             if own is None or mined is None or (zlib.crc32(source.encode()) >> 8) % one_in:
                 return source, target
             hits = _followed(own, source, target)
@@ -88,7 +99,10 @@ class Markup:
 
         return rewritten
 
-    def _masked(self, source: str, target: str) -> Texts:
+    def _protected(self, line: str) -> Protected:
+        return Protected(line, self.patterns or (), carried=self.carried)
+
+    def masked(self, source: str, target: str) -> Texts:
         if self.patterns is None:
             return source, target
         return _hidden(Protected.shared_with(source, target, self.patterns), target)

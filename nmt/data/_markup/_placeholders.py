@@ -12,6 +12,8 @@ SINGLE, OPENING, CLOSING = (
     [chr(0xF0000 + index) for index in range(*span)] for span in ((0, 12), (16, 20), (32, 36))
 )
 MARKERS = [*SINGLE, *OPENING, *CLOSING]
+# A trained model copies these letters, so its markers start as them, and it may confuse the two.
+LETTERS = dict(zip(SINGLE, "XYZQWKVJHGFD", strict=True))
 _MARKER = re.compile(f"([{_syntax.MARKERS}])")
 _WORD = re.compile(r"\w")
 
@@ -19,15 +21,27 @@ Items = list[str | int]  # a translation's characters, and the numbers of its pl
 
 
 class Protected:
-    """With `spans`, only those are taken for placeholders."""
+    """With `spans`, only those are taken for placeholders.
+
+    What the patterns in `carried` find is hidden too, but the model may write more of its kind.
+    """
 
     def __init__(
-        self, line: str, patterns: Sequence[str] = (), spans: Sequence[_syntax.Span] | None = None
+        self,
+        line: str,
+        patterns: Sequence[str] = (),
+        spans: Sequence[_syntax.Span] | None = None,
+        carried: Sequence[str] = (),
     ) -> None:
         self.line, self.patterns, self._finds = line, patterns, spans is None
-        self.spans = _syntax.find(line, patterns) if spans is None else spans
+        self._hiding = (*patterns, *carried)
+        self.spans = _syntax.find(line, self._hiding) if spans is None else spans
         self.placeholders, self.texts = _syntax.split(line, self.spans)
-        self.markers = _markers(self.placeholders)
+        text = "".join(self.texts)
+        free = [marker for marker in SINGLE if LETTERS[marker] not in text] or SINGLE[-1:]
+        self.markers = _markers(self.placeholders, free)
+        # A marker whose letter is in the line is kept free, and read as that letter.
+        self._as_letters = {ord(m): LETTERS[m] for m in SINGLE if m not in free}
 
     @classmethod
     def shared_with(cls, source: str, target: str, patterns: Sequence[str]) -> "Protected":
@@ -42,7 +56,7 @@ class Protected:
         return _woven(self.texts, self.markers)
 
     def masked_translation(self, translation: str) -> str:
-        found, texts = _syntax.split(translation, _syntax.find(translation, self.patterns))
+        found, texts = _syntax.split(translation, _syntax.find(translation, self._hiding))
         numbers = _Numbers(self.placeholders)
         taken = ((text, numbers.take(text)) for text in found)
         return _woven(texts, [text if n is None else self.markers[n] for text, n in taken])
@@ -65,7 +79,7 @@ class Protected:
         by_marker, by_text = _Numbers(self.markers), _Numbers(self.placeholders)
         forbidden = _syntax.forbidden_characters(self.placeholders, self.texts)
         forbidden = forbidden if self._finds else set()
-        parts = _MARKER.split(output)
+        parts = _MARKER.split(output.translate(self._as_letters))
         marked = [by_marker.take(marker) for marker in parts[1::2]]
         taken = set(marked)
         for part, number in zip(parts[::2], [*marked, None], strict=True):
@@ -144,12 +158,12 @@ class _Numbers:
         return None
 
 
-def _markers(placeholders: Sequence[str]) -> list[str]:
+def _markers(placeholders: Sequence[str], singles: Sequence[str]) -> list[str]:
     markers: dict[int, str] = {}
     for index, (opening, closing) in enumerate(_syntax.pair_tags(placeholders)[0]):
         markers |= {opening: OPENING[index % len(OPENING)], closing: CLOSING[index % len(CLOSING)]}
     others = [place for place in range(len(placeholders)) if place not in markers]
-    markers |= {place: SINGLE[index % len(SINGLE)] for index, place in enumerate(others)}
+    markers |= {place: singles[index % len(singles)] for index, place in enumerate(others)}
     return [markers[place] for place in range(len(placeholders))]
 
 

@@ -35,7 +35,7 @@ def with_markup(codec: Codec, data: DataConfig) -> Codec:
     if stored.glossary is None and markup.glossary is not None:
         warn("the glossary only counts for scores: this model was trained without data.glossary")
         markup = replace(markup, glossary=None)
-    elif data.glossary and markup.glossary:
+    elif data.glossary and markup.glossary and not codec._markup_in_use.carried:
         terms = [target for _, target in markup.glossary.terms]
         for term, ids in zip(terms, codec.target.encode(terms), strict=True):
             if codec.target.unknown_id in ids:

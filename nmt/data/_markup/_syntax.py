@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from nmt.data._markup._symbols import SIGNS
-
 Span = tuple[int, int]
 
 MARKERS = "\U000f0000-\U000f00ff"  # a range of private use, from which ours are taken
@@ -95,9 +93,7 @@ def forbidden_characters(placeholders: Sequence[str], texts: Sequence[str]) -> s
 
 
 def is_invented(placeholder: str, texts: Sequence[str]) -> bool:
-    """For one that the source lacks. A source's `5%` may become Turkish `%5`, and its x a sign."""
-    if re.match(f"[{SIGNS}]", placeholder):
-        return False
+    """For one that the source lacks. A source's `5%` may become Turkish `%5`."""
     return not (re.fullmatch(r"%\d", placeholder) and "%" in "".join(texts))
 
 

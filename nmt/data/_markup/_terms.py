@@ -34,14 +34,15 @@ class Glossary:
         return Glossary([*newer.terms, *kept])
 
     def hits(self, line: str) -> Iterator[Hit]:
-        """From left to right, the longest first. `--all-files` and `file_name` hold no terms."""
-        line = _NAME.sub(lambda name: "_" * len(name[0]), line)
+        """From left to right, the longest first. No term is a mere part of a name: `file_name`."""
+        inside = {at for name in _NAME.finditer(line) for at in range(name.start() + 1, name.end())}
         words, index = list(WORD.finditer(line)), 0
         while index < len(words):
             for length in self._lengths.get(words[index][0].casefold()[:3], ()):
                 span = words[index : index + length]
-                if found := self._find([word[0] for word in span]):
-                    yield Hit(span[0].start(), span[-1].end(), *found)
+                ends = span[0].start(), span[-1].end()
+                if inside.isdisjoint(ends) and (found := self._find([word[0] for word in span])):
+                    yield Hit(*ends, *found)
                     index += len(span) - 1
                     break
             index += 1
