@@ -147,6 +147,7 @@ def test_a_letter_that_the_model_takes_for_a_marker_is_not_lost():
     assert markup.restored(f"{A} schließt {B}", "Press X to close %s") == "X schließt %s"
     assert markup.restored(f"Die {A}-Achse", "The X axis") == "Die X-Achse"
     assert markup.restored(f"Die Achse {B}", "The X axis") == "Die Achse"
+    assert markup.restored(f"{B} und {A}-Wert", "y and x value") == "y und x-Wert"
     crowded = "XYZQWKVJHGFD %s %d"
     assert markup.restored(markup.source(crowded), crowded) == crowded
 

@@ -13,7 +13,9 @@ SINGLE, OPENING, CLOSING = (
 )
 MARKERS = [*SINGLE, *OPENING, *CLOSING]
 # A trained model copies these letters, so its markers start as them, and it may confuse the two.
-LETTERS = dict(zip(SINGLE, "XYZQWKVJHGFD", strict=True))
+_CAPITALS = "XYZQWKVJHGFD"
+LETTERS = dict(zip(SINGLE, _CAPITALS, strict=True))
+_LETTER = re.compile(rf"[{_CAPITALS}]|(?<![^\W\d_])[{_CAPITALS.lower()}](?![^\W\d_])")
 _MARKER = re.compile(f"([{_syntax.MARKERS}])")
 _WORD = re.compile(r"\w")
 
@@ -37,11 +39,11 @@ class Protected:
         self._hiding = (*patterns, *carried)
         self.spans = _syntax.find(line, self._hiding) if spans is None else spans
         self.placeholders, self.texts = _syntax.split(line, self.spans)
-        text = "".join(self.texts)
-        free = [marker for marker in SINGLE if LETTERS[marker] not in text] or SINGLE[-1:]
+        # A marker whose letter is in the line is not used, and is read as that letter.
+        letters = {letter.upper(): letter for letter in _LETTER.findall(" ".join(self.texts))}
+        free = [marker for marker in SINGLE if LETTERS[marker] not in letters] or SINGLE[-1:]
+        self._as_letters = {ord(m): letters[LETTERS[m]] for m in SINGLE if m not in free}
         self.markers = _markers(self.placeholders, free)
-        # A marker whose letter is in the line is kept free, and read as that letter.
-        self._as_letters = {ord(m): LETTERS[m] for m in SINGLE if m not in free}
 
     @classmethod
     def shared_with(cls, source: str, target: str, patterns: Sequence[str]) -> "Protected":
