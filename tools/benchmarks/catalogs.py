@@ -18,18 +18,23 @@ from nmt.data._markup._terms import Glossary, uses
 from nmt.data.cache import Cache
 from nmt.data.pairs import Pair
 from nmt.evaluation._scorers import Judge, total
+from nmt.recipes._corpus import SEARCH
 from nmt.text import read_lines
 from tools.benchmarks.bench import NMT, Bench
 from tools.benchmarks.measure import header, measure, row
 
+MODEL = "google-t5/t5-small"
 PACKAGES = {
     "train": "vlc-l10n util-linux-locales pidgin-data libgtk-3-common",
     "validation": "evince-common gedit-common nautilus-data wget gnumeric-common shotwell-common",
-    "test": "rhythmbox-data geany-common transmission-gtk virtinst meld tar make",
+    "test": "gthumb-data file-roller gparted-common eog deja-dup findutils diffutils grep",
 }
 RUNS: dict[str, dict[str, Any]] = {
-    # As release 0.3.1 tunes: a rate means Adam.
-    "plain": {"data": {"add_missing_characters": False}, "params": {"learning_rate": 5e-4}},
+    # As release 0.3.1 tunes: with Adam, which a rate implies, and greedy search.
+    "plain": {
+        "data": {"add_missing_characters": False},
+        "params": {"learning_rate": 5e-4, "beam_width": 1},
+    },
     "placeholders": {"data": {"placeholders": True}},
     "terms": {"data": {"placeholders": True, "glossary": "glossary.jsonl"}},
 }
@@ -43,7 +48,10 @@ def catalogs(bench: Bench) -> None:
         (path := folder / f"{name}.yml").write_text(json.dumps(merge(config(folder), keys)))
         command = [*NMT, "train", "--config", path.name, "--model_dir", name]
         measure(command, folder, **bench.environment)
-    header("", "chrF", "Characters lacking", "Placeholders kept", "msgfmt", "Export equal")
+    characters = "Not in the vocabulary", "Not written when shown"
+    header(
+        "", "chrF", "Greedy", "Beam 4", *characters, "Placeholders kept", "msgfmt", "Export equal"
+    )
     for name in RUNS:
         row(name, *_shipped(folder, name))
     print()
@@ -55,11 +63,13 @@ def _shipped(folder: Path, name: str) -> list[object]:
     flags = ["--checkpoint_path", run, "--format", "ctranslate2", "--output_dir", f"{name}/served"]
     measure([*NMT, "export", *flags], folder)
     model, sources = nmt.load(folder / run), [pair.source for pair in pairs]
-    texts = nmt.load(folder / name / "served").translate(sources)
-    own = model.translate(sources[::4])  # the checkpoint is slower
-    lacking = missing_characters(model._engine.codec, [], pairs, Cache())
-    lacking = [character for character in lacking if character not in "".join(texts)]
-    catalog = polib.pofile(str(folder / "test/meld.po"))
+    served = nmt.load(folder / name / "served")
+    greedy, beam = served.translate(sources, beam_width=1), served.translate(sources, **SEARCH)
+    texts = greedy if served.config.params.beam_width == 1 else beam
+    own = model.translate(sources[::4], beam_width=1)  # the checkpoint is slower
+    references = [Pair("", pair.target) for pair in pairs]
+    lacking = missing_characters(model._engine.codec, [], references, Cache())
+    catalog = polib.pofile(str(folder / "test/gparted.po"))
     for entry in catalog:
         entry.msgstr, entry.msgstr_plural = "", dict.fromkeys(entry.msgstr_plural, "")
     catalog.save(str(folder / "empty.po"))
@@ -68,12 +78,23 @@ def _shipped(folder: Path, name: str) -> list[object]:
     check = ["msgfmt", "--check", "--use-fuzzy", "-o", "checked.mo", f"{name}.po"]
     is_valid = not subprocess.run(check, cwd=folder, capture_output=True).returncode
     return [
-        _chrf(texts, pairs),
+        *(_chrf(found, pairs) for found in (texts, greedy, beam)),
         " ".join(lacking) or 0,
+        " ".join(_unwritten(served, references)) or 0,
         _share("placeholders", Judge(), pairs, texts),
         "passes" if is_valid else "fails",
-        f"{sum(map(str.__eq__, own, texts[::4])) / len(own):.1%}",
+        f"{sum(map(str.__eq__, own, greedy[::4])) / len(own):.1%}",
     ]
+
+
+def _unwritten(model: nmt.Model, references: list[Pair]) -> list[str]:
+    """Of the characters that the untuned model lacks, those that it does not even copy."""
+    untuned = nmt.load(MODEL)._engine.codec
+    characters = missing_characters(untuned, [], references, Cache())
+    words = [word for pair in references for word in pair.target.split(" ")]
+    samples = (min((word for word in words if c in word), key=len) for c in characters)
+    texts = model.translate(f"The sign says {word} in red" for word in samples)
+    return [c for c, text in zip(characters, texts, strict=True) if c not in text]
 
 
 def _terms(folder: Path) -> None:
@@ -185,7 +206,7 @@ def config(folder: Path) -> dict[str, Any]:
     """The README's recipe, cut short."""
     files = {"train_file": f"{folder}/train.jsonl", "eval_file": f"{folder}/validation.jsonl"}
     languages = {"source_language": "en", "target_language": "de"}
-    train = {"init_from": "google-t5/t5-small", "batch_type": "tokens", "max_step": 240}
+    train = {"init_from": MODEL, "batch_type": "tokens", "max_step": 240}
     return {
         "data": files | languages | {"source_prefix": "translate English to German:"},
         "params": {"freeze_variables": ["encoder", "embeddings"], "maximum_decoding_length": 120},
