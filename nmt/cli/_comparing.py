@@ -37,6 +37,7 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
     data = config.data if flags.features_file else config.data._for_set(name)
     markup = markup_of(data)
     found = {path: _read(path, pairs) for path in flags.systems if _is_text(path)}
+    beams = {}
     for path in (path for path in flags.systems if path not in found):
         model = Model(path, request)
         languages = data.model_dump(include={"source_language", "target_language"})
@@ -44,7 +45,13 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
         found[path] = model.translate((p.source for p in pairs), **languages if is_known else {})
         own = model._engine.codec._markup
         markup = Markup(markup.patterns or own.patterns, markup.glossary or own.glossary)
+        beams[path] = model.config.params.beam_width
         del model  # one at a time is in memory
+    if len(set(beams.values())) > 1:
+        warn(
+            f"the beams differ ({', '.join(f'{n} for {path}' for path, n in beams.items())}), "
+            "which is part of any gain; --set params.beam_width=1 searches alike with all"
+        )
     tokenizer = (
         config.eval.bleu_tokenize if "bleu_tokenize" in config.eval.model_fields_set else "auto"
     )

@@ -13,6 +13,8 @@ from nmt.data.pairs import ParallelText
 
 Defaults = dict[str, dict[str, Any]]  # by section
 
+SEARCH = {"beam_width": 4, "length_penalty": 1}
+
 _UPDATES_PER_PASS = 200
 _SAMPLED_PAIRS = 2000
 

@@ -4,9 +4,10 @@ from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
 from nmt.model._family import family_name
 from nmt.optim._traits import traits
-from nmt.recipes._corpus import CorpusSize, Defaults, held_out_pairs, within
+from nmt.recipes._corpus import SEARCH, CorpusSize, Defaults, held_out_pairs, within
 
 _UPDATES, _PATIENCE = 2000, 4
+_SEARCH_KEYS = {*SEARCH, "sampling_topk", "sampling_temperature"}  # whoever sets one chooses all
 # T5's weights are several times larger than others', and so must its steps be.
 _RATES = {"t5": 5e-4, "marian": 5e-5, "m2m100": 5e-5}
 
@@ -17,6 +18,8 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     if traits(config.params).searches_line:  # its every step is a pass
         return {}
     chosen: Defaults = {"data": {}, "train": {}, "eval": {}}
+    if config.params.model_fields_set.isdisjoint(_SEARCH_KEYS):
+        chosen["params"] = dict(SEARCH)
     updates_per_pass = size.updates_per_pass(train)
     chosen["eval"]["steps"] = within(updates_per_pass / 2, 20, 5000) // 10 * 10
     if not (train.max_step or train.passes or train.stages or evaluation.early_stopping):

@@ -4,7 +4,7 @@ from typing import Any
 
 from nmt.config.model import _RATES, DROPOUTS
 from nmt.config.schema import ParamsConfig, RunConfig
-from nmt.recipes._corpus import CorpusSize, Defaults, held_out_pairs, within
+from nmt.recipes._corpus import SEARCH, CorpusSize, Defaults, held_out_pairs, within
 
 _PASSES = 10
 # For corpora of under so many pairs: layers, width, heads, a plain FFN's width, dropout.
@@ -35,7 +35,7 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     return {
         "model": model,
         "data": {"hold_out": pairs} if pairs else {},
-        "params": {"label_smoothing": 0.1, "beam_width": 4, "length_penalty": 1},
+        "params": {"label_smoothing": 0.1, **SEARCH},
         "train": {}
         if config.eval.early_stopping or config.train.stages
         else {"max_epochs": _PASSES},

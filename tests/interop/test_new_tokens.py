@@ -166,6 +166,18 @@ def test_without_placeholders_such_characters_get_a_warning(hub_folder, tmp_path
         encode_sources([line], plan.codec, plan.config)
 
 
+def test_compare_says_when_only_one_model_has_a_beam(tuned, tmp_path, capsys):
+    config, result = tuned
+    lines = write_lines(tmp_path / "test", ["A dog"])
+    flags = [config[0]["train"]["init_from"], str(result.folder), "--features_file", lines]
+    flags += ["--labels_file", lines, "--set", "params.maximum_decoding_length=2"]
+    flags += ["--set", "data.source_language=en", "--set", "data.target_language=de"]
+    assert main(["compare", *flags]) == 0
+    assert f"the beams differ (1 for {flags[0]}, 4 for {flags[1]})" in capsys.readouterr().err
+    assert main(["compare", *flags, "--set", "params.beam_width=1"]) == 0
+    assert "the beams differ" not in capsys.readouterr().err
+
+
 def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):
     model, shown = nmt.load(tuned[1].folder), []
     source, encode = model._engine.codec.source, model._engine.codec.source.encode

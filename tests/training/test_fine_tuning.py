@@ -139,6 +139,17 @@ def test_the_starting_model_is_a_layer_and_null_turns_a_default_off(base, corpus
     assert not make_plan(config, None, {"eval.early_stopping": None}).config.eval.early_stopping
 
 
+@pytest.mark.parametrize(
+    ("params", "search"),
+    [({}, (4, 1)), ({"beam_width": 2}, (2, 0)), ({"sampling_topk": 5}, (1, 0))],
+)
+def test_a_tuned_model_gets_a_beam_unless_its_config_says_how_to_search(
+    base, corpus, tmp_path, params, search
+):
+    chosen = plan_of(tmp_path, corpus, train={"init_from": base}, params=params).config.params
+    assert (chosen.beam_width, chosen.length_penalty) == search
+
+
 def test_no_backward_pass_goes_through_what_is_frozen(corpus, tmp_path):
     def products(*frozen):
         plan = plan_of(tmp_path, corpus, params={"freeze_variables": list(frozen)})
