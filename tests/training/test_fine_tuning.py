@@ -146,7 +146,8 @@ def test_the_starting_model_is_a_layer_and_null_turns_a_default_off(base, corpus
 def test_a_tuned_model_gets_a_beam_unless_its_config_says_how_to_search(
     base, corpus, tmp_path, params, search
 ):
-    chosen = plan_of(tmp_path, corpus, train={"init_from": base}, params=params).config.params
+    start = {"init_from": str(base)}
+    chosen = plan_of(tmp_path, corpus, train=start, params=params).config.params
     assert (chosen.beam_width, chosen.length_penalty) == search
 
 
