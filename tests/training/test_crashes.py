@@ -132,6 +132,7 @@ def test_signals_save_and_a_second_trainer_is_refused(tmp_path, corpus, undistur
     assert outcome(tmp_path) == outcome(undisturbed)
 
 
+@pytest.mark.slow
 def test_kill_9_with_the_default_optimizer_compiled_as_for_a_user(tmp_path, corpus, monkeypatch):
     monkeypatch.delenv("XLA_FLAGS", raising=False)
     params = {"optimizer": None, "learning_rate": None}

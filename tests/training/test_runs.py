@@ -245,6 +245,7 @@ def test_small_gains_do_not_reset_the_patience():
     assert not progress(10, 10.2, 10.6).has_stalled("e", rule)
 
 
+@pytest.mark.slow
 def test_lbfgs_trains_on_the_whole_set_and_resumes_exactly(tmp_path, corpus):
     data = {"train_features_file": f"{corpus}/val.en", "train_labels_file": f"{corpus}/val.de"}
     params = {
