@@ -68,8 +68,8 @@ class Judge:
         return counts and not is_broken, counts
 
     def _terms(self, source: str, text: str) -> tuple[int, int]:
-        asked = len(self.markup.terms(source))
-        return asked - len(self.markup.missed_terms(source, text)), asked
+        asked = self.markup.terms(source)
+        return sum(hit.is_used_in(text) for hit in asked), len(asked)
 
     def _callers(self, name: str, pairs: Sequence[Pair], texts: Sequence[str]) -> list[Any]:
         sources, references = [p.source for p in pairs], [p.target for p in pairs]

@@ -65,8 +65,8 @@ class Markup:
         return list(self.glossary.hits(seen)) if self.glossary else []
 
     def missed_terms(self, source: str, translation: str) -> list[str]:
-        asked = (hit.translations for hit in self.terms(source))
-        return [terms[0] for terms in asked if not any(uses(translation, term) for term in terms)]
+        missed = (hit for hit in self.terms(source) if not hit.is_used_in(translation))
+        return [hit.translations[0] for hit in missed]
 
     def with_carried_terms(self, line: str) -> str:
         """A term that has such text on either side is put into the line, and so is carried too."""

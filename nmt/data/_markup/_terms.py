@@ -22,6 +22,9 @@ class Hit(NamedTuple):
     translations: Sequence[str]  # the preferred one first
     ending: str  # of a plural, where the glossary has the singular
 
+    def is_used_in(self, translation: str) -> bool:
+        return any(uses(translation, term) for term in self.translations)
+
 
 class Glossary:
     """A source term is matched by whole words, in any case unless it is in capitals, such as IT."""
