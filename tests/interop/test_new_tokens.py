@@ -115,10 +115,8 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
     for format in ("ctranslate2", "huggingface"):
         flags = ["--format", format, "--output_dir", str(tmp_path / format)]
         assert main(["export", "--checkpoint_path", folder, *flags]) == 0
-    assert (
-        nmt.load(tmp_path / "huggingface", {"params.maximum_decoding_length": 12}).translate(lines)
-        == own
-    )
+    search = {"beam_width": 4, "length_penalty": 1, "maximum_decoding_length": 12}
+    assert nmt.load(tmp_path / "huggingface").translate(lines, **search) == own
     files = [
         "--features_file",
         write_lines(tmp_path / "in", lines),
