@@ -73,7 +73,7 @@ class Codec:
             return markup
         tags = source.tags if isinstance(source, Pieces) else ()
         carried = pattern_of(source.tokens(), target.tokens(), self._unlearned, tags)
-        return replace(markup, carried=(carried,))
+        return replace(markup, carried=carried)
 
     @cached_property
     def _without_terms(self) -> "Codec":

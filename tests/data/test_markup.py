@@ -110,7 +110,7 @@ def test_a_broken_translation_is_not_intact(broken):
     assert not is_intact("%s %d <b>x</b>", broken)
 
 
-CARRIED = (pattern_of(",()/='éжуке字ก\u0e4d\u0e32\\å", "öÄµ…×", "\\åÄ<", [">>de<<"]),)
+CARRIED = pattern_of("A,()/='éжуке字ก\u0e4d\u0e32\\å", "öÄµ…×", "\\åÄ<", [">>de<<"])
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,7 @@ CARRIED = (pattern_of(",()/='éжуке字ก\u0e4d\u0e32\\å", "öÄµ…×", "
         (">>de<< _By Håkon, a \\ and x^2", ["Håkon", "\\", "^"]),
         ("жук жуй, Tiếng Việt or محمد علي", ["жуй", "Tiếng Việt", "محمد علي"]),
         ("字 中文字 in ไทย \ue001", ["中文", "ไทย", "\ue001"]),
+        ("%sø {0}中 \uff76 a\u0328", ["%s", "ø", "{0}", "中", "\uff76", "a\u0328"]),
         ("Cafe\u0301 字\uff0c\uff21 ก\u0e33\u00a0a\u200bb", []),  # a tokenizer respells these
     ],
 )
@@ -127,6 +128,16 @@ def test_what_a_model_would_spoil_is_carried_but_not_a_sources_own_letters(line,
     protected = Protected(line, carried=CARRIED)
     assert protected.placeholders == carried
     assert all(text in protected.restored("nichts") for text in carried)
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(noise | st.sampled_from("ø中\\"), min_size=1).map("".join),
+    st.lists(noise).map("".join),
+)
+def test_any_output_keeps_what_is_carried(source, output):
+    result = Markup((), carried=CARRIED).restored(output, source)
+    assert is_intact(source, result) and all(result.count(c) >= source.count(c) for c in "ø中\\")
 
 
 def test_a_model_may_write_more_of_what_is_carried():
@@ -175,6 +186,7 @@ def test_training_masks_only_what_both_sides_have():
         ("Save _As...", "Save As...", "Daten anders sichern", "Daten _anders sichern"),
         ("&Open", "Open", "Ö&ffnen", "&Öffnen"),
         ("_Open...", "Open...", "打开...", "打开(_O)..."),
+        ("_Open www.a.org", f"Open {A}", f"打开 {A}", "打开 www.a.org (_O)"),
         ("_Open", "Open", "Открыть", "_Открыть"),
         ("Call _exit", "Call exit", "Ein Aufruf von exit", "Ein Aufruf von _exit"),
         ("&Find && %(a)s", f"Find && {A}", f"{A} && Suchen", "%(a)s && &Suchen"),

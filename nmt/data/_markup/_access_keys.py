@@ -46,17 +46,18 @@ class AccessKey(NamedTuple):
     def added(self, translation: str, patterns: Sequence[str]) -> str:
         """It never falls into a placeholder, nor makes one."""
         spans = _syntax.find(translation, patterns)
-        for place in self._places(translation, spans):
-            text = translation[:place] + self.sign + translation[place:]
-            if len(_syntax.find(text, patterns)) == len(spans):
-                return text
         end = max(len(translation.rstrip(_ENDING)), *(stop for _, stop in spans), 0)
-        return f"{translation[:end]}({self.sign}{self.tail[0].upper()}){translation[end:]}"
+        bracketed = f"({self.sign}{self.tail[0].upper()})"
+        ways = [(place, self.sign) for place in self._places(translation, spans)]
+        for place, key in [*ways, (end, bracketed)]:
+            text = translation[:place] + key + translation[place:]
+            if _syntax.is_intact(translation, text, patterns):
+                return text
+        return f"{translation} {bracketed}"  # a URL, for one, would swallow it
 
     def _places(self, text: str, spans: Sequence[_syntax.Span]) -> Iterator[int]:
         """Best first. A key inside a word keeps its letter, as the first ones are taken then."""
-        for start, stop in spans:
-            text = text[:start] + " " * (stop - start) + text[stop:]
+        text = _syntax.blank(text, spans)
         words, letter = list(_WORD.finditer(text)), self.tail[0].lower()
         yield from (w.start() + len(self.head) for w in words if w[0] == self.head + self.tail)
         yield from (word.start() for word in words if word[0][0].lower() == letter)

@@ -26,7 +26,7 @@ _MARKER = re.compile(f"[{_syntax.MARKERS}]")
 class Markup:
     patterns: tuple[str, ...] | None = None  # the user's, beside ours; None leaves all as text
     glossary: Glossary | None = None
-    carried: tuple[str, ...] = ()  # patterns of text that the model at hand would spoil
+    carried: str | None = None  # the pattern of text that the model at hand would spoil
 
     def __bool__(self) -> bool:
         return self.patterns is not None or self.glossary is not None
@@ -70,11 +70,12 @@ class Markup:
 
     def with_carried_terms(self, line: str) -> str:
         """A term that has such text on either side is put into the line, and so is carried too."""
+        if self.glossary is None or self.carried is None:
+            return line
         spans = _syntax.find(line, self.patterns or ())
-        hits = list(self.glossary.hits(line)) if self.glossary else []
-        for start, stop, (term, *_), _ in reversed(hits):
+        for start, stop, (term, *_), _ in reversed(list(self.glossary.hits(line))):
             is_text = all(stop <= begin or end <= start for begin, end in spans)
-            if is_text and any(re.search(p, f"{line[start:stop]} {term}") for p in self.carried):
+            if is_text and re.search(self.carried, f"{line[start:stop]} {term}"):
                 line = line[:start] + term + line[stop:]
         return line
 

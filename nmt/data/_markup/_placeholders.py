@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import chain
 
 from nmt.data._markup import _syntax
@@ -25,7 +26,7 @@ Items = list[str | int]  # a translation's characters, and the numbers of its pl
 class Protected:
     """With `spans`, only those are taken for placeholders.
 
-    What the patterns in `carried` find is hidden too, but the model may write more of its kind.
+    What the pattern `carried` finds is hidden too, but the model may write more of its kind.
     """
 
     def __init__(
@@ -33,11 +34,11 @@ class Protected:
         line: str,
         patterns: Sequence[str] = (),
         spans: Sequence[_syntax.Span] | None = None,
-        carried: Sequence[str] = (),
+        carried: str | None = None,
     ) -> None:
         self.line, self.patterns, self._finds = line, patterns, spans is None
-        self._hiding = (*patterns, *carried)
-        self.spans = _syntax.find(line, self._hiding) if spans is None else spans
+        self._hidden_in = partial(_syntax.find_also, patterns=patterns, between=carried)
+        self.spans = self._hidden_in(line) if spans is None else spans
         self.placeholders, self.texts = _syntax.split(line, self.spans)
         # A marker whose letter is in the line is not used, and is read as that letter.
         letters = {letter.upper(): letter for letter in _LETTER.findall(" ".join(self.texts))}
@@ -58,7 +59,7 @@ class Protected:
         return _woven(self.texts, self.markers)
 
     def masked_translation(self, translation: str) -> str:
-        found, texts = _syntax.split(translation, _syntax.find(translation, self._hiding))
+        found, texts = _syntax.split(translation, self._hidden_in(translation))
         numbers = _Numbers(self.placeholders)
         taken = ((text, numbers.take(text)) for text in found)
         return _woven(texts, [text if n is None else self.markers[n] for text, n in taken])

@@ -11,20 +11,22 @@ _PUNCTUATION = "\xa1-\xac\xae-\xbf\u2010-\u2027\u2030-\u205e\u20a0-\u218f"
 # Of the scripts that put spaces between words.
 _LETTERS = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u0dff\u10a0-\u139f\u1e00-\u1fff\uac00-\ud7af"
 _PLAIN = r"\x00-\x1f\x7f-\xa0\xad\sA-Za-z0-9_&"  # with the signs of access keys
-# Accents and Hangul's parts, which a tokenizer joins to their letter, and what has no shape.
-_DEPENDENT = "\u0300-\u036f\u1100-\u11ff\u3099\u309a\u2000-\u206f\ufe00-\ufe0f\ufeff\ufffd"
+_SHAPELESS = "\u2000-\u206f\ufe00-\ufe0f\ufeff\ufffd"
+# Accents and Hangul's parts, which a tokenizer joins into letters.
+_PART = re.compile("[\u0300-\u036f\u1100-\u11ff\u3099\u309a]")
 
 
 def pattern_of(
     read: Iterable[str], written: Iterable[str], unlearned: str = "", tags: Iterable[str] = ()
 ) -> str:
     """For a model that has these tokens in its sources, and these in its targets."""
-    source, target = (
-        re.escape("".join(t for t in side if len(t) == 1 and t not in unlearned))
-        for side in (read, written)
-    )
+    read, written = ({t for t in side if len(t) == 1} - set(unlearned) for side in (read, written))
+    known = {*read, *written, " "}
+    known.update(_PART.findall(unicodedata.normalize("NFD", "".join(known))))
+    known |= {character for character, parts in _respelled().items() if known.issuperset(parts)}
+    readable, target = (re.escape("".join(sorted(side))) for side in (known, written))
     in_tags = re.escape("".join(sorted(set("".join(tags)))))  # a line may begin with one
-    strange = f"(?![{_PLAIN}{in_tags}{source}{target}{_DEPENDENT}{_respelled()}])"
+    strange = f"(?![{_PLAIN}{in_tags}{readable}{_SHAPELESS}])"
     if unlearned:
         strange = f"(?:{strange}|(?![{_PLAIN}{in_tags}])(?=[{re.escape(unlearned)}]))"
     symbol = rf"(?:[{_SIGNS}]|(?![{target} ])[{_PUNCTUATION}])\ufe0f?"
@@ -34,7 +36,7 @@ def pattern_of(
 
 
 @cache
-def _respelled() -> str:
-    """A tokenizer reads these as other characters, so no vocabulary has them."""
-    characters = map(chr, range(0x30000))
-    return "".join(c for c in characters if not unicodedata.is_normalized("NFKC", c))
+def _respelled() -> dict[str, str]:
+    """The characters that a tokenizer reads as others, so that no vocabulary has them."""
+    characters = (c for c in map(chr, range(0x30000)) if not unicodedata.is_normalized("NFKC", c))
+    return {character: unicodedata.normalize("NFKC", character) for character in characters}

@@ -43,6 +43,20 @@ def find(line: str, patterns: Sequence[str] = ()) -> list[Span]:
     return spans
 
 
+def find_also(line: str, patterns: Sequence[str], between: str | None) -> list[Span]:
+    """With what the pattern `between` finds in the rest of the line."""
+    spans = find(line, patterns)
+    if between is None:
+        return spans
+    return sorted([*spans, *(match.span() for match in re.finditer(between, blank(line, spans)))])
+
+
+def blank(line: str, spans: Sequence[Span]) -> str:
+    placeholders, texts = split(line, spans)
+    gaps = ["\n" * len(placeholder) for placeholder in placeholders]
+    return "".join(text + gap for text, gap in zip(texts, [*gaps, ""], strict=True))
+
+
 @lru_cache(16)
 def _compiled(*patterns: str) -> list[re.Pattern[str]]:
     return [*map(re.compile, patterns), _OURS]
