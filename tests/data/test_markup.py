@@ -140,6 +140,14 @@ def test_any_output_keeps_what_is_carried(source, output):
     assert is_intact(source, result) and all(result.count(c) >= source.count(c) for c in "ø中\\")
 
 
+@pytest.mark.parametrize("carried", [None, pattern_of(">:", "", "<")])
+def test_words_in_angle_brackets_may_become_one_word(carried):
+    markup, source = Markup((), carried=carried), "Usage: cmd <some file>"
+    output = markup.source(source).replace("Usage", "Aufruf").replace("some file", "Datei")
+    assert markup.restored(output, source) == "Aufruf: cmd <Datei>"
+    assert is_intact(source, "Aufruf: cmd <Datei>") and not is_intact("A file", "Eine <Datei>")
+
+
 def test_a_model_may_write_more_of_what_is_carried():
     assert Protected("Change 2x3", carried=CARRIED).restored("Ändere 2×3") == "Ändere 2×3"
 

@@ -153,7 +153,7 @@ def write_catalogs(folder: Path) -> None:
     for name, pairs in (
         ("train", training),
         ("validation", pairs_of(folder / "validation")[::32]),
-        ("test", test[::2]),
+        ("test", test),
         ("with-terms", with_terms),
         ("glossary", _consistent(terms_of(training), training)),
         ("unseen-terms", unseen),

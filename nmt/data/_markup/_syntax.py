@@ -107,8 +107,10 @@ def forbidden_characters(placeholders: Sequence[str], texts: Sequence[str]) -> s
 
 
 def is_invented(placeholder: str, texts: Sequence[str]) -> bool:
-    """For one that the source lacks. A source's `5%` may become Turkish `%5`."""
-    return not (re.fullmatch(r"%\d", placeholder) and "%" in "".join(texts))
+    """For one that the source lacks. A source's `5%` may become Turkish `%5`, and its
+    `<some file>` may become `<Datei>`."""
+    is_prose = re.fullmatch(r"%\d|<[\w.-]+>", placeholder)
+    return not (is_prose and placeholder[0] in "".join(texts))
 
 
 def is_intact(source: str, translation: str, patterns: Sequence[str] = ()) -> bool:
