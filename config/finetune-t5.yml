@@ -13,6 +13,7 @@ data:
 params:
   freeze_variables: [encoder, embeddings]
   learning_rate: 0.0007
+  beam_width: 1  # validates sooner
   maximum_decoding_length: 100
 
 train:

@@ -122,6 +122,8 @@ def _too_small(config: RunConfig, smallest: Sizing, device: Device) -> str:
     narrows = not device.backend.compiles_by_parts  # a CPU keeps its activations in float32
     if narrows and train.precision == "float32" != device.fastest_precision:
         helps.append("train.precision: auto")
+    if narrows and parts["workspace"] and params.beam_width > 1:  # a GPU's validation may set it
+        helps.append("params.beam_width: 1")
     if not train.recompute:
         helps.append("train.recompute: true")
     helps += ["params.freeze_variables"] * (not params.lora)
