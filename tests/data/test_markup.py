@@ -275,9 +275,9 @@ def test_a_term_gives_way_to_its_translation_and_keeps_its_number():
     assert markup.source("F_iles in boxes") == given
 
 
-@pytest.mark.parametrize(("copies", "least", "most"), [(False, 0.3, 0.6), (True, 0.07, 0.16)])
+@pytest.mark.parametrize(("copies", "least", "most"), [(False, 0.3, 0.6), (True, 0.015, 0.045)])
 def test_training_gives_only_terms_that_the_translator_used(copies, least, most):
-    pairs = sentence_pairs(300)
+    pairs = sentence_pairs(1200)
     assert ("teachers", "Lehrer") in mined_terms(pairs).terms
     teach = Markup(None, Glossary([("dog", "Hund"), ("cat", "Mieze")])).teacher(pairs, copies)
     taught = [teach(*pair) for pair in pairs]

@@ -83,9 +83,9 @@ class Markup:
         """Rewrites the corpus's pairs for training.
 
         A term that is given is one that the model does not learn to translate. So a model that
-        `copies` foreign words already gets terms in an eighth of the pairs, and others in half.
+        `copies` foreign words already gets terms in one pair of 32, and others in half.
         """
-        own, one_in = self.glossary, 8 if copies else 2
+        own, one_in = self.glossary, 32 if copies else 2
         mined = None if own is None else mined_terms(self.masked(*pair) for pair in corpus)
 
         def rewritten(source: str, target: str) -> Texts:
