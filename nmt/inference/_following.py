@@ -27,11 +27,11 @@ def following_terms(
 
     unaided = translate(lines, codec._without_terms)
     misses = list(map(missed, lines, unaided))
+    if not any(misses):
+        return unaided
     # The others become empty, and not fewer, since a line's number seeds its sampling.
     given = codec._markup_in_use.with_carried_terms
     again = [given(line) if count else "" for line, count in zip(lines, misses, strict=True)]
-    if not any(again):
-        return unaided
     aided = translate(again, codec)
     return [
         second if count and missed(line, second) < count else first

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import chain
 
 from nmt.data._markup import _syntax
 
@@ -56,13 +55,13 @@ class Protected:
 
     @property
     def masked(self) -> str:
-        return _woven(self.texts, self.markers)
+        return _syntax.woven(self.texts, self.markers)
 
     def masked_translation(self, translation: str) -> str:
         found, texts = _syntax.split(translation, self._hidden_in(translation))
         numbers = _Numbers(self.placeholders)
         taken = ((text, numbers.take(text)) for text in found)
-        return _woven(texts, [text if n is None else self.markers[n] for text, n in taken])
+        return _syntax.woven(texts, [text if n is None else self.markers[n] for text, n in taken])
 
     def restored(self, output: str) -> str:
         """Whatever the model wrote, the result has each placeholder once, in a valid order."""
@@ -168,10 +167,6 @@ def _markers(placeholders: Sequence[str], singles: Sequence[str]) -> list[str]:
     others = [place for place in range(len(placeholders)) if place not in markers]
     markers |= {place: singles[index % len(singles)] for index, place in enumerate(others)}
     return [markers[place] for place in range(len(placeholders))]
-
-
-def _woven(texts: Sequence[str], between: Sequence[str]) -> str:
-    return "".join(chain.from_iterable(zip(texts, [*between, ""], strict=True)))
 
 
 def _common_length(text: str, items: Items) -> int:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 Span = tuple[int, int]
 
@@ -53,8 +54,7 @@ def find_also(line: str, patterns: Sequence[str], between: str | None) -> list[S
 
 def blank(line: str, spans: Sequence[Span]) -> str:
     placeholders, texts = split(line, spans)
-    gaps = ["\n" * len(placeholder) for placeholder in placeholders]
-    return "".join(text + gap for text, gap in zip(texts, [*gaps, ""], strict=True))
+    return woven(texts, ["\n" * len(placeholder) for placeholder in placeholders])
 
 
 @lru_cache(16)
@@ -67,6 +67,10 @@ def split(line: str, spans: Sequence[Span]) -> tuple[list[str], list[str]]:
     cuts = [0, *(place for span in spans for place in span), len(line)]
     parts = [line[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
     return parts[1::2], parts[::2]
+
+
+def woven(texts: Sequence[str], between: Sequence[str]) -> str:
+    return "".join(chain.from_iterable(zip(texts, [*between, ""], strict=True)))
 
 
 def is_by_position(placeholder: str) -> bool:
