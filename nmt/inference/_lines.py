@@ -46,10 +46,13 @@ def warn_of_unused_keys(params: ParamsConfig, codec: Codec) -> None:
 
 
 def _warn_of_lost_characters(lines: Sequence[str], sources: list[list[int]], codec: Codec) -> None:
-    if not isinstance(codec.source, Pieces) or codec._markup_in_use.carried:
+    if not isinstance(codec.source, Pieces):
         return
     is_unread = any(codec.source.unknown_id in ids for ids in sources)
-    if is_unread or not all(map(set(codec._unlearned).isdisjoint, lines)):
+    if codec._markup_in_use.carried:
+        if is_unread:
+            warn("some lines have characters that the model lacks; look over their translations")
+    elif is_unread or not all(map(set(codec._unlearned).isdisjoint, lines)):
         warn(
             "some lines have characters that the model lacks or has hardly learned, and it may "
             "drop or change them; a model tuned with data.placeholders: true keeps them"

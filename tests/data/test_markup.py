@@ -121,6 +121,10 @@ CARRIED = pattern_of("A,()/='éжуке字ก\u0e4d\u0e32\\å", "öÄµ…×", "
         ("жук жуй, Tiếng Việt or محمد علي", ["жуй", "Tiếng Việt", "محمد علي"]),
         ("字 中文字 in ไทย \ue001", ["中文", "ไทย", "\ue001"]),
         ("%sø {0}中 \uff76 a\u0328", ["%s", "ø", "{0}", "中", "\uff76", "a\u0328"]),
+        ("Café \u1ffd or \u0384", ["\u1ffd", "\u0384"]),  # accents that stand alone
+        ("ax\u0301, e\u0302", ["ax\u0301", "e\u0302"]),  # they make no known letter
+        ("Open \u2068A\u2069, \x92", ["\u2068", "\u2069", "\x92"]),
+        ("👩\u200d💻 or می\u200cرود", ["👩\u200d💻", "می\u200cرود"]),
         ("Cafe\u0301 字\uff0c\uff21 ก\u0e33\u00a0a\u200bb", []),  # a tokenizer respells these
     ],
 )
