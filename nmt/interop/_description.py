@@ -37,10 +37,14 @@ def is_export(folder: Path) -> bool:
     return is_saved_model(folder := folder.expanduser()) or (folder / "model.bin").is_file()
 
 
+def kept_settings(config: RunConfig) -> dict[str, Any]:
+    """Those that an export needs to translate and score as its checkpoint does."""
+    return {"data": {}} | config.model_dump(mode="json", exclude_none=True, include=_KEPT)
+
+
 def write_description(folder: Path, step: int, codec: Codec, config: RunConfig) -> None:
     keys, files = replace(codec, hub_files={}).store()
-    kept = config.model_dump(mode="json", exclude_none=True, include=_KEPT)
-    record = {"format": _FORMAT, "step": step, "codec": keys, "settings": {"data": {}} | kept}
+    record = {"format": _FORMAT, "step": step, "codec": keys, "settings": kept_settings(config)}
     for name, content in (files | {_FILE: dump_json(record)}).items():
         (_home(folder) / name).write_bytes(content)
 

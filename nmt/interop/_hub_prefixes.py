@@ -1,31 +1,44 @@
-"""A run's prefixes, markup and directions, for which Hugging Face's own files have no place."""
+"""A run's prefixes, markup and settings, for which Hugging Face's own files have no place."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nmt.data._markup._markup import Markup
+from nmt.config.schema import RunConfig
+from nmt.data._markup._markup import GLOSSARY_FILE, Markup
 from nmt.data.codec import Codec, _Known
 from nmt.data.codec_builder import SIDES, read_file
 from nmt.errors import UserError
+from nmt.interop._description import kept_settings
 from nmt.interop.hub_files import read_json
 from nmt.interop.tokenizer_files import dump_json
+from nmt.optim.options import ParameterError
 
 PREFIXES_FILE = "nmt_prefixes.json"
+OUR_FILES = PREFIXES_FILE, GLOSSARY_FILE
 
 
-def write_prefixes(folder: Path, codec: Codec) -> None:
+def write_prefixes(folder: Path, codec: Codec, config: RunConfig | None) -> None:
     prefixes: dict[str, Any] = {
         side: [getattr(codec, side).tokens()[index] for index in getattr(codec, f"{side}_prefix")]
         for side in SIDES
     }
     prefixes |= {"directions": codec._directions} if codec._directions else {}
+    prefixes |= {"settings": kept_settings(config)} if config else {}
     if codec._markup:
         prefixes["markup"], files = codec._markup.store()
         for name, content in files.items():
             (folder / name).write_bytes(content)
     if any(prefixes.values()):
         (folder / PREFIXES_FILE).write_bytes(dump_json(prefixes))
+
+
+def stored_settings(folder: Path) -> dict[str, Any] | None:
+    settings = read_json(path := folder / PREFIXES_FILE, optional=True).get("settings")
+    try:
+        return settings and kept_settings(RunConfig.parse(settings, "settings"))
+    except ParameterError as error:
+        raise UserError(f"{path}: {error}; export the model again") from None
 
 
 def with_stored_prefixes(codec: Codec, folder: Path) -> Codec:

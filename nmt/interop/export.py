@@ -94,7 +94,7 @@ def export(
             tolerance = _QUANTIZED_TOLERANCE if quantization or model._narrow else _TOLERANCE
             report = _compare(model, codec, greedy, sources, found, tolerance)
         elif format == "huggingface":
-            to_huggingface.write(stored, folder)
+            to_huggingface.write(stored, folder, config)
             report = _compare_stored(stored, hub.read(folder), lines)
         else:
             write_model(folder, stored, config)

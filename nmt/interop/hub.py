@@ -10,7 +10,7 @@ from nmt.config.model import Architecture
 from nmt.console import log, warn
 from nmt.errors import UserError
 from nmt.interop._fetching import fetch
-from nmt.interop._hub_prefixes import PREFIXES_FILE, with_stored_prefixes
+from nmt.interop._hub_prefixes import OUR_FILES, stored_settings, with_stored_prefixes
 from nmt.interop.families import family
 from nmt.interop.hub_files import PICKLE, SAFETENSORS, read_json, read_tensors, weight_files
 from nmt.interop.hub_tokenizers import SMALL_FILES, read_codec
@@ -33,7 +33,7 @@ def download(name: str) -> Path:
     """The cached folder of `NAME` or `NAME@REVISION`. Only one format of the weights is fetched."""
     log.info("Fetching %s", name)
     model, _, revision = name.partition("@")
-    folder = fetch(model, revision or None, [*SMALL_FILES, PREFIXES_FILE, "*.model", "*.spm"])
+    folder = fetch(model, revision or None, [*SMALL_FILES, *OUR_FILES, "*.model", "*.spm"])
     _architecture(name, read_json(folder / CONFIG))  # before gigabytes come down
     commit = folder.name  # a branch may move meanwhile
     if not weight_files(fetch(model, commit, ["model*.safetensors", f"{SAFETENSORS}.index.json"])):
@@ -54,7 +54,8 @@ def read(folder: Path, name: str | None = None) -> Imported:
         )
     codec = with_stored_prefixes(read_codec(folder, config), folder)
     unused = [name for name in tensors.shapes if re.fullmatch(_NOT_WEIGHTS, name)]
-    return Imported(shown, architecture, codec, tensors, naming, [*copies, *unused])
+    settings = stored_settings(folder)
+    return Imported(shown, architecture, codec, tensors, naming, [*copies, *unused], settings)
 
 
 def is_tied(config: dict[str, Any]) -> bool:

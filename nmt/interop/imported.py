@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class Imported(StoredModel):
     tensors: ForeignTensors
     naming: Naming
     accounted_for: Collection[str] = ()  # tensors that repeat another, or follow from a formula
+    _settings: dict[str, Any] | None = None  # if one of our runs exported it
 
     def __post_init__(self) -> None:
         wanted, found = self.naming.shapes(self.layout), self.tensors.shapes
@@ -76,6 +77,10 @@ class Imported(StoredModel):
                 f"{self.path}: {'; '.join(faults[:4])}{more}. The weights must be those of a whole "
                 "Transformer, with the config and the vocabulary that it was trained with"
             )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._settings or super().settings
 
     def weight(self, name: str, shape: Shape) -> np.ndarray:
         values = self.tensors.read(self.naming.name(name)).astype(np.float32, copy=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nmt.checkpoints._tensor_files import LazyTensors, write_safetensors
 from nmt.checkpoints.stored import StoredModel
+from nmt.config.schema import RunConfig
 from nmt.interop._hub_prefixes import write_prefixes
 from nmt.interop.families import family
 from nmt.interop.hub import CONFIG, OUTPUT_BIAS, TIES, is_tied
@@ -18,7 +19,7 @@ from nmt.model.layout import Layout
 _GENERATION = "generation_config.json"
 
 
-def write(model: StoredModel, folder: Path) -> None:
+def write(model: StoredModel, folder: Path, run_config: RunConfig | None = None) -> None:
     codec, files = model.codec, hub_files(model.codec)
     config = json.loads(files[CONFIG])
     naming = family(config).naming
@@ -52,7 +53,7 @@ def write(model: StoredModel, folder: Path) -> None:
     write_safetensors(folder / SAFETENSORS, LazyTensors(shapes, tensor), {"format": "pt"})
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    write_prefixes(folder, codec)
+    write_prefixes(folder, codec, run_config)
 
 
 def _untied_copies(config: dict[str, Any], layout: Layout) -> dict[str, str]:

@@ -5,6 +5,7 @@ import json
 import re
 import resource
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -13,8 +14,12 @@ from safetensors.numpy import load, save
 
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
+from nmt.config._resolver import resolve
 from nmt.config.schema import RunConfig
-from nmt.interop import hub
+from nmt.data._markup._markup import Markup
+from nmt.data._markup._terms import Glossary
+from nmt.inference._opening import open_for_use
+from nmt.interop import hub, to_huggingface
 from nmt.interop.sources import open_model
 from tests.support import train_eagerly
 
@@ -83,6 +88,16 @@ def test_a_revision_picks_the_weights(server, revision, commit):
     model = open_model(f"team/model{revision}", RunConfig())
     assert model.hub_name == f"team/model@{commit}"
     assert (model.weights()["decoder/output/bias"] == 7).all() == (commit == NEW)
+
+
+def test_an_uploaded_export_brings_its_glossary_and_its_search(server, hub_folder, tmp_path):
+    model = open_model(str(hub_folder("marian-apart")), RunConfig())
+    terms = [("dog", "Hund")]
+    model.codec = replace(model.codec, _markup=Markup(glossary=Glossary(terms)))
+    to_huggingface.write(model, tmp_path, RunConfig().updated("params", beam_width=3))
+    server.commits[NEW] = {path.name: path.read_bytes() for path in tmp_path.glob("*.*")}
+    fetched, config = open_for_use(resolve([]), "team/model")
+    assert (fetched.codec._markup.glossary.terms, config.params.beam_width) == (terms, 3)
 
 
 def test_a_branch_that_moves_meanwhile_does_not_mix_two_models(server, monkeypatch):

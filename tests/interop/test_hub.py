@@ -160,6 +160,7 @@ def test_a_wrong_tensor_is_named(marian, name, value, message):
         ("vocab.json", "{", "is not a JSON object"),
         ("model.safetensors", "version https://git-lfs", "git lfs pull"),
         ("nmt_prefixes.json", '{"source": [">>xx<<"]}', "does not list tokens of this model"),
+        ("nmt_prefixes.json", '{"settings": {"params": {"beam_width": 0}}}', "json.*beam_width"),
         ("source.spm", None, "lacks source.spm"),
     ],
 )

@@ -1,9 +1,11 @@
 """A tuned model loses no character, placeholder or term, in training or in any export."""
 
 import json
+import re
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ import pytest
 import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
+from nmt.config.schema import RunConfig
+from nmt.data._markup._markup import Markup
 from nmt.data._markup._placeholders import SINGLE
 from nmt.data._markup._syntax import is_intact
 from nmt.data.codec import Codec
@@ -115,8 +119,8 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
     for format in ("ctranslate2", "huggingface"):
         flags = ["--format", format, "--output_dir", str(tmp_path / format)]
         assert main(["export", "--checkpoint_path", folder, *flags]) == 0
-    search = {"beam_width": 4, "length_penalty": 1, "maximum_decoding_length": 12}
-    assert nmt.load(tmp_path / "huggingface").translate(lines, **search) == own
+    reopened = nmt.load(tmp_path / "huggingface")
+    assert (reopened.config.params.beam_width, reopened.translate(lines)) == (4, own)
     files = [
         "--features_file",
         write_lines(tmp_path / "in", lines),
@@ -162,6 +166,16 @@ def test_without_placeholders_such_characters_get_a_warning(hub_folder, tmp_path
         encode_sources([PAIRS[0][0]], plan.codec, plan.config)
     with pytest.warns(UserWarning, match="hardly learned.*data.placeholders: true"):
         encode_sources([line], plan.codec, plan.config)
+
+
+def test_all_that_the_real_t5_cannot_read_is_carried_or_warned_of():
+    codec = replace(open_model("google-t5/t5-small", RunConfig()).codec, _markup=Markup(()))
+    characters = list(map(chr, [*range(0x3400), *range(0xFB00, 0x10000)]))
+    left = [re.sub(codec._markup_in_use.carried, " ", f"A {c} e{c}a") for c in characters]
+    pairs = zip(characters, codec.source.encode(left), strict=True)
+    assert [c for c, ids in pairs if codec.source.unknown_id in ids] == ["\0", "\x85"]
+    with pytest.warns(UserWarning, match="look over their translations"):
+        encode_sources(["A\x85dog"], codec, RunConfig())
 
 
 def test_compare_says_when_only_one_model_has_a_beam(tuned, tmp_path, capsys):

@@ -16,7 +16,7 @@ from nmt.data.tokenizer import Files
 
 Texts = tuple[str, str]
 
-_FILE = "glossary.json"
+GLOSSARY_FILE = "glossary.json"
 _VERSION = 2  # raise it when a pair would be rewritten otherwise, and keep the old way
 _MOST_TERMS = 3  # in a training pair
 _MARKER = re.compile(f"[{_syntax.MARKERS}]")
@@ -114,7 +114,7 @@ class Markup:
         if self.glossary is None:
             return keys, {}
         terms = json.dumps(self.glossary.terms, ensure_ascii=False).encode()
-        return keys | {"glossary": _FILE}, {_FILE: terms}
+        return keys | {"glossary": GLOSSARY_FILE}, {GLOSSARY_FILE: terms}
 
     @classmethod
     def restore(cls, keys: dict[str, Any], read: Callable[[str], bytes]) -> "Markup":
