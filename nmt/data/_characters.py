@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from nmt.data._markup._markup import Markup
 from nmt.data.cache import Cache
 from nmt.data.codec import Codec
 from nmt.data.pairs import Pair, ParallelText
@@ -42,7 +43,7 @@ def unlearned_characters(
     added: Iterable[str], codec: Codec, texts: Sequence[ParallelText], cache: Cache
 ) -> str:
     """Those that few targets have, unless the translators mostly put others in their place."""
-    wanted, markup = set(added), codec._markup
+    wanted, markup = set(added), Markup(codec._markup.patterns)  # terms change no count
 
     def counted(text: ParallelText) -> bytes:
         written, kept = Counter[str](), Counter[str]()
@@ -56,7 +57,7 @@ def unlearned_characters(
 
     written, kept = Counter[str](), Counter[str]()
     for text in texts if wanted else ():
-        key = [text.identity, sorted(wanted), markup.patterns]
+        key = [text.identity, sorted(wanted), markup.store()[0]]
         counts = json.loads(cache.value("character-counts", key, partial(counted, text)))
         written.update(counts[0])
         kept.update(counts[1])
