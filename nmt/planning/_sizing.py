@@ -119,11 +119,11 @@ def _too_small(config: RunConfig, smallest: Sizing, device: Device) -> str:
         helps.append("train.frozen_precision: int8")
     if train.init_from and not params.lora:
         helps.append("params.lora with train.frozen_precision: int8")
-    narrows = not device.backend.compiles_by_parts  # a CPU keeps its activations in float32
-    if narrows and train.precision == "float32" != device.fastest_precision:
-        helps.append("train.precision: auto")
-    if narrows and parts["workspace"] and params.beam_width > 1:  # a GPU's validation may set it
-        helps.append("params.beam_width: 1")
+    if not device.backend.compiles_by_parts:  # neither shrinks a CPU's step
+        if train.precision == "float32" != device.fastest_precision:
+            helps.append("train.precision: auto")
+        if parts["workspace"] and params.beam_width > 1:  # validation may set the peak
+            helps.append("params.beam_width: 1")
     if not train.recompute:
         helps.append("train.recompute: true")
     helps += ["params.freeze_variables"] * (not params.lora)

@@ -15,11 +15,11 @@ _RATES = {"t5": 5e-4, "marian": 5e-5, "m2m100": 5e-5}
 def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     """What the config leaves open."""
     data, train, evaluation = config.data, config.train, config.eval
-    if traits(config.params).searches_line:  # its every step is a pass
-        return {}
     chosen: Defaults = {"data": {}, "train": {}, "eval": {}}
     if config.params.model_fields_set.isdisjoint(_SEARCH_KEYS):
         chosen["params"] = dict(SEARCH)
+    if traits(config.params).searches_line:  # its every step is a pass
+        return chosen
     updates_per_pass = size.updates_per_pass(train)
     chosen["eval"]["steps"] = within(updates_per_pass / 2, 20, 5000) // 10 * 10
     if not (train.max_step or train.passes or train.stages or evaluation.early_stopping):

@@ -141,7 +141,12 @@ def test_the_starting_model_is_a_layer_and_null_turns_a_default_off(base, corpus
 
 @pytest.mark.parametrize(
     ("params", "search"),
-    [({}, (4, 1)), ({"beam_width": 2}, (2, 0)), ({"sampling_topk": 5}, (1, 0))],
+    [
+        ({}, (4, 1)),
+        ({"optimizer": "L-BFGS"}, (4, 1)),
+        ({"beam_width": 2}, (2, 0)),
+        ({"sampling_topk": 5}, (1, 0)),
+    ],
 )
 def test_a_tuned_model_gets_a_beam_unless_its_config_says_how_to_search(
     base, corpus, tmp_path, params, search
