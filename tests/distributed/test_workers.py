@@ -107,6 +107,7 @@ def test_stages_of_three_corpora_survive_kills_and_two_workers(corpus, tmp_path)
         np.testing.assert_allclose(values, calm[name], atol=2e-5, rtol=0, err_msg=name)
 
 
+@slow
 def test_the_library_on_three_ranks(capfd):
     assert launch([sys.executable, "-m", "tests.distributed.library_checks"], 3) == 0
     assert sorted(capfd.readouterr().out.splitlines()) == [f"rank {r} passed" for r in range(3)]
