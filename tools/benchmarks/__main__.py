@@ -6,6 +6,7 @@ from pathlib import Path
 from tools.benchmarks import (
     catalogs,
     cleaning,
+    glossary,
     race,
     reading,
     recipes,
@@ -35,6 +36,7 @@ SUITES = {
     "cleaning": cleaning.cleaning,
     "tuning": tuning.tuning,
     "catalogs": catalogs.catalogs,
+    "glossary": glossary.glossary,
     "recipes": recipes.recipes,
     "nllb": tuning.nllb,
     "workers": workers.workers,

@@ -45,9 +45,7 @@ def catalogs(bench: Bench) -> None:
     """t5-small tuned on software's catalogs: characters, placeholders, terms and the export"""
     write_catalogs(folder := bench.folder / "catalogs")
     for name, keys in RUNS.items():
-        (path := folder / f"{name}.yml").write_text(json.dumps(merge(config(folder), keys)))
-        command = [*NMT, "train", "--config", path.name, "--model_dir", name]
-        measure(command, folder, **bench.environment)
+        tune(bench, folder, name, keys)
     characters = "Not in the vocabulary", "Not written when shown"
     header(
         "", "chrF", "Greedy", "Beam 4", *characters, "Placeholders kept", "msgfmt", "Export equal"
@@ -58,10 +56,17 @@ def catalogs(bench: Bench) -> None:
     _terms(folder)
 
 
+def tune(bench: Bench, folder: Path, name: str, keys: dict[str, Any]) -> None:
+    """Trains the run `name`, and exports its best checkpoint to `name/served`."""
+    (path := folder / f"{name}.yml").write_text(json.dumps(merge(config(folder), keys)))
+    command = [*NMT, "train", "--config", path.name, "--model_dir", name]
+    measure(command, folder, **bench.environment)
+    flags = ["--checkpoint_path", f"{name}/best", "--output_dir", f"{name}/served"]
+    measure([*NMT, "export", "--format", "ctranslate2", *flags], folder)
+
+
 def _shipped(folder: Path, name: str) -> list[object]:
-    run, pairs = f"{name}/best", _read(folder, "test")
-    flags = ["--checkpoint_path", run, "--format", "ctranslate2", "--output_dir", f"{name}/served"]
-    measure([*NMT, "export", *flags], folder)
+    run, pairs = f"{name}/best", read(folder, "test")
     model, sources = nmt.load(folder / run), [pair.source for pair in pairs]
     served = nmt.load(folder / name / "served")
     greedy, beam = served.translate(sources, beam_width=1), served.translate(sources, **SEARCH)
@@ -98,21 +103,17 @@ def _unwritten(model: nmt.Model, references: list[Pair]) -> list[str]:
 
 
 def _terms(folder: Path) -> None:
-    unseen, pairs = str(folder / "unseen-terms.jsonl"), _read(folder, "with-terms")
-    judge = Judge(markup=Markup((), Glossary(term[:2] for term in _read(folder, "unseen-terms"))))
-    model = nmt.load(folder / "terms/served")
-    markups = judge.markup, model._engine.codec._markup
-    masked = ((pair, Markup(()).source(pair.source)) for pair in _read(folder, "test"))
-    others = [p for p, line in masked if all(m.source(p.source) == line for m in markups)]
-    header("", "Unseen terms used", "chrF with terms", "chrF without terms")
+    unseen, pairs = str(folder / "unseen-terms.jsonl"), read(folder, "with-terms")
+    judge = Judge(markup=Markup((), Glossary(term[:2] for term in read(folder, "unseen-terms"))))
+    header("", "Unseen terms used", "chrF")
     for name, glossary in (("placeholders", None), ("terms", None), ("terms", unseen)):
         model = nmt.load(folder / name / "served", {"data.glossary": glossary})
-        texts, rest = (model.translate(pair.source for pair in part) for part in (pairs, others))
-        scores = _share("terms", judge, pairs, texts), _chrf(texts, pairs), _chrf(rest, others)
+        texts = model.translate(pair.source for pair in pairs)
+        scores = _share("terms", judge, pairs, texts), _chrf(texts, pairs)
         row(name + ", given them" * bool(glossary), *scores)
 
 
-def _read(folder: Path, name: str) -> list[Pair]:
+def read(folder: Path, name: str) -> list[Pair]:
     return [Pair(*json.loads(line).values()) for line in read_lines(folder / f"{name}.jsonl")]
 
 
@@ -127,16 +128,9 @@ def _share(name: str, judge: Judge, pairs: list[Pair], texts: list[str]) -> str:
 def write_catalogs(folder: Path) -> None:
     """A folder of PO files for each part, and a glossary of the training ones' short entries."""
     for part, packages in PACKAGES.items():
-        (unpacked := folder / "packages" / part).mkdir(parents=True)
-        (folder / part).mkdir()
-        measure(["apt-get", "download", *packages.split()], unpacked)
-        for package in unpacked.glob("*.deb"):
-            subprocess.run(["dpkg-deb", "--extract", package, unpacked], check=True)
-        for path in unpacked.glob("usr/share/locale/de/LC_MESSAGES/*.mo"):
-            subprocess.run(["msgunfmt", path, "-o", folder / part / f"{path.stem}.po"], check=True)
-    training, test = pairs_of(folder / "train"), pairs_of(folder / "test")
-    seen = {_gist(source) for source, _ in training}
-    test = [pair for pair in test if _gist(pair[0]) not in seen]
+        download(folder, part, packages)
+    training = pairs_of(folder / "train")
+    test = unlike(training, pairs_of(folder / "test"))
     sources, targets = (" ".join(side).casefold() for side in zip(*training, strict=True))
     unseen = [
         (source, target)
@@ -160,6 +154,22 @@ def write_catalogs(folder: Path) -> None:
     ):
         lines = (json.dumps({"en": source, "de": target}) + "\n" for source, target in pairs)
         (folder / f"{name}.jsonl").write_text("".join(lines))
+
+
+def download(folder: Path, part: str, packages: str) -> None:
+    """Puts the packages' German catalogs into `folder/part`, as PO files."""
+    (unpacked := folder / "packages" / part).mkdir(parents=True)
+    (folder / part).mkdir()
+    measure(["apt-get", "download", *packages.split()], unpacked)
+    for package in unpacked.glob("*.deb"):
+        subprocess.run(["dpkg-deb", "--extract", package, unpacked], check=True)
+    for path in unpacked.glob("usr/share/locale/de/LC_MESSAGES/*.mo"):
+        subprocess.run(["msgunfmt", path, "-o", folder / part / f"{path.stem}.po"], check=True)
+
+
+def unlike(known: list[Texts], pairs: list[Texts]) -> list[Texts]:
+    seen = {_gist(source) for source, _ in known}
+    return [pair for pair in pairs if _gist(pair[0]) not in seen]
 
 
 def _gist(source: str) -> str:
