@@ -44,7 +44,7 @@ def infer(request: ResolvedConfig, flags: Namespace) -> None:
         done, n_best, aligned = 0, config.infer.n_best, bool(config.infer.with_alignments)
         for lines in read_line_blocks(source):
             for best in translator._translate(lines, batcher, n_best, done + 1, aligned):
-                write([_line(config.infer, *found, alignment) for found, alignment in best])
+                write([_line(config.infer, *found) for found in best])
             done += len(lines)
             add(len(lines))
 

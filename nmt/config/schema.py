@@ -108,7 +108,7 @@ class ParamsConfig(Settings):
     DECODING_KEYS: ClassVar = (
         "beam_width num_hypotheses length_penalty sampling_topk sampling_temperature "
         "minimum_decoding_length maximum_decoding_length length_normalization "
-        "replace_unknown_target"
+        "replace_unknown_target lexicon_weight"
     ).split()
 
     freeze_layers: tuple[str, ...] = ()
@@ -127,6 +127,7 @@ class ParamsConfig(Settings):
     num_hypotheses: Natural | None = None
     length_penalty: NonNegative = 0
     length_normalization: bool = False
+    lexicon_weight: NonNegative = 0
     sampling_topk: Natural = 1
     sampling_temperature: Positive = 1
     minimum_decoding_length: Natural = 0
@@ -139,6 +140,15 @@ class ParamsConfig(Settings):
             if data.get(key) is False:
                 del data[key]
         return super().translate(data)
+
+    @property
+    def _uses_lexicon(self) -> bool:
+        return self.lexicon_weight > 0 and self.beam_width > 1 and self.sampling_topk == 1
+
+    def _candidates(self, n_best: int) -> int:
+        """How many hypotheses a search must return, for `n_best` to be chosen from them."""
+        ranked = (self.num_hypotheses or self.beam_width) if self._uses_lexicon else 0
+        return max(n_best, ranked)
 
     def for_width(self, width: int) -> Self:
         """Gives Noam's schedule the model's width, unless it has one."""

@@ -1,7 +1,8 @@
 """Both sides' tokenizers, with the tokens that frame a sentence."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -18,7 +19,7 @@ from nmt.data.tokenizer import Files, Tokenizer
 from nmt.data.words import Words, load_vocabulary
 
 _FRAMES = ("source_start", "source_end", "source_prefix", "target_prefix")
-_HUB = "hub."
+_HUB, _LEXICONS_FILE = "hub.", "lexicons.json"
 
 
 class _Known(NamedTuple):
@@ -48,6 +49,7 @@ class Codec:
     _markup: Markup = Markup()
     _directions: tuple[_Known, ...] = ()
     _unlearned: str = ""  # added characters that training showed too seldom for it to copy them
+    _lexicons: Mapping[str, Glossary] = field(default_factory=dict, compare=False)  # by prefixes
 
     @property
     def before_source(self) -> tuple[int, ...]:
@@ -79,6 +81,20 @@ class Codec:
     def _without_terms(self) -> "Codec":
         """Kept, since each new codec reads its vocabularies again for `_markup_in_use`."""
         return replace(self, _markup=replace(self._markup, glossary=Glossary()))
+
+    @cached_property
+    def _prefix_tokens(self) -> str:
+        """They tell the directions apart, and unlike ids they outlast a change of vocabulary."""
+        sides = (self.source, self.source_prefix), (self.target, self.target_prefix)
+        return " ".join(side.tokens()[index] for side, prefix in sides for index in prefix)
+
+    @cached_property
+    def _lexicon(self) -> Markup | None:
+        """Has this direction's words as its terms, except where the glossary says otherwise."""
+        if (words := self._lexicons.get(self._prefix_tokens)) is None:
+            return None
+        terms = self._markup.glossary or Glossary()
+        return replace(self._markup, glossary=words.overridden_by(terms))
 
     def frame_source(self, ids: Sequence[int]) -> list[int]:
         text, tags = self._part_tags((*self.source_prefix, *ids))
@@ -114,11 +130,28 @@ class Codec:
         later |= {"directions": list(self._directions)} if self._directions else {}
         later |= {"unlearned": self._unlearned} if self._unlearned else {}
         files = source_files | target_files
-        if self._markup:
-            later["markup"], markup_files = self._markup.store()
-            files |= markup_files
+        wording, wording_files = self._store_wording()
+        files |= wording_files
         files |= {_HUB + name: content for name, content in self.hub_files.items()}
-        return {"source": source, "target": target, **frames, **later}, files
+        return {"source": source, "target": target, **frames, **later, **wording}, files
+
+    def _store_wording(self) -> tuple[dict[str, Any], Files]:
+        """The markup and the lexicons."""
+        keys: dict[str, Any] = {}
+        files: Files = {}
+        if self._markup:
+            keys["markup"], files = self._markup.store()
+        if self._lexicons:
+            links = {prefixes: words.terms for prefixes, words in self._lexicons.items()}
+            keys["lexicons"] = _LEXICONS_FILE
+            files[_LEXICONS_FILE] = json.dumps(links, ensure_ascii=False).encode()
+        return keys, files
+
+    def _with_wording(self, keys: dict[str, Any], read: Callable[[str], bytes]) -> "Codec":
+        links = json.loads(read(keys["lexicons"])) if "lexicons" in keys else {}
+        lexicons = {prefixes: Glossary(words) for prefixes, words in links.items()}
+        markup = Markup.restore(keys.get("markup", {}), read)
+        return replace(self, _markup=markup, _lexicons=lexicons)
 
     @classmethod
     def restore(cls, description: dict[str, Any], read: Callable[[str], bytes]) -> "Codec":
@@ -128,7 +161,6 @@ class Codec:
         frames: dict[str, Any] = {key: tuple(description.get(key, ())) for key in _FRAMES}
         hub_files = {name: read(_HUB + name) for name in description.get("hub_files", ())}
         tags_last = description.get("tags_last", False)
-        markup = Markup.restore(description.get("markup", {}), read)
         known = tuple(map(_Known.restore, description.get("directions", ())))
         return cls(
             source,
@@ -136,14 +168,13 @@ class Codec:
             **frames,
             hub_files=hub_files,
             tags_last=tags_last,
-            _markup=markup,
             _directions=known,
             _unlearned=description.get("unlearned", ""),
-        )
+        )._with_wording(description, read)
 
     @cached_property
     def identity(self) -> list[object]:
-        description, files = self.store()
+        description, files = replace(self, _lexicons={}).store()  # they change no token
         return [
             description,
             {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},

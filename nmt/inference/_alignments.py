@@ -5,6 +5,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,13 @@ from nmt.data._units import unit_name, words_of
 from nmt.data.codec import Codec
 from nmt.inference._lines import decode_line
 
-Attended = tuple[list[int], np.ndarray | None]  # a translation, and its attention if that is kept
+
+class Attended(NamedTuple):
+    """A hypothesis of an export's."""
+
+    score: float
+    ids: list[int]
+    attention: np.ndarray | None = None
 
 
 def without_frames(

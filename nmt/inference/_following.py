@@ -5,34 +5,37 @@ given.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
+from nmt.config.schema import ParamsConfig
 from nmt.data.codec import Codec
-
-Found = TypeVar("Found")
+from nmt.inference._ranking import Candidate, by_lexicon
 
 
 def following_terms(
     lines: Sequence[str],
     codec: Codec,
-    translate: Callable[[Sequence[str], Codec], list[Found]],
-    text_of: Callable[[Found], str],
-) -> list[Found]:
+    params: ParamsConfig,
+    translate: Callable[[Sequence[str], Codec], list[list[Candidate]]],
+) -> list[list[Candidate]]:
+    """The candidates for each line, best first."""
     markup = codec._markup
+
+    def ranked(lines: Sequence[str], own: Codec) -> list[list[Candidate]]:
+        return by_lexicon(lines, translate(lines, own), codec, params)
+
+    def missed(line: str, found: list[Candidate]) -> int:
+        return len(markup.missed_terms(line.strip(), found[0].text))
+
     if markup.glossary is None:
-        return translate(lines, codec)
-
-    def missed(line: str, found: Found) -> int:
-        return len(markup.missed_terms(line.strip(), text_of(found)))
-
-    unaided = translate(lines, codec._without_terms)
+        return ranked(lines, codec)
+    unaided = ranked(lines, codec._without_terms)
     misses = list(map(missed, lines, unaided))
     if not any(misses):
         return unaided
     # The others become empty, and not fewer, since a line's number seeds its sampling.
     given = codec._markup_in_use.with_carried_terms
     again = [given(line) if count else "" for line, count in zip(lines, misses, strict=True)]
-    aided = translate(again, codec)
+    aided = ranked(again, codec)
     return [
         second if count and missed(line, second) < count else first
         for line, count, first, second in zip(lines, misses, unaided, aided, strict=True)

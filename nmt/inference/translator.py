@@ -16,6 +16,7 @@ from nmt.data.pairs import Pair
 from nmt.inference._alignments import by_unit, output_bounds, with_unknowns_replaced, without_frames
 from nmt.inference._following import following_terms
 from nmt.inference._lines import encode_sources, encode_targets, translation_of, warn_of_unused_keys
+from nmt.inference._ranking import Candidate
 from nmt.inference.batching import Batcher
 from nmt.model import memory
 from nmt.model._compiled_search import CompiledSearch, padded_rows
@@ -30,9 +31,6 @@ _Ids = tuple[list[int], list[int]]  # a source and a target, without their frame
 class Translation(NamedTuple):
     score: float
     text: str
-
-
-_Best = list[tuple[Translation, np.ndarray | None]]
 
 
 class Translator:
@@ -75,21 +73,23 @@ class Translator:
     ) -> list[list[Translation]]:
         """`n_best` translations of each line. Missing ones are empty, and score -inf."""
         found = self._translate(lines, batcher, n_best, first_line, aligned=False)
-        return [[translation for translation, _ in best] for best in found]
+        return [[Translation(score, text) for score, text, _ in best] for best in found]
 
     def _translate(
         self, lines: Sequence[str], batcher: Batcher, n_best: int, first_line: int, aligned: bool
-    ) -> list[_Best]:
-        """If `aligned`, each comes with its alignment, [target units, source units]."""
+    ) -> list[list[Candidate]]:
+        """If `aligned`, each comes with its alignment."""
+        params = self.config.params
+        count = params._candidates(n_best)
 
-        def translate(lines: Sequence[str], codec: Codec) -> list[_Best]:
-            return self._with_codec(codec)._once(lines, batcher, n_best, first_line, aligned)
+        def translate(lines: Sequence[str], codec: Codec) -> list[list[Candidate]]:
+            return self._with_codec(codec)._once(lines, batcher, count, first_line, aligned)
 
-        return following_terms(lines, self.codec, translate, lambda best: best[0][0].text)
+        return [found[:n_best] for found in following_terms(lines, self.codec, params, translate)]
 
     def _once(
         self, lines: Sequence[str], batcher: Batcher, n_best: int, first_line: int, aligned: bool
-    ) -> list[_Best]:
+    ) -> list[list[Candidate]]:
         codec, replaces = self.codec, self.config.params.replace_unknown_target
         sources = encode_sources(lines, codec, self.config, first_line)
         found = self._hypotheses(sources, batcher, n_best, first_line)
@@ -102,14 +102,14 @@ class Translator:
         attention = dict(zip(wanted, self._attention([*wanted.values()], batcher), strict=True))
         units = Units(codec.source)
 
-        def finished(index: int, rank: int) -> tuple[Translation, np.ndarray | None]:
+        def finished(index: int, rank: int) -> Candidate:
             (score, ids), line, alignment = found[index][rank], lines[index].strip(), None
             shares = attention.get((index, rank))
             tokens = with_unknowns_replaced(ids, shares, line, codec) if replaces else ids
             if aligned and shares is not None:
                 bounds = units.bounds(line, sources[index]), output_bounds(tokens, codec)
                 alignment = by_unit(shares, *bounds)
-            return Translation(score, translation_of(line, tokens, codec)), alignment
+            return Candidate(score, translation_of(line, tokens, codec), alignment)
 
         return [[finished(index, rank) for rank in range(n_best)] for index in range(len(lines))]
 
@@ -218,5 +218,5 @@ class Translator:
         assert isinstance(self.search, CompiledSearch)
         length = memory._padded_length(length)
         sources = [[0] * length] * batcher._size(length, self._memory)
-        wanted = max(1, self.config.params.num_hypotheses or 0)
+        wanted = max(self.config.params._candidates(1), self.config.params.num_hypotheses or 0)
         return self.search.program, (*self.search.inputs(sources), wanted)

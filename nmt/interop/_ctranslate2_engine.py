@@ -42,10 +42,14 @@ class CTranslate2Engine:
         self._source, self._target = codec.source.tokens(), codec.target.tokens()
         self._ids = {token: index for index, token in enumerate(self._target)}
 
-    def translate(self, sources: Sentences, codec: Codec, config: RunConfig) -> list[Attended]:
+    def translate(
+        self, sources: Sentences, codec: Codec, config: RunConfig
+    ) -> list[list[Attended]]:
+        """The candidates for each source, best first."""
         params, prefix = config.params, [self._target[index] for index in codec.target_prefix]
         least, most = params.minimum_decoding_length, params.maximum_decoding_length
         width = params.beam_width if params.sampling_topk == 1 else 1
+        count = params._candidates(1)
         temperature = min(max(params.sampling_temperature, 1e-30), 1e30)  # float32 holds these
         results = _run(
             self._translator.translate_batch,
@@ -57,7 +61,7 @@ class CTranslate2Engine:
             length_penalty=0,
             num_hypotheses=width
             if params.length_penalty
-            else min(params.num_hypotheses or 1, width),
+            else min(params.num_hypotheses or count, width),
             return_scores=True,
             return_attention=params.replace_unknown_target,
             sampling_topk=min(params.sampling_topk, codec.target.size),
@@ -66,17 +70,21 @@ class CTranslate2Engine:
             max_decoding_length=most + len(prefix),
         )
 
-        def best(source: Sequence[int], result: Any) -> Attended:
+        def best(source: Sequence[int], result: Any) -> list[Attended]:
             found = [tokens[len(prefix) :] for tokens in result.hypotheses]
             lengths = np.minimum([len(tokens) + 1 for tokens in found], most)
-            rank = merit(np.minimum(result.scores, 0), lengths, params).argmax()
-            ids = [self._ids[token] for token in found[rank]]
-            if not (params.replace_unknown_target and ids):
-                return ids, None
-            # Its attention has no column for a start that it has added itself.
-            added = 0 if is_framed_by_caller(codec) else len(codec.source_start)
-            shares = np.pad(result.attention[rank], [(0, 0), (added, 0)])
-            return ids, without_frames(shares, codec, source, ids)
+            merits = merit(np.minimum(result.scores, 0), lengths, params)
+
+            def attended(rank: int) -> Attended:
+                score, ids = -float(np.exp(-merits[rank])), [self._ids[t] for t in found[rank]]
+                if not (params.replace_unknown_target and ids):
+                    return Attended(score, ids)
+                # Its attention has no column for a start that it has added itself.
+                added = 0 if is_framed_by_caller(codec) else len(codec.source_start)
+                shares = np.pad(result.attention[rank], [(0, 0), (added, 0)])
+                return Attended(score, ids, without_frames(shares, codec, source, ids))
+
+            return list(map(attended, np.argsort(-merits, kind="stable")[:count]))
 
         return list(map(best, sources, results))
 

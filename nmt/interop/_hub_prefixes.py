@@ -1,12 +1,12 @@
-"""A run's prefixes, markup and settings, for which Hugging Face's own files have no place."""
+"""A run's prefixes, wording and settings, for which Hugging Face's own files have no place."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nmt.config.schema import RunConfig
-from nmt.data._markup._markup import GLOSSARY_FILE, Markup
-from nmt.data.codec import Codec, _Known
+from nmt.data._markup._markup import GLOSSARY_FILE
+from nmt.data.codec import _LEXICONS_FILE, Codec, _Known
 from nmt.data.codec_builder import SIDES, read_file
 from nmt.errors import UserError
 from nmt.interop._description import kept_settings
@@ -15,7 +15,7 @@ from nmt.interop.tokenizer_files import dump_json
 from nmt.optim.options import ParameterError
 
 PREFIXES_FILE = "nmt_prefixes.json"
-OUR_FILES = PREFIXES_FILE, GLOSSARY_FILE
+OUR_FILES = PREFIXES_FILE, GLOSSARY_FILE, _LEXICONS_FILE
 
 
 def write_prefixes(folder: Path, codec: Codec, config: RunConfig | None) -> None:
@@ -25,10 +25,10 @@ def write_prefixes(folder: Path, codec: Codec, config: RunConfig | None) -> None
     }
     prefixes |= {"directions": codec._directions} if codec._directions else {}
     prefixes |= {"settings": kept_settings(config)} if config else {}
-    if codec._markup:
-        prefixes["markup"], files = codec._markup.store()
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
+    wording, files = codec._store_wording()
+    prefixes |= wording
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
     if any(prefixes.values()):
         (folder / PREFIXES_FILE).write_bytes(dump_json(prefixes))
 
@@ -53,8 +53,6 @@ def with_stored_prefixes(codec: Codec, folder: Path) -> Codec:
             f"{folder / PREFIXES_FILE}: does not list tokens of this model; remove it, and set "
             "data.source_prefix and data.target_prefix"
         ) from None
-    markup = Markup.restore(
-        stored.get("markup", {}), lambda name: read_file(str(folder / Path(name).name))
-    )
+    codec = codec._with_wording(stored, lambda name: read_file(str(folder / Path(name).name)))
     known = tuple(map(_Known.restore, stored.get("directions", ())))
-    return replace(codec, **ids, _markup=markup, _directions=known)
+    return replace(codec, **ids, _directions=known)

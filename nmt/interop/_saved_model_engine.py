@@ -37,23 +37,27 @@ class SavedModelEngine:
         self._source = codec.source.tokens()
         self._ids = {token.encode(): index for index, token in enumerate(codec.target.tokens())}
 
-    def translate(self, sources: Sequence[Sequence[int]], batching: Batching) -> list[Attended]:
-        """The best hypothesis for each source."""
+    def translate(
+        self, sources: Sequence[Sequence[int]], batching: Batching
+    ) -> list[list[Attended]]:
+        """The hypotheses for each source, best first."""
         batcher = Batcher(batching, allowance=2**31)  # its memory is unknown, so items are counted
         return batcher.map(self._search, sources, [len(ids) or 1 for ids in sources], lambda _: 1)
 
-    def _search(self, sources: list[Sequence[int]]) -> list[Attended]:
+    def _search(self, sources: list[Sequence[int]]) -> list[list[Attended]]:
         longest = max(map(len, sources))
         tokens = [[self._source[i] for i in ids] + [""] * (longest - len(ids)) for ids in sources]
         lengths = list(map(len, sources))
         outputs = self._serve(tokens=tf.constant(tokens, tf.string), length=tf.constant(lengths))
-        best = {key: np.asarray(values)[:, 0] for key, values in outputs.items()}
+        best = {key: np.asarray(values) for key, values in outputs.items()}
 
-        def found(row: int, length: int) -> Attended:
+        def found(row: int, rank: int) -> Attended:
+            score, length = float(best["log_probs"][row, rank]), best["length"][row, rank]
             if "ids" not in best:
-                return [self._ids[token] for token in best["tokens"][row, :length]], None
+                return Attended(score, [self._ids[t] for t in best["tokens"][row, rank, :length]])
             # It saw <unk> for the source's unknown tokens, so our caller replaces them anew.
-            shares = best["alignment"][row, :length, : lengths[row]]
-            return best["ids"][row, :length].tolist(), shares
+            shares = best["alignment"][row, rank, :length, : lengths[row]]
+            return Attended(score, best["ids"][row, rank, :length].tolist(), shares)
 
-        return [found(row, length) for row, length in enumerate(best["length"])]
+        rows, ranks = map(range, best["length"].shape)
+        return [[found(row, rank) for rank in ranks] for row in rows]

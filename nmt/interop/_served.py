@@ -16,6 +16,7 @@ from nmt.errors import UserError
 from nmt.inference._alignments import Attended, with_unknowns_replaced
 from nmt.inference._following import following_terms
 from nmt.inference._lines import encode_sources, encode_targets, translation_of, warn_of_unused_keys
+from nmt.inference._ranking import Candidate
 from nmt.interop._ctranslate2_engine import CTranslate2Engine
 from nmt.interop._description import is_export, is_saved_model, read_description
 
@@ -47,15 +48,21 @@ class Export:
         self, lines: Sequence[str], config: RunConfig, codec: Codec | None = None
     ) -> list[str]:
         codec = codec or with_prefixes(self.codec, config.data)
-        return following_terms(lines, codec, partial(self._once, config), str)
+        found = following_terms(lines, codec, config.params, partial(self._once, config))
+        return [best.text for best, *_ in found]
 
-    def _once(self, config: RunConfig, lines: Sequence[str], codec: Codec) -> list[str]:
+    def _once(self, config: RunConfig, lines: Sequence[str], codec: Codec) -> list[list[Candidate]]:
         sources = encode_sources(lines, codec, config)
         found = iter(self._search([ids for ids in sources if ids], codec, config))
+
+        def finished(line: str, hypothesis: Attended) -> Candidate:
+            tokens = with_unknowns_replaced(hypothesis.ids, hypothesis.attention, line, codec)
+            return Candidate(hypothesis.score, translation_of(line, tokens, codec))
+
         return [
-            translation_of(line, with_unknowns_replaced(*next(found), line, codec), codec)
+            [finished(line, hypothesis) for hypothesis in next(found)]
             if ids
-            else ""
+            else [Candidate(0, "")]
             for line, ids in zip(lines, sources, strict=True)
         ]
 
@@ -68,7 +75,9 @@ class Export:
         targets = encode_targets(pairs, codec, config)
         return self._ctranslate2.token_losses(sources, targets, codec, config)
 
-    def _search(self, sources: list[list[int]], codec: Codec, config: RunConfig) -> list[Attended]:
+    def _search(
+        self, sources: list[list[int]], codec: Codec, config: RunConfig
+    ) -> list[list[Attended]]:
         warn_of_unused_keys(config.params, codec)
         return self._ctranslate2.translate(sources, codec, config)
 
@@ -86,7 +95,9 @@ class _SavedModelExport(Export):
             "that as ctranslate2"
         )
 
-    def _search(self, sources: list[list[int]], codec: Codec, config: RunConfig) -> list[Attended]:
+    def _search(
+        self, sources: list[list[int]], codec: Codec, config: RunConfig
+    ) -> list[list[Attended]]:
         built_in = RunConfig.parse(self.settings).params
         changed = [
             f"params.{key}"

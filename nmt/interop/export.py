@@ -129,7 +129,7 @@ def _compare(
 
     framed = [codec.frame_source(ids) for ids in sources]
     search = Search(Decoder(model), codec.target, config.params, codec.target_prefix)
-    wanted = max(config.infer.n_best, config.params.num_hypotheses or 0)
+    wanted = max(config.params._candidates(config.infer.n_best), config.params.num_hypotheses or 0)
     own = [
         best[0].ids for best in search.beam_search(framed, min(wanted, config.params.beam_width))
     ]

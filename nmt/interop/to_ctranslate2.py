@@ -43,7 +43,8 @@ def translate(
 ) -> list[list[int]]:
     """Greedy output, got as a user of the export would get it."""
     greedy = config.updated("params", beam_width=1, sampling_topk=1)
-    return [ids for ids, _ in CTranslate2Engine(folder, codec).translate(sources, codec, greedy)]
+    found = CTranslate2Engine(folder, codec).translate(sources, codec, greedy)
+    return [best.ids for best, *_ in found]
 
 
 def _empty_spec(shape: Architecture) -> Any:

@@ -28,7 +28,12 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
         real = tf.sequence_mask(tf.maximum(ids.row_lengths(), 1))
         padded = ids.to_tensor(source.end_id, shape=tf.shape(real))
         found, lengths, scores = beam_search(
-            model, padded, real, codec, config.params, config.infer.n_best
+            model,
+            padded,
+            real,
+            codec,
+            config.params,
+            config.params._candidates(config.infer.n_best),
         )
         texts = tf.gather(tf.constant(codec.target.tokens()), found)
         is_token, others = tf.sequence_mask(lengths, tf.shape(found)[2]), {}
@@ -116,4 +121,5 @@ def _framed(ids: tf.RaggedTensor, codec: Codec) -> tf.RaggedTensor:
 
 def translate(folder: Path, codec: Codec, sources: Sequence[Sequence[int]]) -> list[list[int]]:
     """The best hypothesis for each source, got as a user of the export would get it."""
-    return [ids for ids, _ in SavedModelEngine(folder, codec).translate(sources, Batching())]
+    found = SavedModelEngine(folder, codec).translate(sources, Batching())
+    return [best.ids for best, *_ in found]

@@ -126,6 +126,7 @@ def _reframed(old: Codec, source: Tokenizer, target: Tokenizer) -> Codec:
             for known in old._directions
         ),
         old._unlearned if is_hub else "",
+        old._lexicons,
     )
 
 

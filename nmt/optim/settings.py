@@ -34,7 +34,7 @@ CALLER_KEYS = frozenset(
     "maximum_decoding_length maximum_iterations minimum_decoding_length num_hypotheses param_init "
     "replace_unknown_target sampling_temperature sampling_topk scheduled_sampling_k "
     "scheduled_sampling_read_probability scheduled_sampling_type tflite_output_size "
-    "length_normalization rdrop".split()
+    "length_normalization lexicon_weight rdrop".split()
 )
 # And some that would change the update, so that they cannot be passed over.
 REFUSED_KEYS = {

@@ -60,6 +60,9 @@ def data_lines(plan: Plan) -> Lines:
         )
     if markup.glossary:
         yield "Glossary", f"{len(markup.glossary.terms):,} terms"
+    if lexicons := plan.codec._lexicons.values():
+        words = sum(len(dict(lexicon.terms)) for lexicon in lexicons)
+        yield "Lexicon", f"{words:,} words of the corpus, with their translations"
     for side, tokenizer in (("source", source), ("target", target)):
         if prefix := getattr(plan.codec, f"{side}_prefix"):
             yield "Prefix", f"{side}: {' '.join(tokenizer.tokens()[index] for index in prefix)}"

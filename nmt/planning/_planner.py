@@ -1,6 +1,8 @@
 """Makes the plan. It needs no TensorFlow, so faults show at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 
 from nmt.checkpoints._progress import Progress
 from nmt.checkpoints.checkpoint import Checkpoint
@@ -9,6 +11,7 @@ from nmt.config.loader import merge
 from nmt.config.schema import RunConfig
 from nmt.data._corpora import training_texts
 from nmt.data._directions import has_own_tags, with_directions
+from nmt.data._lexicons import with_lexicons
 from nmt.data.cache import Cache
 from nmt.data.codec import Codec
 from nmt.data.codec_builder import build_codec
@@ -60,6 +63,7 @@ def plan_run(
     if resumed:
         added = resumed.state.get("added_tokens", {})
     else:
+        codec = replace(codec, _lexicons={})  # a starting model's are of another corpus
         codec, initial, characters = _new_tokens.with_needed_tokens(
             config.data, codec, initial, texts, eval_sets
         )
@@ -76,6 +80,8 @@ def plan_run(
     _checks.tokens(config, shape, codec, texts, list(eval_sets))
     mix = course.mix(course.number) if config.train.stages else None
     stream = open_stream(config, texts, codec, eval_sets, cache, packing_of(resumed), mix)
+    if config.params.lexicon_weight and not codec._lexicons:
+        codec = with_lexicons(codec, config.data, texts, chain(*eval_sets.values()))
     start = starting_progress(config, texts, stream, eval_sets, resumed, codec._markup, course)
     last = min(filter(None, (last_step(config, stream, start), course.end)), default=None)
 

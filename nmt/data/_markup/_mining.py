@@ -1,11 +1,7 @@
-"""Finds words that translate each other in a corpus.
-
-They are given as terms too. Shown a glossary's few terms alone, a model would learn those by
-heart, and not to follow whatever it is given (Bergmanis and Pinnis, 2021).
-"""
+"""Finds words that translate each other in a corpus."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import product
 
@@ -17,6 +13,12 @@ _LETTERS = 4
 
 
 def mined_terms(pairs: Iterable[tuple[str, str]]) -> Glossary:
+    """Training gives these as terms too. Shown a glossary's few terms alone, a model would learn
+    those by heart, and not to follow whatever it is given (Bergmanis and Pinnis, 2021)."""
+    return Glossary(link for link in linked_words(pairs) if link[0] != link[1].casefold())
+
+
+def linked_words(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     """Two words of a pair are linked if each goes with the other more than with any rival."""
     sample, meetings = [], 0
     for pair in pairs:
@@ -26,7 +28,6 @@ def mined_terms(pairs: Iterable[tuple[str, str]]) -> Glossary:
             break
     counts = [Counter(word for pair in sample for word in pair[side]) for side in (0, 1)]
     together = Counter(both for pair in sample for both in product(*pair))
-    terms = []
     for sources, targets in sample:
         dice = {
             (source, target): 2 * together[source, target] / (counts[0][source] + counts[1][target])
@@ -36,9 +37,8 @@ def mined_terms(pairs: Iterable[tuple[str, str]]) -> Glossary:
             best, target = max((dice[source, target], target) for target in targets)
             rivals = [dice[source, t] for t in targets] + [dice[s, target] for s in sources]
             is_clear = sum(rival >= best for rival in rivals) == 2  # itself, once on each side
-            if is_clear and best >= _LEAST_DICE and source != target:
-                terms.append((source, targets[target]))
-    return Glossary(terms)
+            if is_clear and best >= _LEAST_DICE:
+                yield source, targets[target]
 
 
 def _words(line: str) -> dict[str, str]:

@@ -1,0 +1,54 @@
+"""Lists the words of a run's corpora, each with the translations that the translators gave it."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, zip_longest
+
+from nmt.config.data import DataConfig
+from nmt.data._corpora import mixing_weights
+from nmt.data._directions import directed
+from nmt.data._markup._markup import Markup
+from nmt.data._markup._mining import linked_words
+from nmt.data._markup._terms import Glossary
+from nmt.data.cache import Cache
+from nmt.data.codec import Codec
+from nmt.data.pairs import Pair, ParallelText
+from nmt.data.selection import _Loosely
+
+_LONGEST_SIDE = 1000  # characters; one long pair must not use up the whole sample
+
+
+def with_lexicons(
+    codec: Codec, data: DataConfig, texts: Sequence[ParallelText], validation: Iterable[Pair]
+) -> Codec:
+    """One for each direction, from pairs that people translated and that are trained on."""
+    groups: dict[str, list[ParallelText]] = {}
+    for text, weight in zip(texts, mixing_weights(data, texts, [1] * len(texts)), strict=True):
+        if weight and not data._corpora[text._name or "1"].maker:
+            groups.setdefault(directed(codec, text.config)._prefix_tokens, []).append(text)
+    # A held-out pair is still in its file, and its own words would flatter its score.
+    spared = _Loosely(pair.source for pair in validation)
+    markup, lexicons = Markup(codec._markup.patterns), {}
+    for prefixes, group in groups.items():
+        key = [[text.identity for text in group], markup.store()[0], sorted(spared)]
+        links = Cache(data.cache_dir).value("lexicon", key, partial(_mined, group, markup, spared))
+        lexicons[prefixes] = Glossary(json.loads(links))
+    return replace(codec, _lexicons=lexicons)
+
+
+def _mined(texts: Sequence[ParallelText], markup: Markup, spared: _Loosely) -> bytes:
+    pairs = (
+        markup.masked(source, target)
+        for source, target, weight in _in_turn(texts)
+        if weight and max(len(source), len(target)) <= _LONGEST_SIDE
+        if source not in spared and target not in spared
+    )
+    links = {(source, target.casefold()) for source, target in linked_words(pairs)}
+    return json.dumps(sorted(links)).encode()
+
+
+def _in_turn(texts: Sequence[ParallelText]) -> Iterator[Pair]:
+    """So that a large corpus leaves room in the sample for the others."""
+    return filter(None, chain.from_iterable(zip_longest(*texts)))
