@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, zip_longest
 
-from nmt.config.data import DataConfig
+from nmt.config.schema import RunConfig
 from nmt.data._corpora import mixing_weights
 from nmt.data._directions import directed
 from nmt.data._markup._markup import Markup
@@ -21,12 +21,14 @@ _LONGEST_SIDE = 1000  # characters; one long pair must not use up the whole samp
 
 
 def with_lexicons(
-    codec: Codec, data: DataConfig, texts: Sequence[ParallelText], validation: Iterable[Pair]
+    codec: Codec, config: RunConfig, texts: Sequence[ParallelText], validation: Iterable[Pair]
 ) -> Codec:
     """One for each direction, from pairs that people translated and that are trained on."""
+    data, mixes = config.data, [stage.weights for stage in config.train.stages] or [{}]
+    by_stage = (mixing_weights(data, texts, [1] * len(texts), mix) for mix in mixes)
     groups: dict[str, list[ParallelText]] = {}
-    for text, weight in zip(texts, mixing_weights(data, texts, [1] * len(texts)), strict=True):
-        if weight and not data._corpora[text._name or "1"].maker:
+    for text, *weights in zip(texts, *by_stage, strict=True):
+        if any(weights) and not data._corpora[text._name or "1"].maker:
             groups.setdefault(directed(codec, text.config)._prefix_tokens, []).append(text)
     # A held-out pair is still in its file, and its own words would flatter its score.
     spared = _Loosely(pair.source for pair in validation)

@@ -208,6 +208,8 @@ def warn_of_idle_settings(
         warn(f"params.unfreeze_at_step has no effect: the run ends at step {last_step:,}")
     if (limit := config.train.max_step) and sum(s.steps or 0 for s in config.train.stages) > limit:
         warn(f"train.max_step ends the run at step {limit:,}, before its stages are done")
+    if config.params.lexicon_weight and not config.params._uses_lexicon:
+        warn("params.lexicon_weight has no effect without a beam; try beam_width: 4")
     if workers > stream.rows_per_update:
         warn(
             f"an update has only {stream.rows_per_update} rows, so some of the {workers} workers "

@@ -81,7 +81,7 @@ def plan_run(
     mix = course.mix(course.number) if config.train.stages else None
     stream = open_stream(config, texts, codec, eval_sets, cache, packing_of(resumed), mix)
     if config.params.lexicon_weight and not codec._lexicons:
-        codec = with_lexicons(codec, config.data, texts, chain(*eval_sets.values()))
+        codec = with_lexicons(codec, config, texts, chain(*eval_sets.values()))
     start = starting_progress(config, texts, stream, eval_sets, resumed, codec._markup, course)
     last = min(filter(None, (last_step(config, stream, start), course.end)), default=None)
 

@@ -1,7 +1,9 @@
+from nmt.config.schema import ParamsConfig
 from nmt.data._markup._markup import Markup
 from nmt.data._markup._terms import Glossary
 from nmt.data.codec import Codec
 from nmt.inference._following import following_terms
+from nmt.inference._ranking import Candidate
 
 GLOSSARY = Glossary([("dog", "Hund"), ("cat", "Katze"), ("cow", "Kuh")])
 UNAIDED = {"a dog": "ein Hund", "a cat": "eine Mieze", "a cow": "ein Rind", "a hen": "ein Huhn"}
@@ -14,10 +16,12 @@ def followed(lines, glossary=GLOSSARY):
     def translate(lines, codec):
         calls.append(list(lines))
         is_aided = (codec._markup.source(line) != line for line in lines)
-        return [(AIDED if a else UNAIDED).get(x, "") for x, a in zip(lines, is_aided, strict=True)]
+        pairs = zip(lines, is_aided, strict=True)
+        return [[Candidate(0, (AIDED if a else UNAIDED).get(line, ""))] for line, a in pairs]
 
     codec = Codec(None, None, _markup=Markup(None, glossary))
-    return following_terms(lines, codec, translate, str), calls
+    found = following_terms(lines, codec, ParamsConfig(), translate)
+    return [best.text for (best,) in found], calls
 
 
 def test_only_a_line_that_misses_a_term_is_given_it_and_only_a_gain_is_kept():

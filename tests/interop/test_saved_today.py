@@ -202,7 +202,7 @@ def test_ctranslate2_finds_the_attention_around_a_moved_tag(saved, tmp_path):
     (source,) = ours.codec.source.encode([f"deu_Latn {SOURCES[0]}"])
     to_ctranslate2.write(ours.stored, tmp_path, ours.config, None)
     engine = CTranslate2Engine(tmp_path, ours.codec)
-    ((target, served),) = engine.translate([source], ours.codec, ours.config)
+    (((_, target, served),),) = engine.translate([source], ours.codec, ours.config)
     translator = Translator(ours.model, ours.codec, ours.config)
     (own,) = translator._attention([(source, target)], Batcher(ours.config.infer, 2**40))
     np.testing.assert_allclose(served, own, atol=1e-5)
