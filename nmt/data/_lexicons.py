@@ -28,8 +28,9 @@ def with_lexicons(
     by_stage = (mixing_weights(data, texts, [1] * len(texts), mix) for mix in mixes)
     groups: dict[str, list[ParallelText]] = {}
     for text, *weights in zip(texts, *by_stage, strict=True):
+        group = groups.setdefault(directed(codec, text.config)._prefix_tokens, [])
         if any(weights) and not data._corpora[text._name or "1"].maker:
-            groups.setdefault(directed(codec, text.config)._prefix_tokens, []).append(text)
+            group.append(text)
     # A held-out pair is still in its file, and its own words would flatter its score.
     spared = _Loosely(pair.source for pair in validation)
     markup, lexicons = Markup(codec._markup.patterns), {}

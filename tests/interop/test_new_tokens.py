@@ -93,6 +93,11 @@ def test_new_rows_train_and_old_ones_keep_their_bits(tuned):
     assert result.metrics[-1]["placeholders"] == 100 and "terms" in result.metrics[-1]
 
 
+def lexicons_of(model):
+    codec = open_model(str(model), RunConfig()).codec
+    return [term for lexicon in codec._lexicons.values() for term in lexicon.terms]
+
+
 def test_it_resumes_to_the_same_bits_and_splits_alike(tuned, tmp_path):
     assert_resumes_and_splits_alike(*tuned, tmp_path)
 
@@ -107,7 +112,10 @@ def assert_resumes_and_splits_alike(config, whole, tmp_path):
     assert nmt.train(config, parts, [Stop()]).step == 2
     split = nmt.train(config, {"model_dir": tmp_path / "split", "train.batch_size": 1})
     wanted = weights_of(whole.folder / "ckpt-3")
-    np.testing.assert_equal(weights_of(nmt.train(config, parts).folder / "ckpt-3"), wanted)
+    resumed = nmt.train(config, parts)
+    np.testing.assert_equal(weights_of(resumed.folder / "ckpt-3"), wanted)
+    lexicons = [lexicons_of(run.folder / "ckpt-3") for run in (whole, resumed, split)]
+    assert lexicons[0] == lexicons[1] == lexicons[2] != []
     for name, values in weights_of(split.folder / "ckpt-3").items():
         np.testing.assert_allclose(values, wanted[name], atol=2e-5)
 
@@ -119,6 +127,9 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
     for format in ("ctranslate2", "huggingface"):
         flags = ["--format", format, "--output_dir", str(tmp_path / format)]
         assert main(["export", "--checkpoint_path", folder, *flags]) == 0
+        exported = nmt.load(tmp_path / format)
+        assert exported.config.params.lexicon_weight == 1
+        assert set(lexicons_of(folder)) & set(exported._engine.codec._lexicon.glossary.terms)
     reopened = nmt.load(tmp_path / "huggingface")
     assert (reopened.config.params.beam_width, reopened.translate(lines)) == (4, own)
     files = [
