@@ -69,8 +69,8 @@ def _shipped(folder: Path, name: str) -> list[object]:
     run, pairs = f"{name}/best", read(folder, "test")
     model, sources = nmt.load(folder / run), [pair.source for pair in pairs]
     served = nmt.load(folder / name / "served")
-    greedy, beam = served.translate(sources, beam_width=1), served.translate(sources, **SEARCH)
-    texts = greedy if served.config.params.beam_width == 1 else beam
+    texts, greedy = served.translate(sources), served.translate(sources, beam_width=1)
+    beam = served.translate(sources, **SEARCH, lexicon_weight=0)
     own = model.translate(sources[::4], beam_width=1)  # the checkpoint is slower
     references = [Pair("", pair.target) for pair in pairs]
     lacking = missing_characters(model._engine.codec, [], references, Cache())

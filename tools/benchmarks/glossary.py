@@ -52,7 +52,8 @@ def _without_terms(folder: Path) -> dict[str, list[Pair]]:
 
 def _outputs(run: Path, sets: dict[str, list[Pair]]) -> dict[Pair, str]:
     pairs = [pair for part in sets.values() for pair in part]
-    texts = nmt.load(run / "served").translate(pair.source for pair in pairs)
+    # The question is what training costs, so the beam keeps its own order.
+    texts = nmt.load(run / "served").translate([pair.source for pair in pairs], lexicon_weight=0)
     return dict(zip(pairs, texts, strict=True))
 
 
