@@ -17,8 +17,6 @@ from nmt.data.codec import Codec
 from nmt.data.pairs import Pair, ParallelText
 from nmt.data.selection import _Loosely
 
-_LONGEST_SIDE = 1000  # characters; one long pair must not use up the whole sample
-
 
 def with_lexicons(
     codec: Codec, config: RunConfig, texts: Sequence[ParallelText], validation: Iterable[Pair]
@@ -45,8 +43,7 @@ def _mined(texts: Sequence[ParallelText], markup: Markup, spared: _Loosely) -> b
     pairs = (
         markup.masked(source, target)
         for source, target, weight in _in_turn(texts)
-        if weight and max(len(source), len(target)) <= _LONGEST_SIDE
-        if source not in spared and target not in spared
+        if weight and source not in spared and target not in spared
     )
     links = {(source, target.casefold()) for source, target in linked_words(pairs)}
     return json.dumps(sorted(links)).encode()

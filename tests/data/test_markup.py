@@ -279,6 +279,11 @@ def test_a_term_gives_way_to_its_translation_and_keeps_its_number():
     assert markup.source("F_iles in boxes") == given
 
 
+def test_a_whole_document_in_one_pair_leaves_room_for_the_terms_of_the_rest():
+    pairs, document = sentence_pairs(200), " ".join(f"word{n}" for n in range(1100))
+    assert mined_terms([(document, document), *pairs]).terms == mined_terms(pairs).terms
+
+
 @pytest.mark.parametrize(("copies", "least", "most"), [(False, 0.3, 0.6), (True, 0.015, 0.045)])
 def test_training_gives_only_terms_that_the_translator_used(copies, least, most):
     pairs = sentence_pairs(1200)

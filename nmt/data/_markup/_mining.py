@@ -8,6 +8,7 @@ from itertools import product
 from nmt.data._markup._terms import WORD, Glossary
 
 _MOST_MEETINGS = 1_000_000  # of a source word and a target word, which bounds time and memory
+_LONGEST_SIDE = 1000  # characters; one long pair must not use up the whole sample
 _LEAST_DICE = Fraction(1, 5)
 _LETTERS = 4
 
@@ -22,6 +23,8 @@ def linked_words(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     """Two words of a pair are linked if each goes with the other more than with any rival."""
     sample, meetings = [], 0
     for pair in pairs:
+        if max(map(len, pair)) > _LONGEST_SIDE:
+            continue
         sources, targets = map(_words, pair)
         sample.append((sources, targets))
         if (meetings := meetings + len(sources) * len(targets) + 1) > _MOST_MEETINGS:
