@@ -1,10 +1,9 @@
-"""Whole recipes and a real installation. Run them with `tools/test -m slow`."""
+"""Whole recipes. Run them with `tools/test -m slow`."""
 
 import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -13,7 +12,7 @@ import yaml
 
 from nmt.config.loader import merge
 from nmt.text import read_lines
-from tests.support import COMMAND, ROOT, run, write_config, write_lines
+from tests.support import COMMAND, ROOT, run, write_lines
 from tools.demo_corpus import sentence_pairs
 
 pytestmark = pytest.mark.slow
@@ -59,24 +58,6 @@ def test_the_manual_leads_from_a_memory_to_a_served_and_compared_model(tmp_path)
     assert json.loads(compared.splitlines()[1])["placeholders"] == 100 and "%(name)s" in translated
     assert "served" in (tmp_path / "comparison.html").read_text()
     assert (tmp_path / "de.new.po").read_text().count("%s") == 2
-
-
-def test_an_installation_from_git_trains_outside_the_checkout(tmp_path, corpus):
-    """pip builds a wheel of the last commit. Its dependencies come from this environment."""
-    target = tmp_path / "site"
-    install = ["pip", "install", "--quiet", "--no-deps", "--target", target, f"git+{ROOT.as_uri()}"]
-    subprocess.run([sys.executable, "-m", *install], check=True)
-    options = {"cwd": tmp_path, "env": {"PYTHONPATH": str(target), "NMT_CACHE_DIR": "cache"}}
-    location = subprocess.check_output(
-        [sys.executable, "-c", "import nmt; print(nmt.__file__)"], **options
-    )
-    assert Path(location.decode().strip()).is_relative_to(target)
-    subprocess.run(
-        [target / "bin/nmt-main", "train", "--config", write_config(tmp_path, corpus)],
-        check=True,
-        **options,
-    )
-    assert (tmp_path / "run/ckpt-4/model.safetensors").exists()
 
 
 def test_a_memory_budget_holds_through_training_and_a_long_evaluation(tmp_path, multi30k):

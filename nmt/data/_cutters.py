@@ -75,14 +75,16 @@ def load_tokenizer_json(model: bytes, name: str) -> Any:
         return library.Tokenizer.from_buffer(model)
     except Exception as error:  # the library has no class of its own
         raise UserError(
-            f"{name}: cannot be read as a tokenizer ({error}); fetch it again, or "
-            "pip install -U tokenizers"
+            f"{name}: cannot be read as a tokenizer ({error}); fetch it again"
         ) from None
 
 
 def _library(name: str) -> Any:
+    remedy = "pip install 'tokenizers<1'"  # 1.0 has another interface
     try:
         import tokenizers
     except ImportError:
-        raise UserError(f"{name} needs Hugging Face's library: pip install tokenizers") from None
+        raise UserError(f"{name} needs Hugging Face's library: {remedy}") from None
+    if not tokenizers.__version__.startswith("0."):
+        raise UserError(f"{name} cannot be read with tokenizers {tokenizers.__version__}: {remedy}")
     return tokenizers

@@ -210,8 +210,11 @@ def test_ctranslate2_finds_the_attention_around_a_moved_tag(saved, tmp_path):
 
 def test_a_tokenizer_that_cannot_be_followed_is_refused(saved, tmp_path, monkeypatch):
     folder = shutil.copytree(saved("mt5"), tmp_path / "model")
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="pip install tokenizers"):
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="'tokenizers<1'"):
         patch.setitem(sys.modules, "tokenizers", None)
+        codec_of(folder)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="1.0.1: pip install"):
+        patch.setattr("tokenizers.__version__", "1.0.1")
         codec_of(folder)
     edit(folder / "tokenizer_config.json", tokenizer_class="RobertaTokenizer")
     frame = {"type": "RobertaProcessing", "cls": ["<pad>", 0], "sep": ["</s>", 1]}
