@@ -3,7 +3,6 @@
 Start at `train`, `check` and `load`, in `api.py`. They load on first use.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +24,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
-
-
-class _EarlierReleases:
-    """Python asks it last, and so only for a module that is no longer there."""
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
-        return import_module("nmt._released").find_spec(name) if name.startswith("nmt.") else None
-
-
-sys.meta_path.append(_EarlierReleases())

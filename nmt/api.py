@@ -9,20 +9,20 @@ import signal
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from nmt._faults import as_our_errors
-from nmt.config._layers import Source
-from nmt.config._resolver import Reading, ResolvedConfig, resolve, users_layers
+from nmt.config.layers import Source
+from nmt.config.resolver import Reading, ResolvedConfig, resolve, users_layers
 from nmt.distributed.team import Team
 from nmt.errors import Interrupted, UserError
-from nmt.evaluation._scorers import CallersScorer, checked_scorers
-from nmt.inference._model import Model
-from nmt.planning import _checking
-from nmt.planning._checking import CheckedPlan
-from nmt.planning._job import Job
-from nmt.runtime._machine import is_one_of_several
-from nmt.runtime._process import Guest
-from nmt.training._driver import Driver
-from nmt.training._run import CallersHooks, Hook, Run
+from nmt.evaluation.scorers import CallersScorer, checked_scorers
+from nmt.inference.loaded_model import Model
+from nmt.planning import checking
+from nmt.planning.checking import CheckedPlan
+from nmt.planning.job import Job
+from nmt.runtime.exceptions import as_our_errors
+from nmt.runtime.machine import is_one_of_several
+from nmt.runtime.process import LibraryProcess
+from nmt.training.driver import Driver
+from nmt.training.run import CallersHooks, Hook, Run
 
 __all__ = ["CheckedPlan", "Hook", "Model", "Run", "check", "load", "train"]
 
@@ -50,7 +50,7 @@ def train(
         raise UserError("this process is one of several ranks; use nmt-main train --horovod")
     callers = CallersHooks(hooks, checked_scorers(scorers))
     try:
-        with as_our_errors(), Guest() as process:
+        with as_our_errors(), LibraryProcess() as process:
             job = Job(_request(config, overrides, data_dir), scorers=list(callers.scorers))
             run = Driver(job, process, Team(), callers).train()
     except Interrupted as interruption:
@@ -74,9 +74,9 @@ def check(
 
     `device` names a card to plan for, such as `rtx3060`, in place of this machine's device.
     """
-    with as_our_errors(), Guest() as process:
+    with as_our_errors(), LibraryProcess() as process:
         job = Job(_request(config, overrides, data_dir), scorers=list(checked_scorers(scorers)))
-        return _checking.check(job, process, card=device)
+        return checking.check(job, process, card=device)
 
 
 def load(source: _Path, overrides: Mapping[str, Any] | None = None) -> Model:

@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 from itertools import chain
 
-from nmt._bytes import STDIN as STDIN
-from nmt._bytes import File, read_byte_blocks, refuse_binary
-from nmt._bytes import file_name as file_name
-from nmt._bytes import unreadable as unreadable
+from nmt.compression import STDIN as STDIN
+from nmt.compression import File, read_byte_blocks, refuse_binary
+from nmt.compression import file_name as file_name
+from nmt.compression import unreadable as unreadable
 from nmt.errors import UserError
 
 MAX_LINE_CHARACTERS = 1_000_000

@@ -9,9 +9,9 @@ import yaml
 from safetensors.numpy import load_file
 
 from nmt.cli import main
-from nmt.config._resolver import resolve, users_layers
-from nmt.config.loader import merge
-from nmt.planning._planner import plan_run
+from nmt.config.resolver import resolve, users_layers
+from nmt.planning.planner import plan_run
+from tools.configs import with_keys
 from tools.demo_corpus import sentence_pairs
 
 ROOT = Path(__file__).parents[1]
@@ -58,7 +58,7 @@ def write_config(folder, corpus, with_eval=False, **sections):
     }
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "run.yml"
-    path.write_text(yaml.safe_dump(merge(config, sections)))
+    path.write_text(yaml.safe_dump(with_keys(config, sections)))
     return str(path)
 
 

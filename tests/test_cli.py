@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import nmt
 from nmt.cli import main
-from nmt.model.decoder import Decoder
+from nmt.decoding.decoder import Decoder
 from tests.support import COMMAND, records, run, weights_of, write_config, write_lines
 
 SECTIONS = {

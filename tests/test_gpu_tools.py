@@ -10,7 +10,7 @@ import pytest
 from nmt.config.model import Architecture
 from nmt.interop.families import family
 from nmt.model.layout import Layout
-from nmt.runtime._cards import CARDS
+from nmt.runtime.cards import CARDS
 from tests.support import ROOT, write_config
 from tools.gpu.traffic import kernels
 

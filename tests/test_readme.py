@@ -17,6 +17,7 @@ import yaml
 from packaging.requirements import Requirement
 
 from tests.support import ROOT, write_lines
+from tools.configs import with_keys
 from tools.demo_corpus import sentence_pairs
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -92,8 +93,7 @@ def test_the_readme_leads_from_a_plain_install_to_a_translating_export(tmp_path,
                     execute(kind, text, clone := copy_of_the_checkout(tmp_path / "clone"))
                     shutil.rmtree(clone)
                 elif kind == "yaml":
-                    config = yaml.safe_load(text)
-                    config |= {name: config.get(name, {}) | keys for name, keys in BRIEF.items()}
+                    config = with_keys(yaml.safe_load(text), BRIEF)
                     (work / "run.yml").write_text(yaml.safe_dump(config))
                 else:
                     execute(kind, text, work)

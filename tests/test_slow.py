@@ -10,9 +10,9 @@ import pytest
 import sacrebleu
 import yaml
 
-from nmt.config.loader import merge
 from nmt.text import read_lines
 from tests.support import COMMAND, ROOT, run, write_lines
+from tools.configs import with_keys
 from tools.demo_corpus import sentence_pairs
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,9 @@ def test_the_manual_leads_from_a_memory_to_a_served_and_compared_model(tmp_path)
         "data": {"hold_out": 6},
         "params": {"maximum_decoding_length": 20},
     }
-    (tmp_path / "run.yml").write_text(yaml.safe_dump(merge(yaml.safe_load(blocks[0][1]), brief)))
+    (tmp_path / "run.yml").write_text(
+        yaml.safe_dump(with_keys(yaml.safe_load(blocks[0][1]), brief))
+    )
     shells = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
     *_, compared, translated, _ = (
         subprocess.check_output([*shells[kind], text], cwd=tmp_path, text=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nmt.checkpoints._tensor_files import LazyTensors
 from nmt.checkpoints.checkpoint import STATE_FILE, Checkpoint, DamagedCheckpoint, write_checkpoint
 from nmt.checkpoints.run_folder import RunFolder
+from nmt.checkpoints.tensor_files import LazyTensors
 from nmt.config.schema import RunConfig
 from nmt.console import log, warn
 from nmt.errors import UserError

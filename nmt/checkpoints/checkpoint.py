@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from nmt.checkpoints._tensor_files import LazyTensors, write_safetensors
-from nmt.checkpoints.stored import StoredModel
-from nmt.config._yaml import read_yaml
+from nmt.checkpoints.migrations import FORMAT, migrate
+from nmt.checkpoints.progress import Progress
+from nmt.checkpoints.stored_model import StoredModel
+from nmt.checkpoints.tensor_files import LazyTensors, write_safetensors
 from nmt.config.loader import CONFIG_FILE, dump_config
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
-from nmt.data.codec import Codec
+from nmt.config.yaml_file import read_yaml
 from nmt.errors import RunError, UserError
 from nmt.files import new_folder, sha256
 from nmt.model.layout import Shape
+from nmt.tokens.codec import Codec
 
-FORMAT = 1
 STATE_FILE, MODEL_FILE = "state.json", "model.json"
 WEIGHTS_FILE, OPTIMIZER_FILE = "model.safetensors", "optimizer.safetensors"
 RAW = "raw/"  # prefixes a training weight whose place in WEIGHTS_FILE is taken by its average
@@ -71,7 +72,7 @@ def write_model(path: Path, model: StoredModel, config: RunConfig) -> None:
     """A checkpoint without training state."""
     shapes = model.layout.shapes
     state: dict[str, Any] = {"step": model.step, "hub_name": model.hub_name}
-    state |= {"untrained_tokens": model._untrained} if model._untrained else {}
+    state |= {"untrained_tokens": model.untrained} if model.untrained else {}
     weights = LazyTensors(shapes, lambda name: model.weight(name, shapes[name]))
     write_checkpoint(path, config, model.architecture, model.codec, weights, {}, state)
 
@@ -81,38 +82,24 @@ class Checkpoint(StoredModel):
 
     def __init__(self, path: Path, for_training: bool = False) -> None:
         self.path = path
-        try:
-            self.state = json.loads((path / STATE_FILE).read_bytes())
-            number = self.state["format"]
-            if number > FORMAT:
-                raise UserError(
-                    f"{path} was saved by a newer nmt (format {number}; this version reads up to "
-                    f"{FORMAT}); upgrade nmt to open it"
-                )
-            if self.state.pop("checksum") != _checksum(self.state):
-                raise DamagedCheckpoint(path, f"{STATE_FILE} does not match its checksum")
-            for name, checksum in self.state["files"].items():
-                if (for_training or name != OPTIMIZER_FILE) and sha256(path / name) != checksum:
-                    raise DamagedCheckpoint(path, f"{name} does not match its checksum")
-        except FileNotFoundError as error:
-            raise DamagedCheckpoint(path, f"{Path(error.filename).name} is missing") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise DamagedCheckpoint(path, f"{STATE_FILE} is cut short or altered") from None
+        self.state = _verified_state(path, skipped=() if for_training else (OPTIMIZER_FILE,))
+        self._settings = read_yaml(path / CONFIG_FILE)[0]
+        self.notices = migrate(self.state, self._settings)  # to give if the run is resumed
+
         self.step: int = self.state["step"]
         self.hub_name = self.state.get("hub_name")
-        self._untrained = self.state.get("untrained_tokens", {})
+        self.untrained = self.state.get("untrained_tokens", {})
         model = json.loads(self._read(MODEL_FILE))
         self.architecture = Architecture.parse(model["architecture"])
         self.codec = Codec.restore(model["codec"], self._read)
 
-    @cached_property
+    @property
     def settings(self) -> dict[str, Any]:
-        settings = read_yaml(self.path / CONFIG_FILE)[0]
-        data = settings.get("data", {})
-        files = [data.get("train_file"), data.get("eval_file")]
-        if any(files) or any("file" in keys for keys in data.get("eval_sets", {}).values()):
-            data.setdefault("reader_version", 1)  # release 0.3.1 had no other, and no such key
-        return settings
+        return self._settings
+
+    @property
+    def progress(self) -> Progress:
+        return Progress.from_json(self.state["progress"])
 
     @cached_property
     def optimizer_shapes(self) -> dict[str, Shape]:
@@ -140,6 +127,34 @@ class Checkpoint(StoredModel):
         if name not in self.state["files"] or Path(name).name != name:
             raise DamagedCheckpoint(self.path, f"{name} is not one of its files")
         return (self.path / name).read_bytes()
+
+
+def read_progress(path: Path) -> Progress:
+    """A checkpoint's progress, without the time that verifying its weights takes."""
+    state = json.loads((path / STATE_FILE).read_bytes())
+    migrate(state, read_yaml(path / CONFIG_FILE)[0])
+    return Progress.from_json(state["progress"])
+
+
+def _verified_state(path: Path, skipped: Collection[str]) -> dict[str, Any]:
+    """Reads `state.json`, and holds it and all files but the `skipped` to their checksums."""
+    try:
+        state = json.loads((path / STATE_FILE).read_bytes())
+        if state["format"] > FORMAT:
+            raise UserError(
+                f"{path} was saved by a newer nmt (format {state['format']}; this version reads "
+                f"up to {FORMAT}); upgrade nmt to open it"
+            )
+        if state.pop("checksum") != _checksum(state):
+            raise DamagedCheckpoint(path, f"{STATE_FILE} does not match its checksum")
+        for name, checksum in state["files"].items():
+            if name not in skipped and sha256(path / name) != checksum:
+                raise DamagedCheckpoint(path, f"{name} does not match its checksum")
+    except FileNotFoundError as error:
+        raise DamagedCheckpoint(path, f"{Path(error.filename).name} is missing") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedCheckpoint(path, f"{STATE_FILE} is cut short or altered") from None
+    return state
 
 
 def _json(data: Mapping[str, Any]) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nmt.checkpoints import _safekeeping
+from nmt.checkpoints import safekeeping
 from nmt.checkpoints.checkpoint import (
     MODEL_FILE,
     STATE_FILE,
@@ -73,7 +73,7 @@ class RunFolder:
                 damaged.append((self.checkpoint_path(step), error.fault))
                 continue
             for path, fault in damaged:
-                aside = set_aside and _safekeeping.set_aside(path, "damaged")
+                aside = set_aside and safekeeping.set_aside(path, "damaged")
                 kept = f"; it is kept as {aside.name}" if aside else ""
                 warn(f"{path} is damaged ({fault}){kept}; using {checkpoint.path.name}")
             return checkpoint
@@ -87,7 +87,7 @@ class RunFolder:
 
     def keep_only(self, steps: Collection[int]) -> None:
         for step in set(self.steps()) - set(steps):
-            _safekeeping.rescue_strays(self.checkpoint_path(step))
+            safekeeping.rescue_strays(self.checkpoint_path(step))
             remove_folder(self.checkpoint_path(step))
 
 

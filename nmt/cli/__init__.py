@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from nmt import console
-from nmt.cli._flags import VERBS, parse
+from nmt.cli.flags import VERBS, parse
 from nmt.errors import Interrupted, RunError, UserError, WorkersFailed
 
 
@@ -31,11 +31,11 @@ def _run(arguments: list[str]) -> None:
     verb, flags = parse(arguments)
     console.configure(flags.log_level)
     # Imported only now, so that `--help` is instant.
-    from nmt._faults import as_our_errors
-    from nmt.cli._request import request_of
-    from nmt.runtime._allocator import keep_freed_memory
-    from nmt.runtime._gpus import require_gpus
-    from nmt.runtime._start import hush_native_logs
+    from nmt.cli.request import request_of
+    from nmt.runtime.allocator import keep_freed_memory
+    from nmt.runtime.exceptions import as_our_errors
+    from nmt.runtime.gpus import require_gpus
+    from nmt.runtime.start import hush_native_logs
 
     keep_freed_memory()
     hush_native_logs()

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from nmt.config._corpora import Augment, CorpusConfig, Sided, translate_clean
-from nmt.config._corpora import Cleaning as Cleaning
-from nmt.config._corpora import Column as Column
-from nmt.config._corpora import EvalSet as EvalSet
-from nmt.config._corpora import FilePath as FilePath
-from nmt.config._corpora import Language as Language
-from nmt.config._corpora import TextFiles as TextFiles
+from nmt.config.corpora import Augment, CorpusConfig, Sided, translate_clean
+from nmt.config.corpora import Cleaning as Cleaning
+from nmt.config.corpora import Column as Column
+from nmt.config.corpora import EvalSet as EvalSet
+from nmt.config.corpora import FilePath as FilePath
+from nmt.config.corpora import Language as Language
+from nmt.config.corpora import TextFiles as TextFiles
 from nmt.optim.options import (
     Count,
     Fraction,
@@ -24,7 +24,6 @@ from nmt.optim.options import (
     Regex,
 )
 
-NEWEST_READERS = 2  # a file that is read in a new way needs a new version; runs keep theirs
 _Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 _SHORT_FORM = (
     "train_file train_features_file train_files_weights train_files_shares example_weights "
@@ -98,7 +97,6 @@ class DataConfig(Sided):
     eval_labels_file: FilePath | None = None
     eval_file: FilePath | None = None
     eval_sets: dict[_Name, EvalSet] = {}
-    reader_version: Annotated[int, Field(ge=1, le=NEWEST_READERS)] = NEWEST_READERS
     deduplicate: bool = False
     clean: Cleaning | None = None
     hold_out: Annotated[int, Field(ge=0, le=100_000)] = 0
@@ -146,14 +144,14 @@ class DataConfig(Sided):
 
     @property
     def train_texts(self) -> list[TextFiles]:
-        return [corpus.files for corpus in self._corpora.values()]
+        return [corpus.files for corpus in self.all_corpora.values()]
 
     @property
     def eval_texts(self) -> dict[str, TextFiles]:
-        return {name: own._files for name, own in self._eval_sets.items()}
+        return {name: own.files for name, own in self._eval_sets.items()}
 
     @property
-    def _corpora(self) -> dict[str, CorpusConfig]:
+    def all_corpora(self) -> dict[str, CorpusConfig]:
         """The `train_` keys are the short form of corpora named 1, 2 and so on."""
         if self.corpora:
             return dict(sorted(self.corpora.items()))
@@ -173,7 +171,7 @@ class DataConfig(Sided):
         }
 
     @property
-    def _is_weighted(self) -> bool:
+    def is_weighted(self) -> bool:
         is_uneven = self.temperature != 1 or any(c.weight != 1 for c in self.corpora.values())
         return bool(self.train_files_weights or self.train_files_shares or is_uneven)
 
@@ -184,44 +182,49 @@ class DataConfig(Sided):
             labels_file=self.eval_labels_file,
             file=self.eval_file,
         )
-        return ({"eval": first} if first._files.paths else {}) | self.eval_sets
+        return ({"eval": first} if first.files.paths else {}) | self.eval_sets
 
-    def _for(self, part: Sided) -> Self:
+    def for_corpus(self, part: Sided) -> Self:
         """The section as one corpus or validation set sees it."""
         own = {key: value for key, value in part if key in (*Sided.model_fields, "clean")}
         own = {key: value for key, value in own.items() if value is not None and value != ()}
         return self.model_copy(update=own | ({"clean": None} if own.get("clean") is False else {}))
 
     @property
-    def _reversed(self) -> Self:
+    def reversed_direction(self) -> Self:
         swapped = {"source_language": self.target_language, "target_language": self.source_language}
         return self.model_copy(update=swapped)
 
     @property
-    def _directions(self) -> list[Self]:
+    def directions(self) -> list[Self]:
         """The section as each direction of each corpus sees it."""
-        views = ((self._for(corpus), corpus.both_directions) for corpus in self._corpora.values())
-        return [view for own, is_both in views for view in [own, *[own._reversed] * is_both]]
+        views = (
+            (self.for_corpus(corpus), corpus.both_directions)
+            for corpus in self.all_corpora.values()
+        )
+        return [
+            view for own, is_both in views for view in [own, *[own.reversed_direction] * is_both]
+        ]
 
     @property
-    def _held_out_sets(self) -> dict[str, Self]:
+    def held_out_sets(self) -> dict[str, Self]:
         """One for each direction that people have translated."""
         real = {name: corpus for name, corpus in self.corpora.items() if not corpus.maker}
-        views = self.model_copy(update={"corpora": real})._directions if self.hold_out else []
+        views = self.model_copy(update={"corpora": real}).directions if self.hold_out else []
         named = {f"{v.source_language}-{v.target_language}": v for v in reversed(views)}
         if len(named) < 2:
             return {"held_out": views[0] if views else self} if self.hold_out else {}
         return {"held_out." + re.sub(r"[^\w-]", "_", name): named[name] for name in sorted(named)}
 
-    def _for_set(self, name: str) -> Self:
+    def for_eval_set(self, name: str) -> Self:
         """A set that names no language has the one that all corpora share."""
-        if name not in self._eval_sets and name in self._held_out_sets:
-            return self._held_out_sets[name]
-        view, keys = self._for(self._eval_sets.get(name, Sided())), {}
+        if name not in self._eval_sets and name in self.held_out_sets:
+            return self.held_out_sets[name]
+        view, keys = self.for_corpus(self._eval_sets.get(name, Sided())), {}
         for key in ("source_language", "target_language"):
             if (
                 not getattr(view, key)
-                and len(found := {getattr(d, key) for d in self._directions}) == 1
+                and len(found := {getattr(d, key) for d in self.directions}) == 1
             ):
                 keys[key] = found.pop()
         return view.model_copy(update=keys)
@@ -234,9 +237,9 @@ class DataConfig(Sided):
             yield Problem(("temperature",), "contradicts train_files_shares; keep one")
         if self.corpora and not any(corpus.weight for corpus in self.corpora.values()):
             yield Problem(("corpora",), "every weight is 0; raise one")
-        targets = {view.target_language for view in self._directions}
+        targets = {view.target_language for view in self.directions}
         for name, corpus in self.corpora.items():
-            own = self._for(corpus)
+            own = self.for_corpus(corpus)
             if corpus.both_directions and not (own.source_language and own.target_language):
                 yield Problem(("corpora", name), "both_directions needs its two languages")
             elif len(targets) > 1 and not own.target_language:

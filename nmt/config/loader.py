@@ -6,11 +6,10 @@ from typing import Any
 
 import yaml
 
-from nmt.config._faults import SECTIONS as SECTIONS
-from nmt.config._faults import known_keys as known_keys
-from nmt.config._layers import REPLACED_WHOLE, TOKENIZATIONS
-from nmt.config._resolver import Reading, resolve, users_layers
+from nmt.config.resolver import Reading, resolve, users_layers
 from nmt.config.schema import RunConfig
+from nmt.config.validation import SECTIONS as SECTIONS
+from nmt.config.validation import known_keys as known_keys
 
 CONFIG_FILE = "config.yml"
 RESOLVED_HEADER = b"# The resolved config, written by nmt-main.\n"
@@ -37,16 +36,3 @@ def dump_config(config: RunConfig) -> bytes:
     dumper.add_representer(str, quote_if_needed)
     text = yaml.dump(config.to_dict(), Dumper=dumper, sort_keys=False, allow_unicode=True)
     return RESOLVED_HEADER + text.encode()
-
-
-def merge(base: dict[str, Any], layer: dict[str, Any], top: bool = True) -> dict[str, Any]:
-    """For programs that write configs: `layer` over `base`, each key as it is spelled."""
-    merged = dict(base)
-    for key, value in layer.items():
-        if top and key in SECTIONS and value is None:
-            continue  # an empty section
-        if isinstance(value, dict) and isinstance(base.get(key), dict):
-            if key not in REPLACED_WHOLE and not (key in TOKENIZATIONS and "type" in value):
-                value = merge(base[key], value, top=False)
-        merged[key] = value
-    return merged

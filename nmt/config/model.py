@@ -12,7 +12,7 @@ Sharing = Literal["none", "target", "source_target", "all"]
 Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
 PositionEncoding = Literal["opennmt", "marian", "m2m100", "rotary", "none"]
 DROPOUTS = ("dropout", "attention_dropout", "ffn_dropout")
-_RATES = (*DROPOUTS, "embedding_dropout")  # no weight depends on them
+ALL_DROPOUTS = (*DROPOUTS, "embedding_dropout")  # no weight depends on them
 # Release 0.3.1 refuses these in a checkpoint's architecture, and the others too in a config.
 _UNSTORED_IF_OFF = ("qk_norm", "zero_init_outputs", "embedding_dropout")
 _NEWER_KEYS = (*_UNSTORED_IF_OFF, "gated_ffn", "rms_norm", "linear_bias")

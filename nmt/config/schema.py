@@ -7,10 +7,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from nmt.config._stages import StageConfig
 from nmt.config.data import DataConfig, FilePath
 from nmt.config.model import ModelConfig
-from nmt.optim._traits import traits
+from nmt.config.stages import StageConfig
 from nmt.optim.options import (
     Count,
     Fraction,
@@ -25,10 +24,11 @@ from nmt.optim.options import (
 )
 from nmt.optim.schedules import SCHEDULES
 from nmt.optim.settings import Settings
+from nmt.optim.traits import traits
 
 DEFAULT_LENGTH_LIMIT = 256
-_MEAN = "mean"  # as `eval.best_set`, of all validation sets
-_DEFAULT_SIZES = {"examples": 64, "tokens": 1024}
+MEAN_SET = "mean"  # as `eval.best_set`, of all validation sets
+DEFAULT_SIZES = {"examples": 64, "tokens": 1024}
 
 
 def _none_if_auto(value: Any) -> Any:
@@ -142,12 +142,12 @@ class ParamsConfig(Settings):
         return super().translate(data)
 
     @property
-    def _uses_lexicon(self) -> bool:
+    def uses_lexicon(self) -> bool:
         return self.lexicon_weight > 0 and self.beam_width > 1 and self.sampling_topk == 1
 
-    def _candidates(self, n_best: int) -> int:
+    def candidate_count(self, n_best: int) -> int:
         """How many hypotheses a search must return, for `n_best` to be chosen from them."""
-        ranked = (self.num_hypotheses or self.beam_width) if self._uses_lexicon else 0
+        ranked = (self.num_hypotheses or self.beam_width) if self.uses_lexicon else 0
         return max(n_best, ranked)
 
     def for_width(self, width: int) -> Self:
@@ -241,9 +241,9 @@ class Batching(Options):
     batch_size: SizeOrAuto = None
     batch_type: BatchType = "examples"
 
-    def _sentences(self, longest: int) -> int:
+    def sentences_per_batch(self, longest: int) -> int:
         """The most that a batch may hold."""
-        size = self.batch_size or _DEFAULT_SIZES[self.batch_type]
+        size = self.batch_size or DEFAULT_SIZES[self.batch_type]
         return size // longest if self.batch_type == "tokens" else size
 
 
@@ -288,14 +288,16 @@ class EvalConfig(Batching):
         return self.best_metric or (self.early_stopping.metric if self.early_stopping else default)
 
     @property
-    def _followed(self) -> list[str]:
+    def followed_metrics(self) -> list[str]:
         stopping = self.early_stopping.metric if self.early_stopping else "loss"
         return [self.metric, stopping, self.export_on_best or "loss"]
 
     @property
     def all_scorers(self) -> list[str]:
         givers = {m: scorer for scorer, metrics in METRICS_BY_SCORER.items() for m in metrics}
-        names = dict.fromkeys(givers.get(name, name) for name in (*self.scorers, *self._followed))
+        names = dict.fromkeys(
+            givers.get(name, name) for name in (*self.scorers, *self.followed_metrics)
+        )
         return [name for name in names if name in get_args(Scorer)]
 
 
@@ -334,7 +336,7 @@ class RunConfig(Options):
         return self.model_dump(mode="json", exclude_none=True)
 
     def _stage_conflicts(self) -> Iterator[Problem]:
-        stages, corpora = self.train.stages, self.data._corpora
+        stages, corpora = self.train.stages, self.data.all_corpora
         if stages and self.params.unfreeze_at_step:
             yield Problem(("train", "stages"), "contradicts params.unfreeze_at_step; keep one")
         for number, stage in enumerate(stages):
@@ -351,7 +353,7 @@ class RunConfig(Options):
         params, train = self.params, self.train
         if params.follows_max_step and not (train.max_step or train.passes or train.stages):
             yield Problem(("params", "decay_type"), "needs train.max_step or train.max_epochs")
-        if train.single_pass and self.data._is_weighted:
+        if train.single_pass and self.data.is_weighted:
             yield Problem(("train", "single_pass"), "weighted corpora repeat; use max_step")
         yield from self._stage_conflicts()
         if params.gradient_reduction == "v1_sum" and not train.batch_size:

@@ -101,6 +101,9 @@ def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
     for section, key in _OFF_IF_EMPTY:
         if not section_of(config, section).get(key):
             section_of(config, section).pop(key, None)
+    # A run folder's config.yml may have this key, and may be given as --config.
+    if section_of(config, "data").pop("reader_version", 2) != 2:
+        warn("data.reader_version has no effect: there is one way to read each format")
     idle = [
         f"{section}.{key}"
         for section, names in WITHOUT_EFFECT.items()

@@ -16,7 +16,7 @@ from nmt.distributed.watchdog import Watchdog
 from nmt.errors import RunError, UserError
 from nmt.optim.options import ParameterError
 from nmt.runtime import quiet_tensorflow
-from nmt.runtime._out_of_memory import is_out_of_memory
+from nmt.runtime.out_of_memory import is_out_of_memory
 
 T = TypeVar("T")
 

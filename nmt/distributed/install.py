@@ -16,7 +16,7 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
-from nmt.data.cache import Cache, digest
+from nmt.cache import Cache, digest
 from nmt.distributed.launcher import launch
 from nmt.errors import RunError
 from nmt.runtime import usable_cores

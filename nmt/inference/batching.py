@@ -6,15 +6,14 @@ from typing import TypeVar
 
 import tensorflow as tf
 
-from nmt.config.schema import _DEFAULT_SIZES, Batching
+from nmt.config.schema import Batching
 from nmt.console import warn
 from nmt.errors import RunError
-from nmt.runtime._out_of_memory import is_out_of_memory
+from nmt.runtime.out_of_memory import is_out_of_memory
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-DEFAULT_SIZES = _DEFAULT_SIZES
 OUT_OF_MEMORY = (tf.errors.ResourceExhaustedError, MemoryError)  # its usual forms
 
 
@@ -50,5 +49,5 @@ class Batcher:
         return [results[index] for index in range(len(items))]
 
     def _size(self, longest: int, memory_per_item: Callable[[int], int]) -> int:
-        size = self.config._sentences(longest)
+        size = self.config.sentences_per_batch(longest)
         return max(1, min(size, self.limit, self.allowance // memory_per_item(longest)))

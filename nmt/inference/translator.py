@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from nmt.batching.batch import Batch, Example, RowShape, make_batch
 from nmt.config.schema import RunConfig
-from nmt.data._units import Units
-from nmt.data.batch import Batch, Example, RowShape, make_batch
-from nmt.data.codec import Codec
-from nmt.data.pairs import Pair
-from nmt.inference._alignments import by_unit, output_bounds, with_unknowns_replaced, without_frames
-from nmt.inference._following import following_terms
-from nmt.inference._lines import encode_sources, encode_targets, translation_of, warn_of_unused_keys
-from nmt.inference._ranking import Candidate
+from nmt.corpus.pairs import Pair
+from nmt.decoding.compiled_search import CompiledSearch, padded_rows
+from nmt.decoding.decoder import Decoder
+from nmt.decoding.search import Hypothesis, Search
+from nmt.inference.alignments import by_unit, output_bounds, with_unknowns_replaced, without_frames
 from nmt.inference.batching import Batcher
+from nmt.inference.lines import encode_sources, encode_targets, translation_of, warn_of_unused_keys
+from nmt.inference.reranking import Candidate
+from nmt.inference.terms import following_terms
 from nmt.model import memory
-from nmt.model._compiled_search import CompiledSearch, padded_rows
-from nmt.model.decoder import Decoder
-from nmt.model.search import Hypothesis, Search
 from nmt.model.transformer import Transformer
-from nmt.runtime._backend import Backend, current_backend
+from nmt.runtime.backend import Backend, current_backend
+from nmt.tokens.codec import Codec
+from nmt.tokens.units import Units
 
 _Ids = tuple[list[int], list[int]]  # a source and a target, without their frames
 
@@ -80,7 +80,7 @@ class Translator:
     ) -> list[list[Candidate]]:
         """If `aligned`, each comes with its alignment."""
         params = self.config.params
-        count = params._candidates(n_best)
+        count = params.candidate_count(n_best)
 
         def translate(lines: Sequence[str], codec: Codec) -> list[list[Candidate]]:
             return self._with_codec(codec)._once(lines, batcher, count, first_line, aligned)
@@ -202,7 +202,7 @@ class Translator:
         return batcher.map(run, examples, lengths, partial(memory.scoring, self.model.layout))
 
     def _length(self, source: Sequence[int]) -> int:
-        return memory._padded_length(len(source)) if self._is_compiled else len(source)
+        return memory.padded_length(len(source)) if self._is_compiled else len(source)
 
     def _memory(self, length: int) -> int:
         """Of decoding one sentence."""
@@ -216,7 +216,7 @@ class Translator:
     def _program(self, batcher: Batcher, length: int) -> tuple[Any, tuple[Any, ...]]:
         """The compiled search, and its arguments for a full batch of sources of that length."""
         assert isinstance(self.search, CompiledSearch)
-        length = memory._padded_length(length)
+        length = memory.padded_length(length)
         sources = [[0] * length] * batcher._size(length, self._memory)
-        wanted = max(self.config.params._candidates(1), self.config.params.num_hypotheses or 0)
+        wanted = max(self.config.params.candidate_count(1), self.config.params.num_hypotheses or 0)
         return self.search.program, (*self.search.inputs(sources), wanted)

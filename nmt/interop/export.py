@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nmt.checkpoints.checkpoint import Checkpoint, write_model
-from nmt.checkpoints.stored import StoredModel
+from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
 from nmt.console import log, warn
-from nmt.data.codec import Codec
 from nmt.errors import RunError, UserError
 from nmt.files import new_folder
 from nmt.interop import hub, to_huggingface
-from nmt.interop._description import write_description
+from nmt.interop.description import write_description
+from nmt.tokens.codec import Codec
 
 if TYPE_CHECKING:
     from nmt.model.transformer import Transformer
@@ -38,10 +38,10 @@ def refuse_if_impossible(format: str, architecture: Architecture, codec: Codec) 
             "the huggingface format is for models that came from there with their vocabulary "
             "(Marian, M2M100, NLLB, T5); export this one as ctranslate2 or saved_model"
         )
-    is_undecided = codec._directions and not any(
-        known[2:] == (codec.source_prefix, codec.target_prefix) for known in codec._directions
+    is_undecided = codec.directions and not any(
+        known[2:] == (codec.source_prefix, codec.target_prefix) for known in codec.directions
     )
-    if format == "saved_model" and is_undecided and codec._directions[1:]:
+    if format == "saved_model" and is_undecided and codec.directions[1:]:
         raise UserError(
             "a saved_model has one direction built in; choose it with --target_language, or "
             "export as ctranslate2"
@@ -72,7 +72,7 @@ def export(
 
     codec, (kind, _, quantization) = stored.codec, format.partition("_")
     lines = [line for line in sentences if line][:_CHECKED_SENTENCES] or _FALLBACK_SENTENCES
-    marked = [codec._markup.source(line) for line in lines]
+    marked = [codec.markup.source(line) for line in lines]
     sources = [ids[: config.source_limit] for ids in codec.source.encode(marked) if ids]
     with _whole_or_discarded(path) as folder:
         if format == "saved_model":
@@ -88,7 +88,7 @@ def export(
             write_description(folder, stored.step, codec, config)
             brief = {"minimum_decoding_length": 0, "maximum_decoding_length": _CHECKED_TOKENS}
             greedy = config.updated("params", beam_width=1, num_hypotheses=None, **brief)
-            for known in () if codec.source_prefix else codec._directions[1:2]:  # any will do
+            for known in () if codec.source_prefix else codec.directions[1:2]:  # any will do
                 codec = replace(codec, source_prefix=known[2], target_prefix=known[3])
             found = to_ctranslate2.translate(folder, codec, greedy, sources)
             tolerance = _QUANTIZED_TOLERANCE if quantization or model._narrow else _TOLERANCE
@@ -123,13 +123,15 @@ def _compare(
     found: list[list[int]],
     tolerance: float,
 ) -> str:
-    from nmt.data.batch import Example, RowShape, make_batch
-    from nmt.model.decoder import Decoder
-    from nmt.model.search import Search
+    from nmt.batching.batch import Example, RowShape, make_batch
+    from nmt.decoding.decoder import Decoder
+    from nmt.decoding.search import Search
 
     framed = [codec.frame_source(ids) for ids in sources]
     search = Search(Decoder(model), codec.target, config.params, codec.target_prefix)
-    wanted = max(config.params._candidates(config.infer.n_best), config.params.num_hypotheses or 0)
+    wanted = max(
+        config.params.candidate_count(config.infer.n_best), config.params.num_hypotheses or 0
+    )
     own = [
         best[0].ids for best in search.beam_search(framed, min(wanted, config.params.beam_width))
     ]

@@ -9,10 +9,10 @@ import numpy as np
 from nmt.config.model import Architecture
 from nmt.console import log, warn
 from nmt.errors import UserError
-from nmt.interop._fetching import fetch
-from nmt.interop._hub_prefixes import OUR_FILES, stored_settings, with_stored_prefixes
 from nmt.interop.families import family
+from nmt.interop.fetching import fetch
 from nmt.interop.hub_files import PICKLE, SAFETENSORS, read_json, read_tensors, weight_files
+from nmt.interop.hub_prefixes import OUR_FILES, stored_settings, with_stored_prefixes
 from nmt.interop.hub_tokenizers import SMALL_FILES, read_codec
 from nmt.interop.imported import ForeignTensors, Imported, Naming
 

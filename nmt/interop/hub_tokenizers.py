@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from nmt.console import warn
-from nmt.data._cutters import load_tokenizer_json
-from nmt.data.codec import Codec
-from nmt.data.codec_builder import read_file
-from nmt.data.pieces import TAG, Pieces, is_text
-from nmt.data.subwords import load_sentencepiece
 from nmt.errors import UserError
 from nmt.interop.hub_files import read_json
+from nmt.tokens.codec import Codec
+from nmt.tokens.codec_builder import read_file
+from nmt.tokens.pieces import TAG, Pieces, is_text
+from nmt.tokens.segmenters import load_tokenizer_json
+from nmt.tokens.subwords import load_sentencepiece
 
 TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 SMALL_FILES = (

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nmt.checkpoints.stored import StoredModel
+from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.model import Architecture
-from nmt.data.codec import Codec
 from nmt.errors import UserError
 from nmt.model.layout import Layout, Shape
+from nmt.tokens.codec import Codec
 
 Renames = tuple[tuple[str, str], ...]  # a pattern and its replacement, applied in turn
 

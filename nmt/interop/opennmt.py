@@ -7,16 +7,16 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from nmt.config._model_file import ModelFile
+from nmt.cache import Cache
 from nmt.config.model import CATALOG, Architecture, ModelConfig
+from nmt.config.model_file import ModelFile
 from nmt.config.schema import RunConfig
-from nmt.data.cache import Cache
-from nmt.data.codec_builder import build_codec
 from nmt.errors import UserError
 from nmt.interop.imported import ForeignTensors, Imported, Naming
 from nmt.model.layout import Shape
 from nmt.optim.options import ParameterError
-from nmt.runtime._start import held_stderr
+from nmt.runtime.start import held_stderr
+from nmt.tokens.codec_builder import build_codec
 
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _DESCRIPTION = "model_description.py"
@@ -54,7 +54,7 @@ def read(prefix: Path, config: RunConfig) -> Imported:
 def _tensors(prefix: Path) -> ForeignTensors:
     with held_stderr():
         import tensorflow as tf
-    from nmt.interop._saved_model_engine import plain_name
+    from nmt.inference.engines.saved_model import plain_name
 
     def guarded(action: Any, argument: str) -> Any:
         try:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from nmt.checkpoints.checkpoint import MODEL_FILE
 from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
-from nmt.checkpoints.stored import StoredModel
+from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
 from nmt.interop import hub, opennmt
-from nmt.interop._description import is_export
+from nmt.interop.description import is_export
 
 
 def open_model(source: str, config: RunConfig, by_name: bool = True) -> StoredModel:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nmt.checkpoints.stored import StoredModel
+from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
-from nmt.data.codec import Codec
-from nmt.interop._ctranslate2_engine import CTranslate2Engine, around_source, is_framed_by_caller
+from nmt.inference.engines.ctranslate2 import CTranslate2Engine, around_source, is_framed_by_caller
 from nmt.interop.tokenizer_files import write_tokenizers
 from nmt.model.positions import ROTARY_BASE, sinusoids
+from nmt.tokens.codec import Codec
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
 _POSITIONS = 2048  # in a table of sinusoids

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nmt.checkpoints._tensor_files import LazyTensors, write_safetensors
-from nmt.checkpoints.stored import StoredModel
+from nmt.checkpoints.stored_model import StoredModel
+from nmt.checkpoints.tensor_files import LazyTensors, write_safetensors
 from nmt.config.schema import RunConfig
-from nmt.interop._hub_prefixes import write_prefixes
 from nmt.interop.families import family
 from nmt.interop.hub import CONFIG, OUTPUT_BIAS, TIES, is_tied
 from nmt.interop.hub_files import SAFETENSORS
+from nmt.interop.hub_prefixes import write_prefixes
 from nmt.interop.tokenizer_files import dump_json, hub_files
 from nmt.model.layout import Layout
 

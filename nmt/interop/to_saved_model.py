@@ -5,13 +5,13 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from nmt.batching.batch import Batch
 from nmt.config.schema import Batching, RunConfig
-from nmt.data.batch import Batch
-from nmt.data.codec import Codec
-from nmt.interop._saved_model_engine import SavedModelEngine, plain_name
+from nmt.decoding.graph_search import beam_search
+from nmt.inference.engines.saved_model import SavedModelEngine, plain_name
 from nmt.interop.tokenizer_files import write_tokenizers
-from nmt.model.graph_search import beam_search
 from nmt.model.transformer import Transformer
+from nmt.tokens.codec import Codec
 
 
 def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> None:
@@ -33,13 +33,13 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
             real,
             codec,
             config.params,
-            config.params._candidates(config.infer.n_best),
+            config.params.candidate_count(config.infer.n_best),
         )
         texts = tf.gather(tf.constant(codec.target.tokens()), found)
         is_token, others = tf.sequence_mask(lengths, tf.shape(found)[2]), {}
         if config.params.replace_unknown_target or config.infer.with_alignments:
             is_own = tf.sequence_mask(length, tf.shape(tokens)[1])
-            places = _source_places(module.ids.lookup(tokens), is_own, codec)
+            places = source_places(module.ids.lookup(tokens), is_own, codec)
             shares = _alignment(model, codec, padded, real, places, found)
             others["alignment"] = tf.where(is_token[..., None], shares, 0.0)
         if config.params.replace_unknown_target:
@@ -67,8 +67,8 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
     write_tokenizers(folder / "assets.extra", codec, [], [])
 
 
-def _source_places(ids: tf.Tensor, is_own: tf.Tensor, codec: Codec) -> tf.Tensor:
-    """`Codec._source_places`, in the graph. Padding has -1."""
+def source_places(ids: tf.Tensor, is_own: tf.Tensor, codec: Codec) -> tf.Tensor:
+    """`Codec.source_places`, in the graph. Padding has -1."""
     is_tag = tf.reduce_any(ids[..., None] == tf.constant(sorted(codec.moved_tags), tf.int32), -1)
     texts, tags = (tf.cumsum(tf.cast(is_own & kind, tf.int32), 1) for kind in (~is_tag, is_tag))
     counts = tf.where(is_tag, texts[:, -1:] + len(codec.after_source) + tags, texts)

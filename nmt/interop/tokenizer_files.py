@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nmt.data._cutters import load_tokenizer_json
-from nmt.data.codec import Codec
-from nmt.data.pieces import TAG, Pieces
-from nmt.data.tokenizer import Files
 from nmt.interop.hub_tokenizers import TOKENIZER, TOKENIZER_CONFIG
+from nmt.tokens.codec import Codec
+from nmt.tokens.pieces import TAG, Pieces
+from nmt.tokens.segmenters import load_tokenizer_json
+from nmt.tokens.tokenizer import Files
 
 USAGE_FILE = "tokenization.json"
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from nmt.checkpoints._tensor_files import LazyTensors
-from nmt.checkpoints.stored import ModelInMemory, StoredModel
+from nmt.checkpoints.stored_model import ModelInMemory, StoredModel
+from nmt.checkpoints.tensor_files import LazyTensors
 from nmt.console import log
-from nmt.data.codec import Codec
-from nmt.data.codec_builder import SIDES, read_file
-from nmt.data.pieces import TAG, Pieces
-from nmt.data.subwords import Subwords, with_pieces
-from nmt.data.tokenizer import Tokenizer
-from nmt.data.words import Words, read_vocabulary
 from nmt.errors import UserError
-from nmt.interop._new_rows import Blender
+from nmt.interop.new_rows import Blender
 from nmt.interop.tokenizer_files import _with_new_tokens
+from nmt.tokens.codec import Codec
+from nmt.tokens.codec_builder import SIDES, read_file
+from nmt.tokens.pieces import TAG, Pieces
+from nmt.tokens.subwords import Subwords, with_pieces
+from nmt.tokens.tokenizer import Tokenizer
+from nmt.tokens.words import Words, read_vocabulary
 
 
 def updated_model(
@@ -33,10 +33,10 @@ def updated_model(
     if model.architecture.has_one_vocabulary and source.tokens() != target.tokens():
         raise UserError("the model shares its embeddings, so both sides need the same vocabulary")
     if isinstance(target, Subwords):  # another SentencePiece model lacks them
-        is_joint, markers = source is target, old._markup.markers
+        is_joint, markers = source is target, old.markup.markers
         source = _extended(source, markers)
         target = source if is_joint else _extended(target, markers)
-    updated = _moved_to(model, _reframed(old, source, target))
+    updated = moved_to(model, _reframed(old, source, target))
     for side in SIDES:
         rows = _old_rows(getattr(old, side), getattr(updated.codec, side))
         kept = len(set(rows.tolist()) - {-1})
@@ -45,13 +45,13 @@ def updated_model(
     return updated
 
 
-def _extended_codec(codec: Codec, added: Sequence[str]) -> Codec:
+def extended_codec(codec: Codec, added: Sequence[str]) -> Codec:
     source = _extended(codec.source, added)
     target = source if codec.source is codec.target else _extended(codec.target, added)
     return _reframed(codec, source, target)
 
 
-def _moved_to(model: StoredModel, codec: Codec) -> StoredModel:
+def moved_to(model: StoredModel, codec: Codec) -> StoredModel:
     """Each weight is read when it is asked for."""
     layout, shapes = model.layout, model.layout.shapes
     sides = dict.fromkeys((layout.output_matrix, "decoder/output/bias"), "target")
@@ -61,7 +61,7 @@ def _moved_to(model: StoredModel, codec: Codec) -> StoredModel:
         old, new = getattr(model.codec, side), getattr(codec, side)
         rows[side], blender, tokens = _old_rows(old, new), Blender(old), new.tokens()
         blends[side] = {i: blender.blend(tokens[i]) for i in np.flatnonzero(rows[side] < 0)}
-        is_untrained = np.isin(rows[side], [-1, *model._untrained.get(side, ())])
+        is_untrained = np.isin(rows[side], [-1, *model.untrained.get(side, ())])
         untrained[side] = np.flatnonzero(is_untrained).tolist()
 
     def weight(name: str) -> np.ndarray:
@@ -77,7 +77,7 @@ def _moved_to(model: StoredModel, codec: Codec) -> StoredModel:
     moved = ModelInMemory(
         model.path, model.architecture, codec, weights, model.step, model.hub_name
     )
-    moved._untrained = untrained if any(untrained.values()) else {}
+    moved.untrained = untrained if any(untrained.values()) else {}
     return moved
 
 
@@ -117,16 +117,16 @@ def _reframed(old: Codec, source: Tokenizer, target: Tokenizer) -> Codec:
         followed(old.target_prefix, "target"),
         old.hub_files if is_hub else {},
         old.tags_last and is_hub,
-        old._markup,
+        old.markup,
         tuple(
             known._replace(
                 source_prefix=followed(known.source_prefix, "source"),
                 target_prefix=followed(known.target_prefix, "target"),
             )
-            for known in old._directions
+            for known in old.directions
         ),
-        old._unlearned if is_hub else "",
-        old._lexicons,
+        old.unlearned if is_hub else "",
+        old.lexicons,
     )
 
 

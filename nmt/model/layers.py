@@ -7,13 +7,13 @@ from functools import partial
 
 import tensorflow as tf
 
-from nmt.model import _rounded
-from nmt.model._narrow import SCALE
-from nmt.model._whole import steps
-from nmt.model._whole.fences import run_twice
+from nmt.model import rounded
 from nmt.model.dropout import dropout, site_salt
 from nmt.model.positions import distances
 from nmt.model.positions import sinusoids as sinusoids
+from nmt.model.quantization import SCALE
+from nmt.model.single_program import steps
+from nmt.model.single_program.fences import run_twice
 
 NORM_EPSILON = 1e-6
 MASKED_SCORE = -1e9
@@ -93,7 +93,7 @@ def _widens_late(scope: Scope) -> bool:
 
 def _product(scope: Scope, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     if scope._is_rounded:
-        return _rounded.kernel_product(inputs, kernel)
+        return rounded.kernel_product(inputs, kernel)
     return tf.matmul(inputs, tf.cast(kernel, inputs.dtype))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nmt.config.model import Architecture
-from nmt.model._added import AddedRows
+from nmt.model.added_rows import AddedRows
 
 Shape = tuple[int, ...]
 
@@ -35,15 +35,15 @@ class Layout:
     source_vocabulary_size: int
     target_vocabulary_size: int
     adapters: Adapters = Adapters()
-    _added: tuple[AddedRows, ...] = ()
+    added_rows: tuple[AddedRows, ...] = ()
 
     @property
-    def _plain(self) -> "Layout":
+    def plain(self) -> "Layout":
         """As it is saved, with all that training kept apart merged in."""
-        return replace(self, adapters=Adapters(), _added=())
+        return replace(self, adapters=Adapters(), added_rows=())
 
-    def _added_to(self, table: str) -> AddedRows | None:
-        return next((rows for rows in self._added if rows.table == table), None)
+    def added_rows_of(self, table: str) -> AddedRows | None:
+        return next((rows for rows in self.added_rows if rows.table == table), None)
 
     def embedding(self, side: str) -> str:
         """The name of the table that embeds the `source` or the `target` side."""
@@ -70,7 +70,7 @@ class Layout:
         for kernel in self.adapters.kernels:
             (down, up), (inputs, outputs) = self.adapters.factors(kernel), shapes[kernel]
             shapes |= {down: (inputs, self.adapters.rank), up: (self.adapters.rank, outputs)}
-        return shapes | {rows.name: (len(rows.ids), config.num_units) for rows in self._added}
+        return shapes | {rows.name: (len(rows.ids), config.num_units) for rows in self.added_rows}
 
     def is_zeroed_kernel(self, name: str) -> bool:
         ends_sublayer = name.endswith(("attention/output/kernel", "ffn/outer/kernel"))

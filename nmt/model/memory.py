@@ -6,7 +6,7 @@ The factors count live tensors, and are fitted to XLA's buffer plans for the CPU
 import math
 from collections.abc import Collection
 
-from nmt.data.batch import RowShape
+from nmt.batching.batch import RowShape
 from nmt.model.layout import Layout, loss_chunk_size
 
 
@@ -31,7 +31,7 @@ def training_row(
     return 4 * (kept_encoder_layers * encoder + config.decoder_layers * decoder)
 
 
-def _guided_row(layout: Layout, shape: RowShape) -> int:
+def guided_row(layout: Layout, shape: RowShape) -> int:
     """What guided alignment adds: the links, one head's scores, and their inputs and gradients."""
     return 4 * (5 * shape.source * shape.target + 3 * layout.config.num_units * sum(shape))
 
@@ -40,7 +40,7 @@ def output_loss(layout: Layout, frozen: Collection[str] = ()) -> int:
     """One chunk's logits and their gradient, and its share of the output matrix's gradient."""
     vocabulary = layout.target_vocabulary_size
     matrix = 0 if layout.output_matrix in frozen else layout.config.num_units
-    matrix += layout.config.num_units * bool(layout._added_to(layout.output_matrix))  # a copy
+    matrix += layout.config.num_units * bool(layout.added_rows_of(layout.output_matrix))  # a copy
     return 4 * vocabulary * (3 * loss_chunk_size(vocabulary) + matrix)
 
 
@@ -73,7 +73,7 @@ def decoding(
     return compiled_bytes * source + max(encoder, compiled_bytes * (cache + copy) + 2 * logits)
 
 
-def _padded_length(length: int) -> int:
+def padded_length(length: int) -> int:
     """Of a source in a compiled search, where each shape costs a compile."""
     return max(32, 1 << (length - 1).bit_length())
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 import tensorflow as tf
 from tensorflow.python.eager import record
 
-from nmt.model._two_programs import TwoPrograms
 from nmt.model.dropout import site_salt
 from nmt.model.layers import Scope
+from nmt.model.two_programs import TwoPrograms
 
 Part = Callable[..., tf.Tensor]
 

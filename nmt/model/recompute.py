@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from nmt.model._whole.fences import run_twice
 from nmt.model.layers import Scope
+from nmt.model.single_program.fences import run_twice
 
 
 def recomputed(layer: Callable[..., tf.Tensor], scope: Scope, *inputs: tf.Tensor) -> tf.Tensor:

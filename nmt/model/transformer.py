@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nmt.data.batch import Batch
-from nmt.model import _rounded, layers
-from nmt.model._alignment import Guidance, alignment_loss
-from nmt.model._narrow import SCALE, narrow_names, narrowed
-from nmt.model._rdrop import rdrop_loss, with_twins
-from nmt.model._whole.fences import fence, fenced
-from nmt.model._whole.loss import cross_entropy as whole_cross_entropy
+from nmt.batching.batch import Batch
+from nmt.model import layers, rounded
+from nmt.model.alignment import Guidance, alignment_loss
 from nmt.model.layers import Scope
 from nmt.model.layout import Layout, Shape
 from nmt.model.loss import chunked_cross_entropy, output_logits, token_log_probs
 from nmt.model.positions import bucket_bias, rotations, sinusoids
 from nmt.model.programs import Part, Programs
+from nmt.model.quantization import SCALE, narrow_names, narrowed
+from nmt.model.rdrop import rdrop_loss, with_twins
 from nmt.model.recompute import recomputed
+from nmt.model.single_program.fences import fence, fenced
+from nmt.model.single_program.loss import cross_entropy as whole_cross_entropy
 
 KeysAndValues = tuple[tf.Tensor, tf.Tensor]
 Sublayer = Callable[[Scope, tf.Tensor], tf.Tensor]
@@ -98,13 +98,13 @@ class Transformer:
         aligning head's distance from the batch's links.
         """
         train_matrix = self._scope()[self.layout.output_matrix].trainable
-        added = None if train_matrix else self.layout._added_to(self.layout.output_matrix)
+        added = None if train_matrix else self.layout.added_rows_of(self.layout.output_matrix)
         summed: Part = whole_cross_entropy if self._is_whole else chunked_cross_entropy
         if rdrop:
             batch = with_twins(batch)
             summed = partial(rdrop_loss, alpha=rdrop, is_whole=self._is_whole)
         if self._is_rounded:
-            summed = partial(summed, product=_rounded.product)
+            summed = partial(summed, product=rounded.product)
 
         def cross_entropy(norm: Scope, states: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
             matrix, bias, labels, weights, *own = others
@@ -201,14 +201,14 @@ class Transformer:
         """For few tokens, for which a copy of the matrix would cost more than its product."""
         matrix, bias = self._output_layer(scope, states, with_added=False)
         logits = output_logits(states, matrix, bias)
-        if not (added := self.layout._added_to(self.layout.output_matrix)):
+        if not (added := self.layout.added_rows_of(self.layout.output_matrix)):
             return logits
         own = output_logits(states, self._added_rows(added.table), tf.gather(bias, added.ids))
         places = added.places(self.layout.target_vocabulary_size)
         return tf.where(places >= 0, tf.gather(own, np.maximum(places, 0), axis=1), logits)
 
     def _added_rows(self, table: str) -> tf.Tensor:
-        added = self.layout._added_to(table)
+        added = self.layout.added_rows_of(table)
         assert added
         return self.weights[added.name] * added.scale
 
@@ -332,7 +332,7 @@ class Transformer:
             for table in (scope[name], scope.get(name + SCALE))
         )
         rows = layers._widened(rows, scales, tf.float32)
-        if added := self.layout._added_to(name):
+        if added := self.layout.added_rows_of(name):
             places = tf.gather(added.places(scope[name].shape[0]), ids)
             own = tf.gather(self._added_rows(name), tf.maximum(places, 0))
             rows = tf.where(places[..., None] >= 0, own, rows)
@@ -440,7 +440,7 @@ class Transformer:
         if bias is None:
             bias = tf.zeros([self.layout.target_vocabulary_size])
         matrix = self._output_matrix(scope, states)
-        if with_added and (added := self.layout._added_to(self.layout.output_matrix)):
+        if with_added and (added := self.layout.added_rows_of(self.layout.output_matrix)):
             if scope._is_whole and not scope[added.table].trainable:  # its one copy serves both
                 matrix = tf.cast(matrix, self.dtype)
             own = tf.cast(self._added_rows(added.table), matrix.dtype)

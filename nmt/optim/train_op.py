@@ -14,8 +14,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from nmt.optim._metrics import Metrics, with_metrics
-from nmt.optim._rollback import Rollback
 from nmt.optim.accumulation import delayed_update
 from nmt.optim.averaging import MovingAverage
 from nmt.optim.catalog import make_optimizer, with_instance_keys
@@ -24,6 +22,7 @@ from nmt.optim.compiled import Compiled
 from nmt.optim.distributed import DistributedOptimizer, broadcast
 from nmt.optim.external import LbfgsOptimizer
 from nmt.optim.horovod_options import HorovodOptions
+from nmt.optim.metrics import Metrics, with_metrics
 from nmt.optim.mixed_precision import (
     MixedPrecisionOptimizerWrapper,
     get_loss_scale_from_params,
@@ -32,6 +31,7 @@ from nmt.optim.mixed_precision import (
 from nmt.optim.optimizer import Optimizer, Rows, as_dense
 from nmt.optim.options import ParameterError
 from nmt.optim.regularization import regularization_penalty
+from nmt.optim.rollback import Rollback
 from nmt.optim.settings import Settings
 from nmt.optim.summaries import write_summaries
 from nmt.optim.weights import Weight, as_weights, unfrozen

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from nmt.data._shares import Dealt
-from nmt.data.updates import Update
+from nmt.batching.shards import WorkerShard
+from nmt.batching.updates import Update
 from nmt.distributed.horovod_team import HorovodTeam
 from nmt.optim.train_op import Result
-from nmt.planning._plan import Plan
+from nmt.planning.plan import Plan
 from nmt.training.learner import Learner
 
 
@@ -37,7 +37,9 @@ class BackupLearner(Learner):
         self._job.set_result(None)
         self._pause = 0.05
 
-    def learn(self, update: Update | Dealt, between_micro_batches: Callable[[], None]) -> Result:
+    def learn(
+        self, update: Update | WorkerShard, between_micro_batches: Callable[[], None]
+    ) -> Result:
         team, started, is_over = self.team, time.perf_counter(), threading.Event()
         dealt = self._deal(update)
         candidates = np.bincount(dealt.ranks, minlength=team.size) > 0
@@ -72,7 +74,7 @@ class BackupLearner(Learner):
         """A process must not end while its thread is inside TensorFlow."""
         wait([self._job], self.plan.config.train.worker_timeout)
 
-    def _start(self, dealt: Dealt, is_over: threading.Event) -> Future[None]:
+    def _start(self, dealt: WorkerShard, is_over: threading.Event) -> Future[None]:
         def check() -> None:
             if is_over.is_set():
                 raise _TooLate

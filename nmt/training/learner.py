@@ -10,36 +10,36 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nmt.checkpoints._tensor_files import LazyTensors
+from nmt.batching.batch import Batch, Example, make_batch, with_links
+from nmt.batching.planned_update import PlannedUpdate
+from nmt.batching.shards import WorkerShard, deal
+from nmt.batching.updates import Update
 from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, RAW, Checkpoint, Tensors
+from nmt.checkpoints.tensor_files import LazyTensors
 from nmt.console import warn
-from nmt.data._draft import Draft
-from nmt.data._shares import Dealt, deal
-from nmt.data.batch import Batch, Example, _with_links, make_batch
-from nmt.data.updates import Update
 from nmt.distributed.team import Team
 from nmt.errors import RunError
-from nmt.model._alignment import Guidance
-from nmt.model._narrow import narrow_names, row_blocks
+from nmt.model.alignment import Guidance
 from nmt.model.layout import Shape
 from nmt.model.lora import merged
+from nmt.model.quantization import narrow_names, row_blocks
 from nmt.model.transformer import Transformer
-from nmt.optim._traits import traits
 from nmt.optim.distributed import broadcast
 from nmt.optim.train_op import Result, TrainOp, optimize_loss
-from nmt.planning._micro_batches import MicroBatch, micro_batches
-from nmt.planning._plan import Plan
-from nmt.planning._sizing import evened
+from nmt.optim.traits import traits
+from nmt.planning.micro_batches import MicroBatch, micro_batches
+from nmt.planning.plan import Plan
+from nmt.planning.sizing import evened
 from nmt.runtime import paused_collector
-from nmt.runtime._allocator import release_freed_memory
-from nmt.runtime._backend import Backend, current_backend
-from nmt.runtime._out_of_memory import is_out_of_memory
-from nmt.training._groups import groups_of
-from nmt.training._originals import Originals
+from nmt.runtime.allocator import release_freed_memory
+from nmt.runtime.backend import Backend, current_backend
+from nmt.runtime.out_of_memory import is_out_of_memory
+from nmt.training.groups import groups_of
+from nmt.training.originals import Originals
 
 
 class Learner:
-    learned: Update | Draft  # the rows that the last update was made from
+    learned: Update | PlannedUpdate  # the rows that the last update was made from
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Learner:
             compile_loss=not self._by_parts,
             whole_update=self._is_whole,
         )
-        self.train_op.optimizer.late_starts |= plan.course.late_starts(plan.frozen_by_stage)
+        self.train_op.optimizer.late_starts |= plan.stage_schedule.late_starts(plan.frozen_by_stage)
         # Accumulators are empty between updates, which is when checkpoints are made.
         named = {variable.name.removesuffix(":0"): variable for variable in state}
         self.state = {name: v for name, v in named.items() if not name.startswith("accumulator/")}
@@ -96,7 +96,9 @@ class Learner:
         if plan.start.step:
             self._broadcast(list(self.state.values()))
 
-    def learn(self, update: Update | Dealt, between_micro_batches: Callable[[], None]) -> Result:
+    def learn(
+        self, update: Update | WorkerShard, between_micro_batches: Callable[[], None]
+    ) -> Result:
         """If anything interrupts the micro-batches, no part of them remains.
 
         A failure after them may leave some weights moved, so that nothing must be redone or saved.
@@ -129,7 +131,7 @@ class Learner:
         if not self.plan.config.params.guided_alignment_type:
             return batches
         return [
-            _with_links(batch, np.zeros((size.rows, *size.shape[::-1]), np.float32))
+            with_links(batch, np.zeros((size.rows, *size.shape[::-1]), np.float32))
             for batch, size in zip(batches, self._micro_batches, strict=True)
         ]
 
@@ -145,15 +147,15 @@ class Learner:
             with self.team.slow(), self.team.waiting():
                 broadcast(self.team.hvd, variables)
 
-    def _deal(self, update: Update | Draft | Dealt) -> Dealt:
+    def _deal(self, update: Update | PlannedUpdate | WorkerShard) -> WorkerShard:
         """The loop does it ahead of time, on a thread."""
-        if isinstance(update, Dealt):
+        if isinstance(update, WorkerShard):
             return update
         # v1's sum depends on where micro-batches end, so those are shared out whole.
         unit = self.rows if self.plan.config.params.gradient_reduction == "v1_sum" else 1
         return deal(update, self.plan.stream, self.team.rank, self.team.size, unit)
 
-    def _accumulate_own(self, op: TrainOp, dealt: Dealt, between: Callable[[], None]) -> None:
+    def _accumulate_own(self, op: TrainOp, dealt: WorkerShard, between: Callable[[], None]) -> None:
         while True:
             try:
                 for share in dealt.own.values():
@@ -187,7 +189,7 @@ class Learner:
             self.train_op.reset()
             raise
 
-    def loss_per_token(self, update: Update | Draft, result: Result) -> float:
+    def loss_per_token(self, update: Update | PlannedUpdate, result: Result) -> float:
         counted = update._weight(of_tokens=bool(self.plan.config.params.average_loss_in_time))
         return float(result.loss) * float(counted / (update._weight(of_tokens=True) or 1))
 
@@ -207,13 +209,13 @@ class Learner:
                 del optimizer[average.name.removesuffix(":0")]
 
         def plain(name: str) -> np.ndarray:
-            if added := self.plan.layout._added_to(name):
+            if added := self.plan.layout.added_rows_of(name):
                 return added.written_into(*(self._array(weights[n]) for n in (name, added.name)))
             own = replace(adapters, kernels=(name,) * (name in adapters.kernels))
             return merged({key: self._array(weights[key]) for key in (name, *own.names)}, own)[name]
 
         return (
-            LazyTensors(self.plan.layout._plain.shapes, plain),
+            LazyTensors(self.plan.layout.plain.shapes, plain),
             LazyTensors(optimizer, lambda name: self._array(optimizer[name])),
         )
 
@@ -221,7 +223,7 @@ class Learner:
     def _merged_names(self) -> list[str]:
         """The weights that a checkpoint's model has only as part of others."""
         layout = self.plan.layout
-        return [*layout.adapters.names, *(rows.name for rows in layout._added)]
+        return [*layout.adapters.names, *(rows.name for rows in layout.added_rows)]
 
     def _array(self, source: tf.Variable | str) -> np.ndarray:
         """A narrow weight goes by its name."""
@@ -250,9 +252,9 @@ class Learner:
         plan = self.plan
         if not self.team.leads:  # rank 0 sends its own
             return np.zeros(shape, np.float32)
-        if added := plan.layout._added_to(name):  # unused, and so the same after any resume
+        if added := plan.layout.added_rows_of(name):  # unused, and so the same after any resume
             return added.written_into(self._stored_value(name, shape), 0)
-        for added in () if plan.resumed else plan.layout._added:
+        for added in () if plan.resumed else plan.layout.added_rows:
             if name == added.name:
                 return added.taken_from(
                     self._stored_value(added.table, plan.layout.shapes[added.table])

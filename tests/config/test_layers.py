@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nmt.cli._flags import parse
-from nmt.cli._request import request_of
-from nmt.config._resolver import resolve, users_layers
+from nmt.cli.flags import parse
+from nmt.cli.request import request_of
 from nmt.config.loader import load_config
+from nmt.config.resolver import resolve, users_layers
 from nmt.errors import UserError
 
 BASE = {

@@ -13,14 +13,14 @@ import numpy as np
 import psutil
 import pytest
 
+from nmt.batching.shards import deal
+from nmt.batching.updates import Cursor
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.cli import main
-from nmt.config._resolver import resolve, users_layers
-from nmt.data._shares import deal
-from nmt.data.updates import Cursor
+from nmt.config.resolver import resolve, users_layers
 from nmt.distributed.launcher import launch
 from nmt.errors import UserError
-from nmt.planning._joining import _refuse_other_config
+from nmt.planning.shared_plan import _refuse_other_config
 from nmt.training.learner import Learner
 from tests.distributed.conftest import ip
 from tests.support import (

@@ -15,7 +15,7 @@ from nmt.runtime import quiet_tensorflow
 
 def arrange(kind, step):
     with quiet_tensorflow() as tf:
-        from nmt.training.hooks import _saving as saving
+        from nmt.training.hooks import saving as saving
         from nmt.training.learner import Learner
     accumulate, write = Learner._accumulate, saving.write_checkpoint
 

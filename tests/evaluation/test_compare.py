@@ -6,7 +6,7 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 from nmt.cli import main
-from nmt.evaluation._tokenizers import chosen_tokenizer
+from nmt.evaluation.bleu_tokenizers import chosen_tokenizer
 from tests.support import write_lines
 from tools.demo_corpus import sentence_pairs
 

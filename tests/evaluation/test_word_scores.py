@@ -2,12 +2,12 @@ import sys
 
 import pytest
 
-from nmt.checkpoints._progress import Progress
+from nmt.checkpoints.progress import Progress
 from nmt.config.loader import load_config
 from nmt.config.schema import EarlyStopping, EvalConfig
-from nmt.data.pairs import Pair
+from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
-from nmt.evaluation._scoring import from_record, scored
+from nmt.evaluation.scoring import from_record, scored
 
 OUTPUTS = ["Ein Hund läuft schnell .", "Zwei Katzen O schlafen. Sie träumen", "der der der"]
 REFERENCES = [

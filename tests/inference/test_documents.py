@@ -6,9 +6,9 @@ import pytest
 from lxml import etree
 
 from nmt.config.data import DataConfig
-from nmt.data.pairs import ParallelText
+from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
-from nmt.inference._documents import open_document
+from nmt.inference.catalogs import open_document
 
 CATALOG = r"""# A comment that stays.
 msgid ""

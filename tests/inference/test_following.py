@@ -1,9 +1,9 @@
 from nmt.config.schema import ParamsConfig
-from nmt.data._markup._markup import Markup
-from nmt.data._markup._terms import Glossary
-from nmt.data.codec import Codec
-from nmt.inference._following import following_terms
-from nmt.inference._ranking import Candidate
+from nmt.inference.reranking import Candidate
+from nmt.inference.terms import following_terms
+from nmt.tokens.codec import Codec
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.terms import Glossary
 
 GLOSSARY = Glossary([("dog", "Hund"), ("cat", "Katze"), ("cow", "Kuh")])
 UNAIDED = {"a dog": "ein Hund", "a cat": "eine Mieze", "a cow": "ein Rind", "a hen": "ein Huhn"}
@@ -15,11 +15,11 @@ def followed(lines, glossary=GLOSSARY):
 
     def translate(lines, codec):
         calls.append(list(lines))
-        is_aided = (codec._markup.source(line) != line for line in lines)
+        is_aided = (codec.markup.source(line) != line for line in lines)
         pairs = zip(lines, is_aided, strict=True)
         return [[Candidate(0, (AIDED if a else UNAIDED).get(line, ""))] for line, a in pairs]
 
-    codec = Codec(None, None, _markup=Markup(None, glossary))
+    codec = Codec(None, None, markup=Markup(None, glossary))
     found = following_terms(lines, codec, ParamsConfig(), translate)
     return [best.text for (best,) in found], calls
 

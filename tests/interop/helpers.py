@@ -2,11 +2,11 @@ import numpy as np
 import tensorflow as tf
 
 from nmt.config.schema import RunConfig
-from nmt.data.prefixes import with_prefixes
+from nmt.decoding.decoder import Decoder
+from nmt.decoding.search import Search
 from nmt.interop.sources import open_model
-from nmt.model.decoder import Decoder
-from nmt.model.search import Search
 from nmt.model.transformer import Transformer
+from nmt.tokens.prefixes import with_prefixes
 
 LENGTH = 12
 
@@ -26,7 +26,7 @@ class Opened:
 
     def logits(self, source, target):
         """Teacher-forced, through the path that training takes."""
-        from nmt.data.batch import Example, RowShape, make_batch
+        from nmt.batching.batch import Example, RowShape, make_batch
         from nmt.model.loss import output_logits
 
         batch = make_batch([[Example(source, target)]], RowShape(len(source), len(target) - 1))

@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
-from nmt.data.subwords import learn_subwords
+from nmt.decoding.decoder import Decoder
+from nmt.decoding.search import Search
 from nmt.errors import RunError
 from nmt.interop import to_ctranslate2, to_saved_model
 from nmt.interop.export import export
-from nmt.model.decoder import Decoder
-from nmt.model.search import Search
+from nmt.tokens.subwords import learn_subwords
 from tests.interop.helpers import Opened
 from tests.interop.hub_models import PAIRS, PREFIXES, SOURCES
 from tests.support import weights_of, write_lines

@@ -14,13 +14,13 @@ from safetensors.numpy import load, save
 
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
-from nmt.config._resolver import resolve
+from nmt.config.resolver import resolve
 from nmt.config.schema import RunConfig
-from nmt.data._markup._markup import Markup
-from nmt.data._markup._terms import Glossary
-from nmt.inference._opening import open_for_use
+from nmt.inference.opening import open_for_use
 from nmt.interop import hub, to_huggingface
 from nmt.interop.sources import open_model
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.terms import Glossary
 from tests.support import train_eagerly
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -93,11 +93,11 @@ def test_a_revision_picks_the_weights(server, revision, commit):
 def test_an_uploaded_export_brings_its_glossary_and_its_search(server, hub_folder, tmp_path):
     model = open_model(str(hub_folder("marian-apart")), RunConfig())
     terms = [("dog", "Hund")]
-    model.codec = replace(model.codec, _markup=Markup(glossary=Glossary(terms)))
+    model.codec = replace(model.codec, markup=Markup(glossary=Glossary(terms)))
     to_huggingface.write(model, tmp_path, RunConfig().updated("params", beam_width=3))
     server.commits[NEW] = {path.name: path.read_bytes() for path in tmp_path.glob("*.*")}
     fetched, config = open_for_use(resolve([]), "team/model")
-    assert (fetched.codec._markup.glossary.terms, config.params.beam_width) == (terms, 3)
+    assert (fetched.codec.markup.glossary.terms, config.params.beam_width) == (terms, 3)
 
 
 def test_a_branch_that_moves_meanwhile_does_not_mix_two_models(server, monkeypatch):

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nmt.checkpoints.stored import ModelInMemory
+from nmt.batching.batch import Example, RowShape, make_batch
+from nmt.checkpoints.stored_model import ModelInMemory
 from nmt.config.model import CATALOG, Architecture
 from nmt.config.schema import RunConfig
-from nmt.data.batch import Example, RowShape, make_batch
-from nmt.data.codec import Codec
-from nmt.data.subwords import Subwords, learn_subwords
 from nmt.errors import UserError
+from nmt.inference.engines.ctranslate2 import CTranslate2Engine
 from nmt.interop import export, to_ctranslate2
-from nmt.interop._ctranslate2_engine import CTranslate2Engine
 from nmt.model.layout import Layout, initial_value
 from nmt.model.transformer import Transformer
+from nmt.tokens.codec import Codec
+from nmt.tokens.subwords import Subwords, learn_subwords
 from tools.demo_corpus import sentence_pairs
 
 PAIRS = sentence_pairs(40)

@@ -14,14 +14,14 @@ import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.config.schema import RunConfig
-from nmt.data._markup._markup import Markup
-from nmt.data._markup._placeholders import SINGLE
-from nmt.data._markup._syntax import is_intact
-from nmt.data.codec import Codec
+from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
-from nmt.inference._lines import encode_sources
+from nmt.inference.lines import encode_sources
 from nmt.interop import to_huggingface
 from nmt.interop.sources import open_model
+from nmt.tokens.codec import Codec
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.placeholders import SINGLE
 from tests.interop.hub_models import PAIRS, PREFIXES, save_again
 from tests.support import make_plan, weights_of, write_lines
 
@@ -95,7 +95,7 @@ def test_new_rows_train_and_old_ones_keep_their_bits(tuned):
 
 def lexicons_of(model):
     codec = open_model(str(model), RunConfig()).codec
-    return [term for lexicon in codec._lexicons.values() for term in lexicon.terms]
+    return [term for lexicon in codec.lexicons.values() for term in lexicon.terms]
 
 
 def test_it_resumes_to_the_same_bits_and_splits_alike(tuned, tmp_path):
@@ -129,7 +129,7 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
         assert main(["export", "--checkpoint_path", folder, *flags]) == 0
         exported = nmt.load(tmp_path / format)
         assert exported.config.params.lexicon_weight == 1
-        assert set(lexicons_of(folder)) & set(exported._engine.codec._lexicon.glossary.terms)
+        assert set(lexicons_of(folder)) & set(exported._engine.codec.lexicon.glossary.terms)
     reopened = nmt.load(tmp_path / "huggingface")
     assert (reopened.config.params.beam_width, reopened.translate(lines)) == (4, own)
     files = [
@@ -165,7 +165,7 @@ def test_a_character_that_training_seldom_met_is_carried_too(hub_folder, tmp_pat
         file.write("Håkon\tHåkon\nA `b\tEin b\n" + "A ~ {n}\tEin ~ {n}\n" * 100)
     codec = make_plan(config).codec
     description, files = codec.store()
-    markup = Codec.restore(description, files.__getitem__)._markup_in_use
+    markup = Codec.restore(description, files.__getitem__).markup_in_use
     # The translators replace `, and show ~ often enough. A brace they show only in placeholders.
     assert markup.source("Håkon ` ~ {") == f"{SINGLE[0]} ` ~ {SINGLE[1]}"
 
@@ -180,9 +180,9 @@ def test_without_placeholders_such_characters_get_a_warning(hub_folder, tmp_path
 
 
 def test_all_that_the_real_t5_cannot_read_is_carried_or_warned_of():
-    codec = replace(open_model("google-t5/t5-small", RunConfig()).codec, _markup=Markup(()))
+    codec = replace(open_model("google-t5/t5-small", RunConfig()).codec, markup=Markup(()))
     characters = list(map(chr, [*range(0x3400), *range(0xFB00, 0x10000)]))
-    left = [re.sub(codec._markup_in_use.carried, " ", f"A {c} e{c}a") for c in characters]
+    left = [re.sub(codec.markup_in_use.carried, " ", f"A {c} e{c}a") for c in characters]
     pairs = zip(characters, codec.source.encode(left), strict=True)
     assert [c for c, ids in pairs if codec.source.unknown_id in ids] == ["\0", "\x85"]
     with pytest.warns(UserWarning, match="look over their translations"):
@@ -214,7 +214,7 @@ def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):
 def test_a_glossary_is_read_by_the_models_languages(tuned, tmp_path):
     file = write_lines(tmp_path / "terms.tsv", ["de\ten", "Kater\tcat"])
     codec = nmt.load(tuned[1].folder, {"data.glossary": file})._engine.codec
-    assert codec._markup.glossary.terms[0] == ("cat", "Kater")
+    assert codec.markup.glossary.terms[0] == ("cat", "Kater")
 
 
 def test_infer_fills_a_catalog_far_from_the_runs_files(tuned, tmp_path, request):

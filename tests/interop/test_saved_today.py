@@ -18,13 +18,13 @@ from nmt.cli import main
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
 from nmt.inference.batching import Batcher
+from nmt.inference.engines.ctranslate2 import CTranslate2Engine
 from nmt.inference.translator import Translator
 from nmt.interop import to_ctranslate2, to_huggingface
-from nmt.interop._ctranslate2_engine import CTranslate2Engine
 from nmt.interop.export import export
 from nmt.interop.hub_tokenizers import read_codec
 from nmt.interop.sources import open_model
-from nmt.interop.to_saved_model import _source_places
+from nmt.interop.to_saved_model import source_places
 from tests.interop.helpers import Opened
 from tests.interop.hub_models import PAIRS, PREFIXES, SOURCES, save_again
 from tests.interop.test_hub import CAPTIONS, T5_PREFIX, assert_equal_to_transformers
@@ -186,13 +186,13 @@ def test_exports_put_the_tag_last_too(saved, tmp_path):
 def test_alignments_find_the_tokens_around_a_moved_tag(saved):
     ours = Opened(saved("nllb", legacy_behaviour=True), **PREFIXES["nllb"])
     (ids,) = ours.codec.source.encode([line := "deu_Latn the 東京"])
-    framed, places = ours.codec.frame_source(ids), ours.codec._source_places(ids)
+    framed, places = ours.codec.frame_source(ids), ours.codec.source_places(ids)
     assert [framed[place] for place in places] == ids and places[:2] == [len(framed) - 1, 0]
-    in_graph = _source_places(
+    in_graph = source_places(
         np.int32([[*ids, 0]]), np.array([[*map(bool, ids), False]]), ours.codec
     )
     assert in_graph.numpy().tolist() == [[*places, -1]]
-    assert ours.codec.source.decode(ours.codec.source._texts_of(line)) == "the 東京"
+    assert ours.codec.source.decode(ours.codec.source.texts_of(line)) == "the 東京"
 
 
 @pytest.mark.slow

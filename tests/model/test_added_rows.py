@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nmt.model._added import AddedRows
+from nmt.model.added_rows import AddedRows
 from nmt.model.transformer import Transformer
 from tests.model.test_transformer import PACKED
 
@@ -21,7 +21,7 @@ def test_they_act_and_learn_as_the_tables_own_rows(make_model, is_frozen, whole,
         added.name: added.taken_from(values[TABLE]),
         TABLE: added.written_into(values[TABLE], 0),
     }
-    layout = replace(plain.layout, _added=(added,))
+    layout = replace(plain.layout, added_rows=(added,))
     split = Transformer(
         layout, lambda name, _: values[name], frozen=[TABLE] * is_frozen, whole=whole
     )

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nmt.data.batch import RowShape, _with_links, make_batch
+from nmt.batching.batch import RowShape, make_batch, with_links
 from nmt.model import layers
-from nmt.model._alignment import Guidance
+from nmt.model.alignment import Guidance
 from tests.model.test_transformer import EXAMPLES, PACKED, VARIANTS
 
 # For each of the examples, [labels, source]. Some labels have two links, and some none.
 LINKS = [[[0, 1, 1], [0, 0, 0], [0, 0, 0]], [[1], [0], [1], [1], [0]], [[0.5, 0.5, 0, 0], [0] * 4]]
 matrices = np.zeros((2, 9, 6), np.float32)
 matrices[0, :3, :3], matrices[0, 3:8, 3:4], matrices[1, :2, :4] = LINKS
-LINKED = tf.nest.map_structure(tf.constant, _with_links(PACKED, matrices))
+LINKED = tf.nest.map_structure(tf.constant, with_links(PACKED, matrices))
 
 
 def with_gradients(model, function):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nmt.data.updates import Cursor
+from nmt.batching.updates import Cursor
 from nmt.errors import UserError
-from nmt.model._rdrop import rdrop_loss
+from nmt.model.rdrop import rdrop_loss
 from nmt.training.learner import Learner
 from tests.model.test_transformer import PACKED
 from tests.support import plan_of, train_eagerly, weights_of
@@ -23,7 +23,7 @@ def by_the_paper(states, matrix, bias, labels, weights, smoothing, alpha):
 @pytest.mark.parametrize("is_whole", [False, True])
 def test_the_loss_and_its_gradients_are_the_papers(monkeypatch, is_whole):
     for name in ("_whole_loss_chunk", "loss_chunk_size"):
-        monkeypatch.setattr(f"nmt.model._rdrop.{name}", lambda *_: 6)  # the last one is padded
+        monkeypatch.setattr(f"nmt.model.rdrop.{name}", lambda *_: 6)  # the last one is padded
     random = np.random.default_rng(0)
     sources = [tf.constant(random.normal(size=s), tf.float32) for s in ((14, 4), (11, 4), (11,))]
     labels = tf.constant(np.tile(random.integers(0, 11, 7), 2), tf.int32)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from nmt.batching.batch import Example, RowShape, make_batch
 from nmt.config.model import CATALOG
 from nmt.config.schema import Lora
-from nmt.data.batch import Example, RowShape, make_batch
 from nmt.model.dropout import dropout
 from nmt.model.freezing import frozen_names
 from nmt.model.loss import chunked_cross_entropy
@@ -266,7 +266,7 @@ WHOLE = {
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "t5, narrow")) for n in WHOLE]
 )
 def test_a_whole_program_has_the_plain_gradients(make_model, monkeypatch, name):
-    monkeypatch.setattr("nmt.model._whole.loss._whole_loss_chunk", lambda *_: 8)
+    monkeypatch.setattr("nmt.model.single_program.loss._whole_loss_chunk", lambda *_: 8)
     keys = WHOLE[name] | {"decoder_layers": 1}
 
     def gradients(model):

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from nmt.data.updates import Cursor
+from nmt.batching.updates import Cursor
 from nmt.inference.batching import Batcher
 from nmt.inference.translator import Translator
 from nmt.optim.compiled import Compiled
-from nmt.planning._job import fit
+from nmt.planning.job import fit
 from nmt.runtime import Device
-from nmt.runtime._backend import current_device
-from nmt.runtime._gpus import require_gpus
-from nmt.runtime._process import ordered_sums, tensorflow_options
+from nmt.runtime.backend import current_device
+from nmt.runtime.gpus import require_gpus
+from nmt.runtime.process import ordered_sums, tensorflow_options
 from nmt.training.learner import Learner
 from tests.support import plan_of
 

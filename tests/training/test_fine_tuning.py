@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.config.loader import load_config
-from nmt.data.updates import Cursor
 from nmt.errors import UserError
 from nmt.training.learner import Learner
 from tests.support import (

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import nmt
+from nmt.batching.updates import Cursor
 from nmt.cli import main
-from nmt.data.codec import Codec
-from nmt.data.pieces import Pieces
-from nmt.data.subwords import Subwords
-from nmt.data.updates import Cursor
-from nmt.inference._alignments import by_unit, output_bounds, with_unknowns_replaced
+from nmt.inference.alignments import by_unit, output_bounds, with_unknowns_replaced
+from nmt.tokens.codec import Codec
+from nmt.tokens.pieces import Pieces
+from nmt.tokens.subwords import Subwords
 from nmt.training.learner import Learner
-from tests.data.test_alignments import GUIDED, WORDS, guided_plan, scrambled, write_linked
+from tests.batching.test_alignments import GUIDED, WORDS, guided_plan, scrambled, write_linked
 from tests.support import plan_of, train, train_eagerly, weights_of, write_lines
 from tests.training.test_splits import SGD, flat_weights, learn
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import nmt
-from nmt.checkpoints._safekeeping import make_way_for_a_new_run
 from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.checkpoints.safekeeping import make_way_for_a_new_run
 from nmt.cli import main
-from nmt.evaluation._word_scores import WORD_SCORERS
+from nmt.evaluation.word_scores import WORD_SCORERS
 from tests.support import make_plan, records, train, weights_of, write_config, write_lines
 
 CASE = Path(__file__).parents[1] / "interop/opennmt-tf/case"

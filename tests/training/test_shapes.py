@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
-from nmt.data._packers import PACKERS
-from nmt.data.updates import Cursor
-from nmt.errors import RunError, UserError
+from nmt.errors import RunError
 from nmt.training.learner import Learner
 from tests.support import (
     long_tailed_corpus,
@@ -71,10 +70,10 @@ def test_one_long_row_that_does_not_fit_is_an_error_at_once(tmp_path, eager):
     assert learner.rows == 4
 
 
-def test_lbfgs_gets_the_gradient_of_the_first_packers_rows(tmp_path, eager):
+def test_lbfgs_gets_the_same_gradient_from_one_shape_of_row(tmp_path, eager):
     params = {"optimizer": "L-BFGS", "learning_rate": None}
     plan = tailed_plan(tmp_path, params, batch_type=None, effective_batch_size=None)
-    first = replace(plan, stream=replace(plan.stream, packing=1))
+    first = replace(plan, stream=replace(plan.stream, one_shape=True))
     assert [len(p.stream.shapes) for p in (plan, first)] == [3, 1]
     new, old = (learn(Learner(p, 70), next(p.stream._drafts(Cursor()))) for p in (plan, first))
     np.testing.assert_allclose(
@@ -82,20 +81,16 @@ def test_lbfgs_gets_the_gradient_of_the_first_packers_rows(tmp_path, eager):
     )
 
 
-@pytest.mark.parametrize("packing", PACKERS)
-def test_a_run_resumes_exactly_with_the_packer_that_it_began_with(tmp_path, monkeypatch, packing):
+def test_a_run_resumes_exactly_within_a_window_of_several_shapes(tmp_path):
     data = long_tailed_corpus(tmp_path)
 
     def train(name, steps):
         keys = {"max_step": steps, "effective_batch_size": 400, "save_summary_steps": 1}
         assert train_eagerly(tmp_path / name, tmp_path, data=data, params=SGD, train=keys) == 0
 
-    with monkeypatch.context() as patch:
-        patch.setattr("nmt.planning._resuming.NEWEST_PACKING", packing)
-        train("whole", 3), train("parts", 1)
+    train("whole", 3), train("parts", 1)
     train("parts", 3)
     whole, parts = (tmp_path / name / "run" for name in ("whole", "parts"))
-    assert Checkpoint(parts / "ckpt-3").state["progress"]["packing"] == packing
     assert [r["loss"] for r in records(parts)] == [r["loss"] for r in records(whole)]
     np.testing.assert_equal(weights_of(parts / "ckpt-3"), weights_of(whole / "ckpt-3"))
 
@@ -113,7 +108,3 @@ def test_resuming_never_follows_a_cursor_into_other_rows(tmp_path):
     with pytest.warns(UserWarning, match="pairs are read again"):
         plan = make_plan(config, stored, summing)
     assert plan.start.cursor == Cursor() and plan.stream.shapes == (plan.stream.mixture.row_shape,)
-
-    stored.state["progress"]["packing"] = max(PACKERS) + 1
-    with pytest.raises(UserError, match="upgrade nmt"):
-        make_plan(config, stored)

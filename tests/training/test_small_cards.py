@@ -8,21 +8,21 @@ import pytest
 from safetensors.numpy import load_file
 
 import nmt
-from nmt.checkpoints._tensor_files import LazyTensors, write_safetensors
+from nmt.checkpoints.tensor_files import LazyTensors, write_safetensors
 from nmt.cli import main
 from nmt.config.model import Architecture
 from nmt.errors import UserError
-from nmt.model._narrow import held_bytes
-from nmt.planning._precision import best_precision
-from nmt.runtime._backend import named_device
-from nmt.runtime._cards import CARDS
+from nmt.model.family import best_precision
+from nmt.model.quantization import held_bytes
+from nmt.runtime.backend import named_device
+from nmt.runtime.cards import CARDS
 from nmt.training.learner import Learner
 from tests.support import make_plan, weights_of, write_config
 
 BIG = {"num_layers": 6, "num_units": 1024, "num_heads": 16, "ffn_inner_dim": 4096}
 pytestmark = pytest.mark.usefixtures("eager")
 
-HAS_BFLOAT16 = "nmt.runtime._backend.multiplies_bfloat16"
+HAS_BFLOAT16 = "nmt.runtime.backend.multiplies_bfloat16"
 
 
 def test_a_card_is_planned_for_without_what_tensorflow_withholds(tmp_path, corpus, capsys):

@@ -11,8 +11,8 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
-from nmt.data.updates import Cursor
 from nmt.errors import RunError
 from nmt.training.learner import Learner
 from tests.support import plan_of, weights_of, write_config, write_lines

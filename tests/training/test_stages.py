@@ -9,9 +9,9 @@ import pytest
 import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
-from nmt.data import _synthetic
+from nmt.corpus import synthetic
 from nmt.errors import UserError
-from tests.data.test_corpora import SHORT_FORM, files
+from tests.corpus.test_corpora import SHORT_FORM, files
 from tests.support import make_plan, weights_of, write_config, write_lines
 
 pytestmark = pytest.mark.usefixtures("eager")
@@ -151,8 +151,8 @@ def test_a_made_side_is_tagged_cached_and_goes_on_where_it_was(calm, tmp_path, c
         "target_language": "de",
     }
     config, chunks = write_config(tmp_path, corpus, data=SHORT_FORM | data), []
-    monkeypatch.setattr(_synthetic, "_CHUNK", 5)
-    write = _synthetic.write_file
+    monkeypatch.setattr(synthetic, "_CHUNK", 5)
+    write = synthetic.write_file
 
     def write_until_killed(path, content):
         chunks.append(path.name)
@@ -160,7 +160,7 @@ def test_a_made_side_is_tagged_cached_and_goes_on_where_it_was(calm, tmp_path, c
             raise KeyboardInterrupt
         write(path, content)
 
-    monkeypatch.setattr(_synthetic, "write_file", write_until_killed)
+    monkeypatch.setattr(synthetic, "write_file", write_until_killed)
     with pytest.raises(KeyboardInterrupt):
         make_plan(config)
     plan, _ = make_plan(config), make_plan(config)
@@ -169,7 +169,7 @@ def test_a_made_side_is_tagged_cached_and_goes_on_where_it_was(calm, tmp_path, c
     assert list(targets) == (corpus / "val.de").read_text().splitlines()
     wanted = nmt.load(teacher).translate(targets, target_language="en", minimum_decoding_length=3)
     assert list(sources) == [text.strip() for text in wanted]
-    tag = plan.codec.source.tokens().index(_synthetic.TAG)
+    tag = plan.codec.source.tokens().index(synthetic.TAG)
     firsts = [c.examples(np.arange(1))[0].source[0] for c in plan.stream.mixture.corpora]
     assert firsts[0] == tag != firsts[1]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nmt
-from nmt.data.updates import Cursor
+from nmt.batching.updates import Cursor
 from nmt.training.learner import Learner
 from tests.support import plan_of, write_config, write_lines
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from nmt.config.loader import merge
-from nmt.data.subwords import Subwords, learn_subwords
-from nmt.data.words import SPECIAL, dump_vocabulary
 from nmt.text import read_lines
+from nmt.tokens.subwords import Subwords, learn_subwords
+from nmt.tokens.words import SPECIAL, dump_vocabulary
 from tools.benchmarks.measure import Process, Run, measure
 from tools.benchmarks.peers import opennmt_command
+from tools.configs import with_keys
 
 NMT = [sys.executable, "-m", "nmt"]
 MAXIMUM_LENGTH = 256  # tokens; with their own limits, the trainers would drop different pairs
@@ -120,7 +120,7 @@ class Bench:
         return Run(speed, process.first("step 1/")[0], process.peak, share)
 
     def config(self, shape: Shape, steps: int, **train: Any) -> dict[str, Any]:
-        return merge({"auto_config": True, "model": shape.model}, self._shared(steps, train))
+        return with_keys({"auto_config": True, "model": shape.model}, self._shared(steps, train))
 
     def ours(self, shape: Shape, steps: int, **train: Any) -> Run:
         return self.timed(self.config(shape, steps, **train))

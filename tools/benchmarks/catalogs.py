@@ -11,17 +11,17 @@ import polib
 from sacrebleu import corpus_chrf
 
 import nmt
-from nmt.config.loader import merge
-from nmt.data._characters import missing_characters
-from nmt.data._markup._markup import Markup
-from nmt.data._markup._terms import Glossary, uses
-from nmt.data.cache import Cache
-from nmt.data.pairs import Pair
-from nmt.evaluation._scorers import Judge, total
-from nmt.recipes._corpus import SEARCH
+from nmt.cache import Cache
+from nmt.corpus.pairs import Pair
+from nmt.evaluation.scorers import Judge, total
+from nmt.planning.recipes.corpus_size import SEARCH
 from nmt.text import read_lines
+from nmt.tokens.characters import missing_characters
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.terms import Glossary, uses
 from tools.benchmarks.bench import NMT, Bench
 from tools.benchmarks.measure import header, measure, row
+from tools.configs import with_keys
 
 MODEL = "google-t5/t5-small"
 PACKAGES = {
@@ -58,7 +58,7 @@ def catalogs(bench: Bench) -> None:
 
 def tune(bench: Bench, folder: Path, name: str, keys: dict[str, Any]) -> None:
     """Trains the run `name`, and exports its best checkpoint to `name/served`."""
-    (path := folder / f"{name}.yml").write_text(json.dumps(merge(config(folder), keys)))
+    (path := folder / f"{name}.yml").write_text(json.dumps(with_keys(config(folder), keys)))
     command = [*NMT, "train", "--config", path.name, "--model_dir", name]
     measure(command, folder, **bench.environment)
     flags = ["--checkpoint_path", f"{name}/best", "--output_dir", f"{name}/served"]

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from nmt.config.loader import merge
 from tools.benchmarks.bench import Bench, Shape
 from tools.benchmarks.measure import Process, measure
 from tools.benchmarks.peers import eole_command
+from tools.configs import with_keys
 
 
 def train(
@@ -62,7 +62,7 @@ def train(
             "param_init_method": "xavier_uniform",
         },
     }
-    (run / "run.yml").write_text(yaml.safe_dump(merge(config, keys)))
+    (run / "run.yml").write_text(yaml.safe_dump(with_keys(config, keys)))
     command: list[str | Path] = [eole_command(), "train", "-config", run / "run.yml"]
     return measure(command, bench.folder, **tuning), run / "model"
 

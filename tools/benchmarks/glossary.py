@@ -10,13 +10,13 @@ from sacrebleu import corpus_chrf
 from scipy.stats import ttest_1samp
 
 import nmt
-from nmt.config.loader import merge
-from nmt.data._markup._markup import Markup
-from nmt.data._markup._terms import Glossary
-from nmt.data.pairs import Pair
+from nmt.corpus.pairs import Pair
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.terms import Glossary
 from tools.benchmarks import catalogs
 from tools.benchmarks.bench import Bench
 from tools.benchmarks.measure import header, row
+from tools.configs import with_keys
 
 _SEEDS = range(1, 11)
 _SIDES = "placeholders", "terms"
@@ -32,7 +32,7 @@ def glossary(bench: Bench) -> None:
     catalogs.download(folder, "more", _MORE_PACKAGES)
     for seed in _SEEDS:
         for side in _SIDES:
-            keys = merge(catalogs.RUNS[side], {"train": {"seed": seed}})
+            keys = with_keys(catalogs.RUNS[side], {"train": {"seed": seed}})
             catalogs.tune(bench, folder, f"{side}-{seed}", keys)
     sets = _without_terms(folder)
     outputs = {side: [_outputs(folder / f"{side}-{s}", sets) for s in _SEEDS] for side in _SIDES}

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nmt.config._resolver import resolve, users_layers
-from nmt.data._shares import deal
-from nmt.data.updates import Cursor, UpdateStream
-from nmt.planning._planner import plan_run
+from nmt.batching.shards import deal
+from nmt.batching.updates import Cursor, UpdateStream
+from nmt.config.resolver import resolve, users_layers
+from nmt.planning.planner import plan_run
 from tools.benchmarks.bench import SMALL, Bench
 from tools.benchmarks.corpora import with_long_tail, with_one_long_pair
 from tools.benchmarks.measure import compare, header, row, spread

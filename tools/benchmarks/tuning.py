@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from nmt.checkpoints.checkpoint import write_model
-from nmt.checkpoints.stored import ModelInMemory
+from nmt.checkpoints.stored_model import ModelInMemory
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
-from nmt.data.codec import Codec
-from nmt.data.pieces import Pieces
-from nmt.data.subwords import Subwords, learn_subwords
 from nmt.interop.families import family
 from nmt.model.layout import Layout, initial_value
 from nmt.text import read_lines
+from nmt.tokens.codec import Codec
+from nmt.tokens.pieces import Pieces
+from nmt.tokens.subwords import Subwords, learn_subwords
 from tools.benchmarks.bench import Bench
 from tools.benchmarks.measure import Run, compare, header, measure, megabytes, row
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nmt.api import _request
 from nmt.distributed.team import Team
-from nmt.planning._job import Job
+from nmt.planning.job import Job
 from nmt.runtime import Device, start_tensorflow
 from tools.demo_corpus import sentence_pairs
 

@@ -11,9 +11,9 @@ from nmt.distributed.team import Team
 from nmt.inference.batching import Batcher
 from nmt.inference.translator import Translator
 from nmt.model.layout import Shape
-from nmt.planning._job import Job, fit, longest_decoded
-from nmt.planning._precision import with_precision
-from nmt.runtime._backend import named_device
+from nmt.planning.job import Job, fit, longest_decoded
+from nmt.planning.precision import with_precision
+from nmt.runtime.backend import named_device
 from nmt.training.learner import Learner
 
 _IN_PLACE = re.compile(r"parameter_number = (\d+) : i64}, output_index = array<i64: (\d+)>")

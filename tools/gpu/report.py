@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from nmt._faults import as_our_errors
 from nmt.api import _request
 from nmt.errors import UserError
-from nmt.planning._job import Job, longest_decoded
+from nmt.planning.job import Job, longest_decoded
 from nmt.runtime import start_tensorflow
-from nmt.runtime._cards import CARDS, MIB, card_name
+from nmt.runtime.cards import CARDS, MIB, card_name
+from nmt.runtime.exceptions import as_our_errors
 
 _ROOT = Path(__file__).parents[2]
 

@@ -1,0 +1,195 @@
+"""Tokenises a corpus into the cache, on every core and in bounded memory."""
+
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from nmt.batching import pharaoh
+from nmt.batching.pharaoh import LinkedPair
+from nmt.batching.tokenized_corpus import (
+    INDEX,
+    INDEX_FILE,
+    LINKS_FILE,
+    STATS_FILE,
+    TOKENS_FILE,
+    Corpus,
+    Stats,
+)
+from nmt.cache import Cache
+from nmt.console import counter, warn
+from nmt.corpus.formats.reading import EMPTY, describe_dropped
+from nmt.corpus.pairs import Pair, ParallelText
+from nmt.corpus.selection import RepeatFinder, text_hash
+from nmt.errors import UserError
+from nmt.runtime import usable_cores
+from nmt.tokens.codec import Codec
+from nmt.tokens.pieces import Pieces
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+LONG_SOURCE = "over train.maximum_features_length"
+LONG_TARGET = "over train.maximum_labels_length"
+REPEATED = "repeated (data.deduplicate)"
+HELD_OUT = "held out (data.hold_out)"
+_BLOCK_CHARACTERS = 500_000
+_INDEX_BLOCK = 2**18
+
+
+@dataclass(frozen=True)
+class Filters:
+    length_limits: tuple[int, int]
+    deduplicate: bool = False
+    held_out_sources: Collection[str] = frozenset()
+    _held_out_targets: Collection[str] = frozenset()  # which are sources the other way round
+
+
+class _Block(NamedTuple):
+    tokens: np.ndarray
+    entries: np.ndarray
+    hashes: np.ndarray
+    dropped: Counter[str]
+    link_counts: Counter[str]
+
+
+def encode_corpus(
+    text: ParallelText,
+    codec: Codec,
+    filters: Filters,
+    cache: Cache,
+    *,
+    alignments: str | None = None,
+) -> Corpus:
+    key = [text.identity, codec.identity, filters.length_limits, filters.deduplicate]
+    key.append(sorted(filters.held_out_sources))
+    key += [sorted(filters._held_out_targets)] if filters._held_out_targets else []
+    key += [pharaoh.identity(alignments)] if alignments else []
+    folder = cache.folder("tokens", key, lambda new: _write(new, text, codec, filters, alignments))
+    corpus = Corpus(folder, str(text))
+    dropped = corpus.stats.dropped
+    if not corpus:
+        reasons = f": {describe_dropped(dropped)}" if dropped else ", as the files are empty"
+        raise UserError(f"{text}: no pair is left to train on{reasons}; fix the files or that key")
+    lost = {
+        reason: dropped[reason] for reason in (EMPTY, LONG_SOURCE, LONG_TARGET) if reason in dropped
+    }
+    if (share := sum(lost.values()) / (len(corpus) + sum(dropped.values()))) > 0.1:
+        warn(f"{text}: {share:.0%} of the pairs are dropped: {describe_dropped(lost)}")
+    if alignments:
+        pharaoh.check_counts(alignments, corpus.link_counts)
+    return corpus
+
+
+def _write(
+    folder: Path, text: ParallelText, codec: Codec, filters: Filters, alignments: str | None
+) -> None:
+    token_type = "<u2" if max(codec.source.size, codec.target.size) <= 2**16 else "<i4"
+    dropped, link_counts, written = Counter[str](), Counter[str](), 0
+    blocks = _blocks(pharaoh.linked_pairs(text, alignments) if alignments else text)
+    is_pretrained = isinstance(codec.source, Pieces)
+    rewrite = codec.markup.teacher((pair[:2] for pair in text), copies=is_pretrained)
+    repeats = RepeatFinder(folder / "hashes")
+    unfiltered = folder / "unfiltered"
+    with (
+        open(folder / TOKENS_FILE, "wb") as tokens,
+        open(unfiltered, "wb") as index,
+        counter(f"Tokenising {text}") as add,
+    ):
+        for block in _in_parallel(lambda pairs: _encode(pairs, codec, filters, rewrite), blocks):
+            block.entries["start"] += written
+            tokens.write(block.tokens.astype(token_type).tobytes())
+            index.write(block.entries.tobytes())
+            repeats.add(block.hashes)
+            written += len(block.tokens)
+            dropped += block.dropped
+            link_counts += block.link_counts
+            add(len(block.entries) + block.dropped.total())
+    stats = Stats(token_type)
+    dropped += text.left_out
+    dropped += {REPEATED: _finish_index(unfiltered, folder / INDEX_FILE, repeats.finish(), stats)}
+    stats.dropped = dict(sorted(dropped.items()))
+    (folder / STATS_FILE).write_text(json.dumps(asdict(stats)))
+    if alignments:
+        (folder / LINKS_FILE).write_text(json.dumps(link_counts))
+
+
+def _blocks(pairs: Iterable[Pair | LinkedPair]) -> Iterator[list[Pair | LinkedPair]]:
+    block, size = [], 0
+    for pair in pairs:
+        block.append(pair)
+        size += len(pair.source) + len(pair.target) + 20
+        if size > _BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+def _in_parallel(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`map` on threads, reading only a little ahead. The tokenizers release the GIL."""
+    threads = usable_cores()
+    with ThreadPoolExecutor(threads) as pool:
+        running = deque[Future[U]]()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def _encode(
+    pairs: list[Pair | LinkedPair],
+    codec: Codec,
+    filters: Filters,
+    rewrite: Callable[[str, str], tuple[str, str]],
+) -> _Block:
+    shown = [rewrite(pair.source, pair.target) for pair in pairs]
+    sources = codec.source.encode([source for source, _ in shown])
+    targets = codec.target.encode([target for _, target in shown])
+    tokens: list[int] = []
+    entries, hashes, dropped = [], [], Counter[str]()
+    links = pharaoh.LinkEncoder(codec)
+    for pair, source, target in zip(pairs, sources, targets, strict=True):
+        if not source or not target:
+            dropped[EMPTY] += 1
+        elif pair.source in filters.held_out_sources or pair.target in filters._held_out_targets:
+            dropped[HELD_OUT] += 1
+        elif len(source) > filters.length_limits[0]:
+            dropped[LONG_SOURCE] += 1
+        elif len(target) > filters.length_limits[1]:
+            dropped[LONG_TARGET] += 1
+        else:
+            stored = links.encode(pair, source, target) if isinstance(pair, LinkedPair) else []
+            source, target = codec.frame_source(source), codec.frame_target(target)
+            entries.append((len(tokens), len(source), len(target) - 1, pair.weight))
+            tokens += source + target + stored
+            if filters.deduplicate:
+                hashes.append(text_hash(f"{pair.source}\n{pair.target}"))
+    arrays = np.array(tokens, np.int32), np.array(entries, INDEX), np.array(hashes, np.uint64)
+    return _Block(*arrays, dropped, links.counts)
+
+
+def _finish_index(unfiltered: Path, final: Path, repeat_bits: np.ndarray, stats: Stats) -> int:
+    """Copies the index without the repeats, and fills in `stats`. Returns how many it left out."""
+    seen = 0
+    with open(unfiltered, "rb") as source, open(final, "wb") as target:
+        while len(entries := np.fromfile(source, INDEX, _INDEX_BLOCK)):
+            bits = repeat_bits[seen // 8 : (seen + _INDEX_BLOCK) // 8]
+            seen += len(entries)
+            if len(bits):
+                entries = entries[np.unpackbits(bits, count=len(entries), bitorder="little") == 0]
+            target.write(entries.tobytes())
+            stats.pairs += len(entries)
+            stats.source_tokens += int(entries["source"].sum())
+            stats.target_tokens += int(entries["target"].sum())
+            stats.longest_source = int(entries["source"].max(initial=stats.longest_source))
+            stats.longest_target = int(entries["target"].max(initial=stats.longest_target))
+    unfiltered.unlink()
+    return seen - stats.pairs

@@ -1,0 +1,66 @@
+"""`best/` holds the best of the checkpoints that are still there, by today's metric and set."""
+
+import math
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint, DamagedCheckpoint, read_progress
+from nmt.checkpoints.progress import Progress, merit
+from nmt.checkpoints.run_folder import RunFolder
+from nmt.checkpoints.safekeeping import set_aside
+from nmt.console import warn
+from nmt.files import new_folder
+
+BEST = "best"
+
+
+class Best(NamedTuple):
+    folder: RunFolder
+    eval_set: str
+    metric: str
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path / BEST
+
+    def merits(self, progress: Progress) -> dict[int, float]:
+        """By step; higher is better."""
+        records = (r for r in progress.evaluations if r["eval_set"] == self.eval_set)
+        return {r["step"]: merit(r, self.metric) for r in records if self.metric in r}
+
+    def held(self, progress: Progress) -> float | None:
+        """The merit of what `best/` holds, if it was scored as `progress` is."""
+        with suppress(FileNotFoundError, KeyError):
+            own = read_progress(self.path)
+            if own.eval_data[self.eval_set] == progress.eval_data[self.eval_set]:
+                return (self.merits(progress) | self.merits(own))[own.step]
+        return None
+
+    def make_way(self, reason: str, label: str = "earlier") -> None:
+        if (path := self.path).exists():
+            warn(f"{path} {reason}; it is kept as {set_aside(path, label).name}")
+
+    def mend(self, progress: Progress) -> None:
+        """Replaces one that is damaged, or that a checkpoint beats since the metric changed."""
+        if (path := self.path).exists():
+            try:
+                Checkpoint(path, for_training=(path / OPTIMIZER_FILE).exists())
+            except DamagedCheckpoint as error:
+                self.make_way(f"is damaged ({error.fault})", "damaged")
+        merits, held = self.merits(progress), self.held(progress)
+        bar = -math.inf if held is None else held
+        better = [step for step in self.folder.steps() if merits.get(step, -math.inf) > bar]
+        for step in sorted(better, key=lambda step: -merits[step]):
+            with suppress(DamagedCheckpoint):
+                source = Checkpoint(self.folder.checkpoint_path(step), for_training=True).path
+                self.make_way(f"is not the best by {self.metric}")
+                copy_checkpoint(source, path)
+                warn(f"{path} is now a copy of {source.name}, the best kept by {self.metric}")
+                return
+
+
+def copy_checkpoint(source: Path, path: Path) -> None:
+    with new_folder(path) as folder:
+        shutil.copytree(source, folder, dirs_exist_ok=True)

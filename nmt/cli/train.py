@@ -1,0 +1,49 @@
+"""The verbs of a run folder: `train`, `check`, `average_checkpoints` and `report`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from nmt.checkpoints import averaging
+from nmt.checkpoints.run_folder import RunFolder
+from nmt.cli.workers import process_of, run_workers
+from nmt.config.resolver import ResolvedConfig
+from nmt.console import warn
+from nmt.distributed.team import Team
+from nmt.errors import UserError
+from nmt.evaluation.curves import draw_curves
+from nmt.planning import checking
+from nmt.planning.job import Job
+from nmt.training.driver import Driver
+from nmt.training.run import CallersHooks
+
+
+def train(request: ResolvedConfig, flags: Namespace) -> None:
+    def work(team: Team) -> None:
+        Driver(_job(request, flags), process_of(flags), team, CallersHooks()).train()
+
+    run_workers(work, request.config, flags)
+
+
+def check(request: ResolvedConfig, flags: Namespace) -> None:
+    job = _job(request, flags)
+    print(checking.check(job, process_of(flags), flags.num_workers, flags.variables, flags.device))
+
+
+def average_checkpoints(request: ResolvedConfig, flags: Namespace) -> None:
+    folder = RunFolder(flags.checkpoint_path) if flags.checkpoint_path else Job(request).folder
+    output = Path(flags.output_dir) if flags.output_dir else folder.path / "avg"
+    averaging.average_checkpoints(folder, folder.steps(), flags.max_count, output)
+
+
+def report(request: ResolvedConfig, flags: Namespace) -> None:
+    draw_curves(flags.runs, Path(flags.output), flags.by)
+
+
+def _job(request: ResolvedConfig, flags: Namespace) -> Job:
+    source, continues = flags.checkpoint_path, flags.continue_from_checkpoint
+    if continues and not source:
+        raise UserError("--continue_from_checkpoint needs --checkpoint_path")
+    job = Job(request, source if continues else None, flags.with_eval)
+    if source and job.folder.steps():  # so that one command both starts and resumes a run
+        warn(f"--checkpoint_path only starts a run, and {job.folder.path} holds one already")
+    return job

@@ -1,0 +1,1 @@
+"""Files to sentence pairs: finding, reading, cleaning and auditing a corpus."""

@@ -1,0 +1,93 @@
+"""Looks for what would hurt a run without stopping it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from nmt.console import counter
+from nmt.corpus.cleaning import uncleaned
+from nmt.corpus.pairs import Pair, ParallelText
+from nmt.corpus.placeholder_syntax import find
+
+_BLOCK = 200  # pairs whose lengths are compared at once
+_LARGEST_SHIFT = 5
+_ROUND_TRIPS = 20_000
+_PLACEHOLDER_SHARE = 0.01
+
+
+class Audit(NamedTuple):
+    findings: list[str]
+    sample: list[Pair]  # the validation sets, and pairs from all over the corpora
+
+
+def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]) -> Audit:
+    findings: list[str] = []
+    eval_sources = {pair.source for pairs in eval_sets.values() for pair in pairs} - {""}
+    leaked: set[str] = set()
+    sample = [pair for pairs in eval_sets.values() for pair in pairs]
+    with counter("Checking") as add:
+        for text in texts:
+            pairs, line, shift = iter(uncleaned(text)), 1, None
+            may_leak = not (text.config.clean and text.config.clean.validation)
+            while block := list(islice(pairs, _BLOCK)):
+                leaked.update(eval_sources.intersection(pair.source for pair in block if may_leak))
+                shift = shift or _shift(str(text), line, block)
+                # The start of the corpus, then ever fewer of its blocks.
+                if (line // _BLOCK) % (1 + line // _ROUND_TRIPS) ** 2 == 0:
+                    sample += block
+                line += len(block)
+                add(len(block))
+            findings += filter(None, [shift])
+    findings += filter(None, map(_unprotected, texts))
+    for name, eval_pairs in eval_sets.items():
+        findings += filter(None, [_shift(f"the {name} set", 1, eval_pairs)])
+        lines = [number for number, pair in enumerate(eval_pairs, 1) if pair.source in leaked]
+        if lines and not name.startswith("held_out"):  # training skips those
+            findings.append(
+                f"{len(lines):,} of the {len(eval_pairs):,} sentences of the {name} set are also "
+                f"in training (the first is on line {lines[0]}), so it scores too well"
+            )
+    return Audit(findings, sample)
+
+
+def _unprotected(text: ParallelText) -> str | None:
+    if text.config.placeholders is not None:
+        return None
+    with_codes = ParallelText(text.files, text.config.model_copy(update={"placeholders": True}))
+    sources = [pair.source for pair in islice(with_codes, _ROUND_TRIPS)]
+    found = [line[slice(*spans[0])] for line in sources if (spans := find(line))]
+    if len(found) <= _PLACEHOLDER_SHARE * len(sources):
+        return None
+    return (
+        f"{text}: {len(found) / len(sources):.0%} of the sources have placeholders, tags or inline "
+        f"codes, such as {found[0][:40]!r}, which a model may break; data.placeholders: true "
+        "protects them"
+    )
+
+
+def _shift(name: str, first_line: int, pairs: Sequence[Pair]) -> str | None:
+    """Translations are about as long as their sources. Neighbouring lines are not."""
+    lengths = [(len(pair.source), len(pair.target)) for pair in pairs]
+    if sum(map(all, lengths)) < 30:
+        return None
+    # An empty or a freak line on each side would outweigh all the others.
+    logs = np.log(np.where(lengths, lengths, np.nan))
+    logs = np.clip(logs, *np.nanpercentile(logs, [5, 95], axis=0))
+    sources, targets = np.nan_to_num(logs - np.nanmean(logs, axis=0)).T
+    if min(sources.std(), targets.std()) < 0.05:
+        return None
+    shifts = range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1)
+    fits = {shift: np.corrcoef(sources, np.roll(targets, -shift))[0, 1] for shift in shifts}
+    best = max(fits, key=lambda shift: fits[shift])
+    place = f"{name}: in lines {first_line:,} to {first_line + len(pairs) - 1:,}"
+    if fits[best] > fits[0] + 0.3 and fits[best] > 0.5:
+        direction = "later" if best > 0 else "earlier"
+        return (
+            f"{place}, source lengths match the targets {abs(best)} line(s) {direction}; the files "
+            "look shifted, so look for a missing or split line there or just before"
+        )
+    if fits[0] < 0.2 and len(pairs) >= _BLOCK:
+        return f"{place}, source and target lengths are unrelated; the files may be shifted"
+    return None

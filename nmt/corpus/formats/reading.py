@@ -1,0 +1,96 @@
+"""What every reader is given, and what they all do alike."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from nmt.compression import File, read_byte_blocks
+from nmt.console import warn
+from nmt.corpus.languages import Direction
+from nmt.errors import UserError
+from nmt.text import MAX_LINE_CHARACTERS
+
+Texts = Iterator[tuple[str, str]]
+
+EMPTY = "an empty side"
+UNTRANSLATED, FUZZY, FOREIGN = "not translated", "fuzzy", "in other languages"
+MAX_UNIT_CHARACTERS = 4 * MAX_LINE_CHARACTERS  # with its markup and all its languages
+HEAD_BYTES = 2**16
+_UNFIT = re.compile(r"[\0\t\r\n\ud800-\udfff]")
+_NO_CHARACTER = re.compile(r"[\0\ud800-\udfff]")
+_BREAKS = re.compile(r"[\t\r\n]")
+
+
+class OtherLanguages(UserError):
+    """The file is sound, so among other files it is merely left out."""
+
+
+@dataclass
+class Reading:
+    """One pass over a corpus: what is asked for, and what was met on the way."""
+
+    direction: Direction
+    columns: tuple[int | str, ...] = ()
+    keeps_codes: bool = False  # TMX's and XLIFF's inline ones, as placeholders
+    left_out: Counter[str] = field(default_factory=Counter)
+    stated: dict[tuple[str, str], str] = field(default_factory=dict)  # languages, and first where
+    unstated: list[str] = field(default_factory=list)  # catalogs that name no language
+    has_met_columns: bool = False
+    _said: set[object] = field(default_factory=set)
+
+    def warn_once(self, subject: object, message: str) -> None:
+        """A thousand files that are alike get one warning."""
+        if subject not in self._said:
+            self._said.add(subject)
+            warn(message)
+
+    def step(self, place: object, source: str | None, target: str | None) -> int:
+        """For a pair in these languages: 1 to keep it, -1 to turn it round, 0 to leave it out."""
+        step = self.direction.step(source, target)
+        if step and source and target:
+            self.stated.setdefault((source, target) if step > 0 else (target, source), str(place))
+        return step
+
+    def other_languages(self, place: object, found: str) -> OtherLanguages:
+        return OtherLanguages(
+            f"{place}: it has {found}, not {self.direction}; "
+            "check data.source_language and data.target_language"
+        )
+
+
+Reader = Callable[[File, Reading], Texts]
+
+
+def sentence(text: str, place: object, line: int) -> str:
+    """On one line, without surrounding white space."""
+    if len(text) > MAX_LINE_CHARACTERS:
+        raise UserError(
+            f"{place}:{line}: a text has over {MAX_LINE_CHARACTERS:,} characters; split it"
+        )
+    if not _UNFIT.search(text):
+        return text.strip()
+    if found := _NO_CHARACTER.search(text):
+        raise UserError(f"{place}:{line}: U+{ord(found[0]):04X} is not a character; remove it")
+    return " ".join(filter(None, map(str.strip, _BREAKS.split(text))))
+
+
+def head_of(file: File) -> bytes:
+    return next(read_byte_blocks(file, HEAD_BYTES), b"")
+
+
+def declared_encoding(file: File, pattern: bytes) -> str | None:
+    """The legacy encoding that a file names for itself. Unicode's are known by their BOM."""
+    found = re.search(pattern, head_of(file))
+    if not found or re.match(rb"(?i)utf|ucs|unicode|(us-)?ascii|charset", found[1]):
+        return None
+    try:
+        "".encode(name := found[1].decode())  # also fails for a codec that is not one of text
+    except LookupError:
+        raise UserError(f"{file}: its encoding, {name}, is unknown; save it as UTF-8") from None
+    return codecs.lookup(name).name
+
+
+def describe_dropped(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {'with ' * (why == EMPTY)}{why}" for why, count in dropped.items())

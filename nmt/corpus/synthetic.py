@@ -1,0 +1,105 @@
+"""`back_translate` and `distill`: a model writes the side that a corpus lacks, once."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from nmt.cache import Cache, digest
+from nmt.config.corpora import CorpusConfig
+from nmt.config.data import DataConfig
+from nmt.console import counter, log, warn
+from nmt.corpus.pairs import file_digest
+from nmt.errors import RunError, UserError
+from nmt.files import remove_folder, sha256, write_file
+from nmt.text import read_lines
+
+TAG = "\U000f0040"  # opens a source that a model wrote (Caswell et al., 2019)
+_FILE = "made.txt"
+_CHUNK = 512  # lines; a killed job loses at most these
+
+
+def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
+    """The path of a file with a line for each of the given side's."""
+    (given,), cache = corpus.files.paths, Cache(data.cache_dir)
+    asked = data if corpus.distill else data.reversed_direction
+    keywords = asked.model_dump(include={"source_language", "target_language"}, exclude_none=True)
+    job = {"model": str(corpus.maker), "keywords": keywords | corpus.decoding}
+    key = [file_digest(given), _fingerprint(str(corpus.maker)), job["keywords"]]
+    chunks = cache.root / f"unfinished-{digest(key)}"
+
+    def build(folder: Path) -> None:
+        try:
+            _make(name, given, job, chunks)
+        except UserError as error:
+            raise UserError(f"data.corpora.{name}: {error}") from None
+        with open(folder / _FILE, "wb") as file:
+            for number in range(len(list(chunks.glob("*.txt")))):
+                file.write((chunks / f"{number}.txt").read_bytes())
+
+    path = cache.folder("synthetic", key, build) / _FILE
+    remove_folder(chunks)
+    return str(path)
+
+
+def _fingerprint(model: str) -> object:
+    """Of a run's latest checkpoint, or of another model's files. A name on the hub is its own."""
+    if not (path := Path(model)).is_dir():
+        return model
+    steps = [int(p.name[5:]) for p in path.glob("ckpt-*") if p.is_dir() and p.name[5:].isdecimal()]
+    path = path / f"ckpt-{max(steps)}" if steps else path
+    files = [path / "state.json"] if (path / "state.json").exists() else sorted(path.iterdir())
+    return {file.name: sha256(file) for file in files if file.is_file()}
+
+
+def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:
+    total = sum(1 for _ in read_lines(given))  # a fault in the file shows before any work is done
+    chunks.mkdir(exist_ok=True)
+    done = len(list(chunks.glob("*.txt")))
+    going_on = f", from line {done * _CHUNK + 1:,}" * bool(done)
+    log.info("Translating the %s lines of %s with %s%s", f"{total:,}", name, job["model"], going_on)
+    lines = islice(read_lines(given), done * _CHUNK, None)
+    with _translating(job, chunks) as translate, counter(f"Making {name}", "lines", total) as add:
+        add(done * _CHUNK)
+        while chunk := list(islice(lines, _CHUNK)):
+            texts = translate(chunk)
+            write_file(chunks / f"{done}.txt", "".join(f"{text}\n" for text in texts).encode())
+            add(len(chunk))
+            done += 1
+
+
+@contextmanager
+def _translating(job: dict[str, Any], scratch: Path) -> Iterator[Callable[[list[str]], list[str]]]:
+    """In a process of its own, so that this one has all its memory, and TensorFlow unstarted."""
+    command = [sys.executable, "-P", "-m", "nmt.inference.teacher", json.dumps(job), str(scratch)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, env=environment, process_group=0
+    ) as child:
+
+        def translate(lines: list[str]) -> list[str]:
+            assert child.stdin and child.stdout
+            with suppress(BrokenPipeError):
+                child.stdin.write(json.dumps(lines).encode() + b"\n")
+                child.stdin.flush()
+            if not (answer := json.loads(child.stdout.readline() or "{}")):
+                raise RunError(f"{job['model']} stopped translating; the same command goes on")
+            if "fault" in answer:
+                raise (UserError if answer["is_users"] else RunError)(answer["fault"])
+            for message in answer["warnings"]:
+                warn(f"{job['model']}: {message}")
+            return answer["texts"]
+
+        try:
+            yield translate
+        finally:
+            child.kill()
+            with suppress(BrokenPipeError):
+                assert child.stdin
+                child.stdin.close()

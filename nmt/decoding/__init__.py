@@ -1,0 +1,1 @@
+"""Beam search and sampling over a model's next-token scores."""

@@ -1,0 +1,68 @@
+"""Makes the tasks of `srun` ranks of Horovod. The first holds the rendezvous that Gloo needs."""
+
+import os
+import socket
+import time
+import zlib
+
+import psutil
+
+from nmt.distributed.launcher import _rendezvous_server, _serve
+from nmt.errors import RunError
+from nmt.runtime.slurm import current_step
+
+_PORT = "HOROVOD_GLOO_RENDEZVOUS_PORT"
+
+
+def meet(timeout: float) -> None:
+    """Sets the variables that `horovodrun` would have, once the rendezvous is up."""
+    from horovod.runner.common.util.hosts import HostInfo, get_host_assignments
+    from horovod.runner.gloo_run import create_run_env_vars, create_slot_env_vars
+
+    hosts, tasks, node, place = current_step()
+    slots = get_host_assignments(list(map(HostInfo, hosts, tasks)), sum(tasks))
+    slot, is_local = slots[sum(tasks[:node]) + place], len(hosts) == 1
+    address, port = "127.0.0.1" if is_local else hosts[0], int(os.environ.get(_PORT) or _port())
+    try:
+        if slot.rank == 0:
+            _serve(_rendezvous_server(address if is_local else "", port, slots))
+        interface = os.environ.get("HOROVOD_GLOO_IFACE") or (
+            "lo" if is_local else _interface_towards(hosts[0 if node else 1], port)
+        )
+        _wait_for(address, port, timeout)
+    except OSError as error:
+        raise RunError(
+            f"rank {slot.rank} cannot meet the others at {address}:{port} ({error}); check the "
+            f"hosts' names and firewall, or choose another port with {_PORT}"
+        ) from None
+    settings = create_run_env_vars(address, [interface], str(port)) | create_slot_env_vars(slot)
+    del settings["NCCL_SOCKET_IFNAME"]  # NCCL may know a faster network
+    os.environ.update(settings)
+
+
+def _port() -> int:
+    """The same for a step's tasks, and below those that Linux hands out."""
+    step = f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"
+    return 20_000 + zlib.crc32(step.encode()) % 10_000
+
+
+def _interface_towards(host: str, port: int) -> str:
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((host, port))  # it sends nothing
+        own = probe.getsockname()[0]
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(address.address == own for address in addresses):
+            return name
+    raise OSError(f"no interface has the address {own}; name one in HOROVOD_GLOO_IFACE")
+
+
+def _wait_for(address: str, port: int, timeout: float) -> None:
+    """Gloo itself gives up on a closed port at once."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return socket.create_connection((address, port), timeout).close()
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)

@@ -1,0 +1,102 @@
+"""Every scorer. Those that are not sacreBLEU's give each sentence a sum and a count."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+import numpy as np
+from sacrebleu.metrics import CHRF, TER
+
+from nmt.config.schema import Metric, Scorer
+from nmt.corpus.pairs import Pair
+from nmt.corpus.placeholder_syntax import find, is_intact
+from nmt.errors import UserError
+from nmt.evaluation.bleu_tokenizers import bleu, chosen_tokenizer
+from nmt.evaluation.word_scores import WORD_SCORERS, Tallies
+from nmt.tokens.markup.markup import Markup
+
+# Sources, translations and references, to a score or one for each sentence. Higher is better.
+CallersScorer = Callable[[list[str], list[str], list[str]], float | Sequence[float]]
+
+PERCENTAGES = ("placeholders", "terms")
+_TAKEN = {*get_args(Metric), *get_args(Scorer), "step", "system", "eval_set"}
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What scorers need beside the sentences."""
+
+    tokenizer: str = "auto"
+    language: str | None = None
+    markup: Markup = Markup()
+    callers: Mapping[str, CallersScorer] = field(default_factory=dict)
+
+    def sacrebleu(self, name: str, pairs: Sequence[Pair]) -> Any:
+        """None for a scorer that is not sacreBLEU's."""
+        if name == "bleu" and self.tokenizer == "auto":
+            return bleu(chosen_tokenizer(self.language, (pair.target for pair in pairs)))
+        return {
+            "bleu": lambda: bleu(self.tokenizer),
+            "chrf": CHRF,
+            "chrf++": lambda: CHRF(word_order=2),
+            "ter": TER,
+        }.get(name, lambda: None)()
+
+    def tallies(self, name: str, pairs: Sequence[Pair], texts: Sequence[str]) -> Tallies:
+        if name in WORD_SCORERS:
+            return WORD_SCORERS[name](texts, [pair.target for pair in pairs])
+        if name in self.callers:
+            return {name: self._callers(name, pairs, texts)}
+        if name == "terms" and self.markup.glossary is None:
+            raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
+        count = self._placeholders if name == "placeholders" else self._terms
+        counts = [count(pair.source, text) for pair, text in zip(pairs, texts, strict=True)]
+        return {name: [(100 * kept, total) for kept, total in counts]}
+
+    def has_placeholders(self, source: str) -> bool:
+        return bool(find(source, self.markup.patterns or ()))
+
+    def breaks_placeholders(self, source: str, text: str) -> bool:
+        return not is_intact(source, text, self.markup.patterns or ())
+
+    def _placeholders(self, source: str, text: str) -> tuple[int, int]:
+        """A sentence that neither has nor gains one does not count."""
+        is_broken = self.breaks_placeholders(source, text)
+        counts = is_broken or self.has_placeholders(source)
+        return counts and not is_broken, counts
+
+    def _terms(self, source: str, text: str) -> tuple[int, int]:
+        asked = self.markup.terms(source)
+        return sum(hit.is_used_in(text) for hit in asked), len(asked)
+
+    def _callers(self, name: str, pairs: Sequence[Pair], texts: Sequence[str]) -> list[Any]:
+        sources, references = [p.source for p in pairs], [p.target for p in pairs]
+        result = self.callers[name](sources, list(texts), references)
+        try:
+            scores = np.asarray(result, float)
+        except (TypeError, ValueError):
+            scores = np.empty(0)
+        if result is None or scores.shape not in ((), (len(pairs),)):
+            raise UserError(f"scorers: {name} must return a number, or one for each sentence")
+        return [(score, 1) for score in scores.ravel().tolist()]
+
+
+def total(name: str, tally: Sequence[tuple[float, float]]) -> float:
+    """Where there is nothing to keep, all is kept."""
+    sums, counts = (math.fsum(column) for column in zip(*tally, strict=True))
+    return sums / counts if counts else 100.0 * (name in PERCENTAGES)
+
+
+def checked_scorers(scorers: Mapping[str, CallersScorer] | None) -> dict[str, CallersScorer]:
+    if not isinstance(scorers, Mapping | None):
+        raise UserError("scorers: expected functions by name, such as {'comet': comet}")
+    for name, scorer in (scorers or {}).items():
+        if not re.fullmatch(r"\w[\w-]*", str(name)) or str(name).lower() in _TAKEN:
+            raise UserError(f"scorers: {name!r} cannot name a score; choose a word of your own")
+        if not callable(scorer):
+            raise UserError(
+                f"scorers: {name} must be a function(sources, translations, references)"
+            )
+    return dict(scorers or {})

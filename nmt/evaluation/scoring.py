@@ -1,0 +1,119 @@
+"""The loss and the scorers' metrics on a validation set."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nmt.checkpoints.safekeeping import write_beside
+from nmt.config.schema import MEAN_SET, EvalConfig
+from nmt.corpus.pairs import Pair
+from nmt.distributed.team import Team
+from nmt.errors import Interrupted
+from nmt.evaluation.scorers import PERCENTAGES, Judge, total
+
+if TYPE_CHECKING:
+    from nmt.inference.batching import Batcher
+    from nmt.inference.translator import Translator
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, float]
+    signatures: dict[str, str]  # how sacreBLEU computed each score
+    predictions: list[str]
+
+    def __str__(self) -> str:
+        large = ("perplexity", *PERCENTAGES, *self.signatures)  # sacreBLEU's scores are percentages
+        return ", ".join(
+            f"{name} {value:.{2 if name in large else 4}f}" for name, value in self.metrics.items()
+        )
+
+    def record(self, step: int, eval_set: str) -> dict[str, Any]:
+        signatures = {f"{name}_signature": text for name, text in self.signatures.items()}
+        return {"step": step, "eval_set": eval_set, **self.metrics, **signatures}
+
+    def save_predictions(self, run_folder: Path, eval_set: str, step: int) -> None:
+        text = "".join(f"{line}\n" for line in self.predictions)
+        write_beside(eval_folder(run_folder, eval_set) / f"predictions.txt.{step}", text.encode())
+
+
+def from_record(record: dict[str, Any]) -> Evaluation:
+    """The scores and signatures of `Evaluation.record`."""
+    scores = {key: value for key, value in record.items() if isinstance(value, float)}
+    signatures = {key: record[name] for key in scores if (name := f"{key}_signature") in record}
+    return Evaluation(scores, signatures, [])
+
+
+def with_mean(config: EvalConfig, results: Mapping[str, Evaluation]) -> dict[str, Evaluation]:
+    """One more set, if `best_set` asks for it. Each set counts alike, whatever its size."""
+    if config.best_set != MEAN_SET or MEAN_SET in results:
+        return {}
+    first, *others = results.values()
+    means = {name: fmean(r.metrics[name] for r in results.values()) for name in first.metrics}
+    signatures = {
+        name: text if all(r.signatures[name] == text for r in others) else "mixed"
+        for name, text in first.signatures.items()
+    }
+    return {MEAN_SET: Evaluation(means, signatures, [])}
+
+
+def eval_folder(run_folder: Path, eval_set: str) -> Path:
+    return run_folder / "eval" / ("" if eval_set == "eval" else eval_set)
+
+
+def evaluate(
+    translator: "Translator",
+    pairs: Sequence[Pair],
+    batcher: "Batcher",
+    team: Team | None = None,
+    judge: Judge | None = None,
+) -> Evaluation:
+    """Each worker of `team` takes a share, and all get the whole result."""
+    config, team = translator.config.eval, team or Team()
+    language, markup = translator.config.data.target_language, translator.codec.markup
+    judge = judge or Judge(config.bleu_tokenize, language, markup)
+    share = team.share(len(pairs))
+    losses: list[np.ndarray] = []
+    texts: list[str] = []
+    signal = 0
+    try:
+        losses = translator.token_losses(pairs[share], batcher, share.start + 1)
+        if config.all_scorers or judge.callers or config.save_eval_predictions:
+            sources = [pair.source for pair in pairs[share]]
+            texts = [
+                best.text for (best,) in translator.translate(sources, batcher, 1, share.start + 1)
+            ]
+    except Interrupted as interruption:
+        signal = interruption.signal_number
+    sums, counts, parts, signals = zip(
+        *team.gather(([float(row.sum()) for row in losses], sum(map(len, losses)), texts, signal)),
+        strict=True,
+    )
+    if any(signals):
+        raise Interrupted(max(signals))
+    loss = math.fsum(chain(*sums)) / sum(counts)
+    return scored(config, pairs, loss, list(chain(*parts)), judge)
+
+
+def scored(
+    config: EvalConfig,
+    pairs: Sequence[Pair],
+    loss: float,
+    texts: list[str],
+    judge: Judge | None = None,
+) -> Evaluation:
+    evaluation = Evaluation({"loss": loss, "perplexity": math.exp(min(loss, 700))}, {}, texts)
+    judge = judge or Judge(config.bleu_tokenize)
+    for name in (*config.all_scorers, *judge.callers):
+        if scorer := judge.sacrebleu(name, pairs):
+            score = scorer.corpus_score(texts, [[pair.target for pair in pairs]])
+            evaluation.metrics[name] = score.score
+            evaluation.signatures[name] = str(scorer.get_signature())
+        else:
+            for metric, tally in judge.tallies(name, pairs, texts).items():
+                evaluation.metrics[metric] = total(metric, tally)
+    return evaluation

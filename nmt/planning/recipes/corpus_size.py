@@ -1,0 +1,76 @@
+"""The facts about a corpus that a new run's defaults follow."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from nmt.cache import Cache
+from nmt.config.data import DataConfig
+from nmt.config.schema import TrainConfig
+from nmt.corpus.corpora import mixing_weights
+from nmt.corpus.pairs import ParallelText
+from nmt.tokens.codec import Codec
+
+Defaults = dict[str, dict[str, Any]]  # by section
+
+SEARCH = {"beam_width": 4, "length_penalty": 1}
+
+_UPDATES_PER_PASS = 200
+_SAMPLED_PAIRS = 2000
+
+
+class CorpusSize(NamedTuple):
+    pairs: int
+    pass_pairs: float  # of the mixture, in which its most repeated corpus is seen once
+    tokens_per_pair: float  # in the target
+
+    @property
+    def update_tokens(self) -> int:
+        tokens = self.pass_pairs * self.tokens_per_pair / _UPDATES_PER_PASS
+        return within(tokens, 512, 8192) // 256 * 256
+
+    def updates_per_pass(self, train: TrainConfig) -> float:
+        per_pair = self.tokens_per_pair if train.batch_type == "tokens" else 1
+        return self.pass_pairs * per_pair / (train.effective_batch_size or 1)
+
+
+def corpus_size(
+    data: DataConfig, texts: Sequence[ParallelText], codec: Codec | None, cache: Cache
+) -> CorpusSize:
+    """Without a codec, a token counts as four bytes."""
+
+    def measure() -> bytes:
+        counts, sample = [0] * len(texts), []
+        for index, text in enumerate(texts):
+            for counts[index], pair in enumerate(text, 1):
+                if counts[index] <= _SAMPLED_PAIRS:
+                    sample.append(pair.target)
+        if codec:
+            tokens = sum(map(len, codec.target.encode(sample)))
+        else:
+            tokens = len("".join(sample).encode()) // 4
+        tokens += len(sample)  # each sentence's end
+        return json.dumps([counts, tokens / len(sample) if sample else 1]).encode()
+
+    key = [[text.identity for text in texts], codec and codec.identity]
+    counts, length = json.loads(cache.value("sizes", key, measure))
+    weights = mixing_weights(data, texts, counts)
+    used = [
+        (count, weight) for count, weight in zip(counts, weights, strict=True) if count * weight
+    ]
+    pass_pairs = min((count * sum(weights) / weight for count, weight in used), default=1)
+    return CorpusSize(sum(count for count, _ in used) or 1, pass_pairs, length)
+
+
+def held_out_pairs(data: DataConfig, size: CorpusSize) -> int:
+    """How many pairs to validate on, for a config that does not say."""
+    has_validation = data.eval_texts or "hold_out" in data.model_fields_set
+    is_made = any(corpus.maker for corpus in data.corpora.values())
+    # Pairs from a mixture would be mostly of its largest corpus, which is seldom the domain.
+    if has_validation or size.pairs < 200 or len(data.train_texts) > 1 or is_made:
+        return 0
+    return min(size.pairs // 20, 500)
+
+
+def within(value: float, least: int, most: int) -> int:
+    return min(max(round(value), least), most)

@@ -1,0 +1,156 @@
+"""The optimizer and the schedule of a config that names none."""
+
+from typing import Any, NamedTuple
+
+from nmt.config.model import Architecture
+from nmt.config.schema import ParamsConfig, RunConfig
+from nmt.model.family import family_name
+from nmt.optim.rules import RULES
+
+Keys = dict[str, Any]  # of `params`
+
+_MUON_RATE, _MUON_DECAY = 0.01, 0.03
+_ADAFACTOR_RATE, _ADAFACTOR_DRIFT, _OPEN_ENDED_STEPS = 0.006, 0.055, 2000
+# T5's weights are several times larger than others', and so must its steps be.
+_ADAM_TUNING_RATES = {"t5": 5e-4, "marian": 5e-5, "m2m100": 5e-5}
+# With normalised queries and keys, a model bears a higher rate, reached sooner.
+_QK_NORM_SPEEDUP, _QK_NORM_WARMUP_SHARE = 2, 32
+# What these keys do depends on the optimizer. A config that sets one and names none gets Adam.
+_MEANT_FOR_ADAM = {
+    "learning_rate",
+    "minimum_learning_rate",
+    "maximum_learning_rate",
+    "decay_type",
+    "optimizer_params",
+    "weight_decay",
+    "scale_weight_decay",
+    "groups",
+}
+
+
+class OptimizerDefaults(NamedTuple):
+    """A checkpoint stores these, so a run keeps them when a release changes the recipe."""
+
+    rule: Keys = {}  # the optimizer, its options, its rate and its weight decay
+    schedule: Keys = {}
+
+
+def choose(
+    config: RunConfig,
+    architecture: Architecture,
+    last_step: int | None,
+    stored: OptimizerDefaults,
+    stored_optimizer: str | None = None,
+) -> OptimizerDefaults:
+    """Chooses what `stored` lacks. `stored_optimizer` is the name of a resumed run's."""
+    if config.params.optimizer is not None:
+        return OptimizerDefaults()
+    rule = stored.rule
+    if not rule:
+        name = stored_optimizer or _default_optimizer(config, architecture)
+        if name == "Muon":
+            rule = _muon(architecture)
+        elif name == "Adafactor":
+            rule = _adafactor(last_step)
+        else:
+            rule = _adam(config, architecture)
+    if "decay_type" in config.params.model_fields_set:  # null asks for a constant rate
+        return OptimizerDefaults(rule)
+    has_short_warmup = rule["optimizer"] == "Muon" and architecture.qk_norm
+    return OptimizerDefaults(rule, stored.schedule or _schedule(last_step, has_short_warmup))
+
+
+def as_keys(chosen: OptimizerDefaults, config: RunConfig, architecture: Architecture) -> Keys:
+    """The layer to put under `config`: `chosen`, and the keys that follow from the user's."""
+    params = _with_users_decay(chosen.rule, config.params) | chosen.schedule
+    params["average_loss_in_time"] = config.train.batch_type == "tokens"
+    keys: Keys = {"params": params}
+    needs_width = config.params.for_width(1) is not config.params  # Noam's schedule
+    if needs_width:
+        keys["params.decay_params.model_dim"] = architecture.num_units
+    return keys
+
+
+def _default_optimizer(config: RunConfig, architecture: Architecture) -> str:
+    named = _named_keys(config.params)
+    if not config.train.init_from:
+        if _has_only_muons_options(config.params):
+            named.remove("optimizer_params")
+        return "Muon" if named.isdisjoint(_MEANT_FOR_ADAM) else "Adam"
+    named = named.union(*(stage.params for stage in config.train.stages))
+    # T5's kernels differ thirtyfold in size, and Adafactor steps in proportion to each. But
+    # LoRA's factors start at zero, so they would stay near it.
+    suits_adafactor = family_name(architecture) == "t5" and not config.params.lora
+    return "Adafactor" if suits_adafactor and named.isdisjoint(_MEANT_FOR_ADAM) else "Adam"
+
+
+def _named_keys(params: ParamsConfig) -> set[str]:
+    nulls = params.model_fields_set & {"decay_type", "weight_decay"}  # null has a meaning
+    return set(params.model_dump(exclude_defaults=True)) | nulls
+
+
+def _has_only_muons_options(params: ParamsConfig) -> bool:
+    options, adam = set(params.optimizer_params), RULES["Adam"]
+    unknown_to_adam = options - {*adam.model_fields, *adam.aliases}
+    return bool(unknown_to_adam) and options <= set(RULES["Muon"].model_fields)
+
+
+def _muon(architecture: Architecture) -> Keys:
+    """Muon's steps have the same effect at any width, but those of its Adam part do not."""
+    adam_scale = _rounded(_width_factor(architecture))
+    return {
+        "optimizer": "Muon",
+        "optimizer_params": {"momentum": 0.9, "adam_learning_rate_scale": adam_scale},
+        "learning_rate": _MUON_RATE * (_QK_NORM_SPEEDUP if architecture.qk_norm else 1),
+        "weight_decay": _MUON_DECAY,
+        "scale_weight_decay": True,
+    }
+
+
+def _adafactor(last_step: int | None) -> Keys:
+    """The noise of n steps moves a weight √n times as far as one, so long runs step less."""
+    rate = min(_ADAFACTOR_RATE, _ADAFACTOR_DRIFT / (last_step or _OPEN_ENDED_STEPS) ** 0.5)
+    return {"optimizer": "Adafactor", "learning_rate": _rounded(rate)}
+
+
+def _adam(config: RunConfig, architecture: Architecture) -> Keys:
+    rate = 0.003 * _width_factor(architecture)
+    if config.train.init_from:
+        rate = _ADAM_TUNING_RATES.get(family_name(architecture), rate / 5)
+        if config.params.lora:
+            rate *= 4
+    return {
+        "optimizer": "Adam",
+        "optimizer_params": {"beta_2": 0.98},
+        "learning_rate": _rounded(rate),
+    }
+
+
+def _with_users_decay(rule: Keys, given: ParamsConfig) -> Keys:
+    """Adapts a default decay to a config that turns it off, or that turns off its scaling."""
+    if not rule.get("scale_weight_decay"):
+        return rule
+    if "weight_decay" in given.model_fields_set and not given.weight_decay:
+        return {key: value for key, value in rule.items() if "weight_decay" not in key}
+    if "scale_weight_decay" in given.model_fields_set and not given.scale_weight_decay:
+        at_peak_rate = rule["weight_decay"] * rule["learning_rate"]
+        return rule | {"weight_decay": _rounded(at_peak_rate)}
+    return rule
+
+
+def _schedule(last_step: int | None, has_short_warmup: bool) -> Keys:
+    """A warm-up, then a decay to the end of the run if it has one."""
+    if not last_step:
+        return {"decay_type": "InvSqrtDecay", "decay_params": {"warmup_steps": 400}}
+    warmup = last_step // (_QK_NORM_WARMUP_SHARE if has_short_warmup else 8)
+    shape = {"warmup_steps": min(warmup, 4000), "decay_share": 0.7}
+    return {"decay_type": "WarmupStableDecay", "decay_params": shape}
+
+
+def _width_factor(architecture: Architecture) -> float:
+    """Adam's rate at this width, as a share of its rate at width 128."""
+    return float(min(1, 128 / architecture.num_units) ** 0.75)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

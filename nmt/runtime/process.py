@@ -1,0 +1,151 @@
+"""What a call may do to its process. The command line owns it; the library is a guest."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import psutil
+
+from nmt import console
+from nmt.cache import Cache
+from nmt.runtime import allocator
+from nmt.runtime.backend import Device, current_backend, current_device
+from nmt.runtime.compile_cache import keep_compiled_programs
+from nmt.runtime.signals import deferred_signals
+from nmt.runtime.start import paused_collector, start_tensorflow
+
+Signals = AbstractContextManager[Callable[[], None]]
+
+
+class Process(Protocol):
+    @property
+    def began(self) -> float:
+        """When the call did, by the wall clock."""
+
+    def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
+        """Starts TensorFlow. Asked again, it only tells the device."""
+
+    def suit_step_size(self, step_bytes: int) -> None: ...
+
+    def deferred_signals(self) -> Signals: ...
+
+
+@dataclass(frozen=True)
+class CliProcess:
+    """Tunes the process for good, as it ends with the call."""
+
+    intra_op_threads: int = 0
+    inter_op_threads: int = 0
+    is_eager: bool = False
+
+    @property
+    def began(self) -> float:
+        return psutil.Process().create_time()
+
+    def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
+        allocator.release_freed_memory()  # what preparing the data used
+        if has_budget:
+            allocator.avoid_memory_pool()
+        keep_compiled_programs(Cache(cache_dir), self.intra_op_threads)
+        return start_tensorflow(self.intra_op_threads, self.inter_op_threads, self.is_eager)
+
+    def suit_step_size(self, step_bytes: int) -> None:
+        allocator.suit_step_size(step_bytes)
+
+    def deferred_signals(self) -> Signals:
+        return deferred_signals()
+
+
+class LibraryProcess(ExitStack):
+    """Takes TensorFlow as the caller set it up, and changes only what it can put back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.began = time.time()
+        self.enter_context(_messages())
+
+    def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
+        self.enter_context(tensorflow_options())
+        return current_device()
+
+    def suit_step_size(self, step_bytes: int) -> None:
+        self.enter_context(_freed_memory())
+
+    def deferred_signals(self) -> Signals:
+        return deferred_signals(owns_process=False)
+
+
+class _Shared:
+    """A setting of the process that lasts for as long as any call, on any thread, uses it."""
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[None]]) -> None:
+        self._setting, self._undo = setting, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._setting())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._undo.close()
+
+
+_freed_memory = _Shared(allocator.keeping_freed_memory)
+
+
+@_Shared
+@contextmanager
+def _messages() -> Iterator[None]:
+    """Shows the plan and the progress, unless the caller has set up logging."""
+    log = console.log
+    console._warned.clear()
+    with ExitStack() as undo:
+        if not log.hasHandlers():
+            log.addHandler(handler := console._Handler())
+            undo.callback(log.removeHandler, handler)
+            undo.callback(log.setLevel, log.level)
+            log.setLevel(log.level or logging.INFO)
+        yield
+
+
+@_Shared
+@contextmanager
+def ordered_sums() -> Iterator[None]:
+    """For plain ops, and for XLA's programs that are compiled meanwhile."""
+    # TensorFlow exports only the function that turns this on.
+    from tensorflow.python.framework import config
+
+    was_on = config.is_op_determinism_enabled()
+    config.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if not was_on:
+            config.disable_op_determinism()
+
+
+@_Shared
+@contextmanager
+def tensorflow_options() -> Iterator[None]:
+    with paused_collector():
+        import tensorflow as tf
+    ours, before = current_backend().graph_options, tf.config.optimizer.get_experimental_options()
+    had_tf32 = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.optimizer.set_experimental_options(ours)
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(had_tf32)
+        tf.config.optimizer.set_experimental_options({key: before.get(key, False) for key in ours})

@@ -1,0 +1,1 @@
+"""Text to token ids and back: subwords, language tags, placeholders and terms."""

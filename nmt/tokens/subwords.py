@@ -1,0 +1,139 @@
+"""A SentencePiece model whose ids are the model's ids, and how one is learned."""
+
+import io
+import random
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sentencepiece
+
+from nmt.errors import UserError
+from nmt.tokens.tokenizer import Files, Tokenizer
+
+SAMPLE_SENTENCES = 300_000
+_SAMPLED_CHARACTERS = 500  # of each sentence, which bounds the sample's memory
+_SPACE_MARK, _STAND_IN = "\u2581", "\ufdd0"
+
+
+def load_sentencepiece(model: bytes, name: str) -> Any:
+    try:
+        if model:
+            return sentencepiece.SentencePieceProcessor(model_proto=model)
+    except (RuntimeError, ValueError):
+        pass
+    raise UserError(f"{name}: not a SentencePiece model; give the .model file, not the .vocab")
+
+
+def with_pieces(model: bytes, pieces: Iterable[str]) -> bytes:
+    """The model with more pieces after its last, each taken whole wherever the text has it."""
+    from sentencepiece import sentencepiece_model_pb2
+
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model)
+    known = {entry.piece: entry for entry in proto.pieces}
+    processor = load_sentencepiece(model, "the subword model")
+    lowest = min(entry.score for entry in proto.pieces)
+    for piece in pieces:
+        # Normalising passes over a user's piece, which would keep an accent from its letter.
+        is_plain = len(piece) == 1 and piece in processor.normalize(piece)
+        if piece not in known and is_plain:
+            proto.pieces.add(piece=piece, score=lowest)
+        elif piece not in known:
+            proto.pieces.add(piece=piece, type="USER_DEFINED")
+        elif len(piece) == 1 and not is_plain:
+            known[piece].type = known[piece].USER_DEFINED
+    return proto.SerializeToString()
+
+
+class Subwords(Tokenizer):
+    def __init__(self, model: bytes, name: str = "the subword model") -> None:
+        self.model = model
+        self._processor = processor = load_sentencepiece(model, name)
+        self._pieces = processor.vocab_size()
+        # A model without a start or an end token gets them after its last piece.
+        controls = {"<s>": processor.bos_id(), "</s>": processor.eos_id()}
+        self._added = [token for token, index in controls.items() if index < 0]
+        self.size = self._pieces + len(self._added)
+        self.start_id, self.end_id = (
+            index if index >= 0 else self._pieces + self._added.index(token)
+            for token, index in controls.items()
+        )
+        self.unknown_id = processor.unk_id()
+        self._has_bytes = processor.is_byte(processor.piece_to_id("<0x00>"))
+        unused = {self.start_id, processor.pad_id(), processor.unk_id() if self._has_bytes else -1}
+        self.never_output = tuple(sorted(unused - {-1, self.end_id}))
+
+    def encode(self, lines: list[str]) -> list[list[int]]:
+        encoded = self._processor.encode(lines, num_threads=1)
+        if self._has_bytes:
+            for index, line in enumerate(lines):
+                if _SPACE_MARK in line:
+                    encoded[index] = self._encode_keeping_marks(line)
+        return encoded
+
+    def _encode_keeping_marks(self, line: str) -> list[int]:
+        """SentencePiece reads its own space mark as a space, so it goes in as three bytes."""
+        stand_in, mark = (
+            [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in character.encode()]
+            for character in (_STAND_IN, _SPACE_MARK)
+        )
+        ids = self._processor.encode(line.replace(_SPACE_MARK, _STAND_IN))
+        for index in range(len(ids)):
+            if ids[index : index + 3] == stand_in:
+                ids[index : index + 3] = mark
+        return ids
+
+    def decode(self, ids: Sequence[int | str]) -> str:
+        known = [i for i in ids if isinstance(i, str) or i < self._pieces]
+        pieces = [i if isinstance(i, str) else self._processor.id_to_piece(int(i)) for i in known]
+        return self._processor.decode(pieces) if pieces else ""
+
+    def texts_of(self, line: str) -> list[str]:
+        return self._processor.encode(line, out_type=str)
+
+    def tokens(self) -> list[str]:
+        return self._processor.id_to_piece(list(range(self._pieces))) + self._added
+
+    def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
+        return {"kind": "subwords", "model": f"{prefix}.model"}, {f"{prefix}.model": self.model}
+
+
+def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
+    """Learns lossless BPE, of at most `size` pieces, that is the same on every machine."""
+    sample: list[str] = []
+    chance, count = random.Random(0), 0
+    for count, sentence in enumerate(filter(None, sentences), 1):
+        if count <= SAMPLE_SENTENCES:
+            sample.append(sentence[:_SAMPLED_CHARACTERS])
+        elif (place := int(chance.random() * count)) < SAMPLE_SENTENCES:
+            sample[place] = sentence[:_SAMPLED_CHARACTERS]
+    if not sample:
+        raise UserError(
+            "the training files hold no text; check data.train_features_file or train_file"
+        )
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sample),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=min(size or (8000 if count < 1_000_000 else 32000), 10**7),
+            hard_vocab_limit=False,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            pad_id=0,
+            bos_id=1,
+            eos_id=2,
+            unk_id=3,
+            num_threads=4,
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        needed = re.search(r"\d+ vs (\d+)", str(error))
+        least = f"at least {needed[1]}" if needed else "a few hundred"
+        raise UserError(
+            f"data.subwords.vocab_size: cannot learn {size} pieces; the 256 bytes and the corpus's "
+            f"characters alone need {least}"
+        ) from None
+    return model.getvalue()

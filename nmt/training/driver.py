@@ -1,0 +1,127 @@
+"""Takes a run from its folder to its end: through its stages, and through changes of workers."""
+
+import gc
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+
+from nmt.checkpoints.averaging import average_checkpoints
+from nmt.checkpoints.best import Best
+from nmt.checkpoints.run_folder import RunFolder
+from nmt.checkpoints.safekeeping import make_way_for_a_new_run, write_resolved_config
+from nmt.checkpoints.stored_settings import EARLIER_SET
+from nmt.console import log, warn
+from nmt.corpus.input_files import input_files
+from nmt.distributed.team import Regroup, Team
+from nmt.planning import describe
+from nmt.planning.job import Job, fit
+from nmt.planning.plan import Plan
+from nmt.planning.precision import with_precision
+from nmt.planning.shared_plan import shared_plan
+from nmt.runtime.allocator import release_freed_memory
+from nmt.runtime.gpus import warn_of_unusable_card
+from nmt.runtime.process import Process, ordered_sums
+from nmt.training.run import CallersHooks, Run, StateLost
+
+
+class Driver:
+    def __init__(self, job: Job, process: Process, team: Team, callers: CallersHooks) -> None:
+        self.job, self.process, self.team, self.callers = job, process, team, callers
+        self.folder = job.folder
+        self.run = Run(self.folder.path, job.request.config)
+        self._went_back_to: list[int] | None = None  # the checkpoints at that time
+
+    def train(self) -> Run:
+        """A new team starts as a resumed run does, from what its rank 0 saves first."""
+        team, folder, reached = self.team, self.folder, 0
+        save: Callable[[RunFolder], None] | None = None
+        while True:
+            try:
+                with ExitStack() as lock:
+                    self._as_leader(lambda: lock.enter_context(folder.locked()))
+                    self._as_leader(lambda: save and save(folder))  # noqa: B023
+                    save = None
+                    self._train_all_stages(reached)
+                self.callers.tell("on_end", self.run)
+                return self.run
+            except Regroup as change:
+                if not team.is_elastic:
+                    raise
+                save, reached = change.save or save, max(reached, change.step)
+            team.regroup()
+
+    def _train_all_stages(self, reached: int) -> None:
+        goes_on = True
+        while goes_on:
+            plan = shared_plan(self.team, self.job.request.config, self._plan)
+            self.run.config, self.run.step = plan.config, plan.start.step
+            if not plan.start.step and self.team.highest([reached])[0]:
+                self.team.fail(
+                    "the run's state was lost with rank 0's host; restore its run folder"
+                )
+            goes_on = self._say_finished(plan) if plan.is_finished else self._train(plan)
+            _free_the_model()  # to make room for the next, or for the average
+        if self.run.is_finished:
+            self._as_leader(self._average)
+
+    def _plan(self) -> Plan:
+        _free_the_model()  # of an earlier team
+        plan = self.job.plan(self.folder.latest(for_training=True, set_aside=True), self.team)
+        if self.folder.steps():
+            Best(self.folder, plan.best_set, plan.config.eval.metric).mend(plan.start)
+        return plan
+
+    def _train(self, plan: Plan) -> bool:
+        """Returns whether the run goes on, from its last checkpoint."""
+        config, team = plan.config, self.team
+        has_budget = bool(config.train.memory_budget)
+        device = team.together(lambda: self.process.start(config.data.cache_dir, has_budget))
+        team.together(warn_of_unusable_card)
+        device = device.shared_by(team.local_size)
+        plan = with_precision(plan, device, team)
+        self.run.config = plan.config
+        sizing = team.together(lambda: fit(plan, device))
+        log.info("%s", describe.table(describe.overview(plan, sizing, device)))
+        self._as_leader(lambda: self._prepare_folder(plan))
+        if not has_budget:
+            self.process.suit_step_size(sizing.parts["activations"] + sizing.parts["gradients"])
+        from nmt.training.loop import train_stage  # it imports TensorFlow, which has now started
+
+        try:
+            with ordered_sums() if config.train.deterministic else nullcontext():
+                return train_stage(plan, sizing, self.run, self.callers, self.process, team)
+        except StateLost:
+            # Other workers have gone on. And a shortage that returns so soon is no passing one.
+            if team.size > 1 or self._went_back_to == self.folder.steps():
+                raise
+        self._went_back_to = self.folder.steps()
+        warn(f"out of memory after step {self.run.step:,}; going back to the last checkpoint")
+        return True
+
+    def _prepare_folder(self, plan: Plan) -> None:
+        if not self.folder.steps():
+            models = [model.path for model in (plan.initial, plan.resumed) if model]
+            make_way_for_a_new_run(self.folder.path, [*models, *input_files(self.job.request)])
+        write_resolved_config(self.folder.path, plan.config)
+
+    def _say_finished(self, plan: Plan) -> bool:
+        self.run.is_finished, reason = True, plan.reason_to_end(plan.start)
+        log.info("The run is finished, at step %s: %s", f"{plan.start.step:,}", reason)
+        for key, _, origin in plan.settings:
+            if origin == EARLIER_SET and key in ("train.max_step", "train.max_epochs"):
+                log.info("%s is from %s; --set %s=null removes it", key, origin, key)
+        if changes := "; ".join(plan.changes):
+            warn(f"nothing was trained with these changes, since the run is finished: {changes}")
+        return False
+
+    def _average(self) -> None:
+        if steps := self.run.config.train.steps_to_average(self.folder.steps()):
+            average_checkpoints(self.folder, steps, len(steps), self.folder.path / "avg")
+
+    def _as_leader(self, work: Callable[[], object]) -> None:
+        """Rank 0 does it, and its faults stop all workers."""
+        self.team.together(lambda: self.team.leads and work())
+
+
+def _free_the_model() -> None:
+    gc.collect()
+    release_freed_memory()

@@ -1,0 +1,133 @@
+"""Runs and exports that earlier releases wrote. Their folders must never be regenerated."""
+
+import json
+import shutil
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import nmt
+from nmt.batching.updates import Cursor
+from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint
+from nmt.checkpoints.migrations import FORMAT, migrate
+from nmt.cli import main
+from nmt.planning.recipes import optimizer
+from nmt.training.learner import Learner
+from tests.support import make_plan, records, weights_of, write_lines
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """Enters a copy of what that release wrote, and returns what it computed from there."""
+
+    def enter(version):
+        source = Path(__file__).parent / f"release-{version}"
+        monkeypatch.chdir(shutil.copytree(source, tmp_path / version))
+        expected = Path("expected.json")
+        return json.loads(expected.read_text()) if expected.exists() else None
+
+    return enter
+
+
+class Losses(nmt.Hook):
+    def __init__(self, last_step):
+        self.last_step, self.values = last_step, []
+
+    def on_update(self, run, metrics):
+        self.values.append(metrics["loss"])
+        if run.step == self.last_step:
+            run.stop()
+
+
+def warnings_of(function, *arguments, **keywords):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(*arguments, **keywords)
+    return "\n".join(str(warning.message) for warning in caught if warning.filename == "nmt")
+
+
+@pytest.mark.parametrize("name", ["run", "tuned"])
+def test_a_run_of_0_4_0_goes_on_exactly(release, eager, monkeypatch, name):
+    """Even after a release has changed the recipe. The second start reads today's format."""
+    expected = release("0.4.0")[name]
+    for recipe in ("_muon", "_adam", "_schedule"):
+        monkeypatch.setattr(optimizer, recipe, None)
+    first, second = Losses(expected["step"] + 1), Losses(expected["step"] + 3)
+    assert not warnings_of(nmt.train, f"{name}.yml", hooks=[first])
+    assert not warnings_of(nmt.train, f"{name}/config.yml", hooks=[second])
+    assert first.values + second.values == pytest.approx(expected["next_losses"], rel=1e-5)
+
+
+def test_the_models_of_0_4_0_translate_as_they_did(release):
+    expected = release("0.4.0")
+    sources = expected["sources"]
+    for name in ("run", "tuned"):
+        assert nmt.load(f"{name}/best").translate(sources) == expected[name]["best_translations"]
+    assert nmt.load("export").translate(sources) == expected["export"]["translations"]
+
+
+def test_a_run_of_0_1_0_opens_whole_and_resumes(release, eager, capsys):
+    expected = release("0.1.0")
+    assert main(["infer", "--checkpoint_path", "run/best", "--features_file", "train.en"]) == 0
+    assert capsys.readouterr().out.splitlines() == expected["translations"]
+
+    checkpoint = Checkpoint(Path("run/ckpt-40"), for_training=True)
+    with pytest.warns(UserWarning, match="goes on from the start of its window"):
+        plan = make_plan("run/config.yml", checkpoint, {"train.max_step": 42})
+    assert plan.changes == ["train.max_step: 40 -> 42"]
+    assert (plan.start.step, plan.start.cursor) == (40, Cursor(160))
+    assert len(plan.start.evaluations) == 2
+    weights, state = Learner(plan, 4).tensors()
+    np.testing.assert_equal(dict(weights), weights_of("run/ckpt-40"))
+    stored = load_file(checkpoint.path / OPTIMIZER_FILE)
+    np.testing.assert_equal({name: state[name] for name in stored}, stored)
+
+    assert "window" in warnings_of(nmt.train, "run/config.yml", {"train.max_step": 41})
+    assert not warnings_of(nmt.train, "run/config.yml", {"train.max_step": 42})
+    assert [row["step"] for row in records("run") if "eval_set" not in row][-2:] == [41, 42]
+
+
+def test_a_run_of_0_3_1_keeps_its_place_in_files_that_are_now_read_better(release, eager):
+    """Its TSV file is headed `de`, `en`, which that release took for the first pair's sides."""
+    release("0.3.1")
+    said = warnings_of(nmt.train, "run.yml", {"train.max_step": 3})
+    assert "start of its window" in said and "header sets the direction" in said
+    assert "from its beginning" not in said
+    assert Checkpoint(Path("run/ckpt-3")).progress.cursor == Cursor(18)
+    assert "began before" not in warnings_of(nmt.train, "run.yml", {"train.max_step": 4})
+
+
+def test_a_cursor_into_the_first_packers_rows_goes_back_to_its_window(release):
+    release("0.4.0")
+    state = json.loads(Path("tuned/ckpt-23/state.json").read_text())
+    assert state["progress"]["cursor"] == [209, 64]
+    state["progress"]["packing"] = 1
+    (notice,) = migrate(state, Checkpoint(Path("tuned/ckpt-23")).settings | {"data": {}})
+    assert (state["format"], state["progress"]["cursor"]) == (FORMAT, [209, 0])
+    assert "read again" in notice
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [
+        ("b a c", "line 4 of the source vocabulary is 'b', and was 'a'"),
+        ("a b", "has 6 tokens, and had 7"),
+    ],
+)
+def test_a_changed_vocabulary_file_is_caught(release, capsys, tokens, message):
+    release("0.1.0")
+    write_lines(Path("vocab.txt"), ["<blank>", "<s>", "</s>", *tokens.split()])
+    assert main(["train", "--config", "run/config.yml"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_scores_on_a_changed_validation_set_are_forgotten(release):
+    release("0.4.0")
+    checkpoint = Checkpoint(Path("run/ckpt-201"))
+    assert make_plan("run.yml", checkpoint).start.evaluations
+    with pytest.warns(UserWarning, match="eval set has changed"):
+        plan = make_plan("run.yml", checkpoint, {"data.eval_labels_file": "val.en"})
+    assert not plan.start.evaluations
