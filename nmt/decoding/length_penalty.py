@@ -23,3 +23,10 @@ def merit(
     base = length if params.length_normalization else (5 + length) / 6
     with np.errstate(divide="ignore"):  # a certain hypothesis has infinite merit
         return min(params.length_penalty, _DECISIVE_PENALTY) * log(base) - log(-log_prob)
+
+
+ranking_key = merit
+
+
+def score_of(key: float) -> float:
+    return -float(np.exp(-key))

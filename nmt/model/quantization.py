@@ -52,3 +52,6 @@ def row_blocks(shape: Shape) -> Iterator[slice]:
 def _input_axis(name: str) -> int:
     """A layer's kernel is [inputs, outputs]; the other matrices have a row for each token."""
     return 0 if "/layer_" in name else 1
+
+
+quantized_names = narrow_names

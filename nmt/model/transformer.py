@@ -12,9 +12,11 @@ import tensorflow as tf
 from nmt.batching.batch import Batch
 from nmt.model import layers, rounded
 from nmt.model.alignment import Guidance, alignment_loss
+from nmt.model.kernels import Kernels
 from nmt.model.layers import Scope
 from nmt.model.layout import Layout, Shape
 from nmt.model.loss import chunked_cross_entropy, output_logits, token_log_probs
+from nmt.model.objectives import Objective
 from nmt.model.positions import bucket_bias, rotations, sinusoids
 from nmt.model.programs import Part, Programs
 from nmt.model.quantization import SCALE, narrow_names, narrowed
@@ -48,7 +50,10 @@ class Transformer:
         *,
         whole: bool = False,
         frozen_precision: str = "float32",
+        kernels: Kernels | None = None,
     ) -> None:
+        if kernels:
+            precision, recompute, by_parts, whole = kernels
         self.layout = layout
         self.config = layout.config
         self._is_rounded = by_parts and precision == "bfloat16"
@@ -67,12 +72,28 @@ class Transformer:
                 trainable = name not in frozen
                 self.weights[name] = tf.Variable(values(name, shape), trainable, name=name)
 
-    def for_inference(self) -> "Transformer":
+    def for_inference(self, precision: str = "float32") -> "Transformer":
         """The same weights, computing in float32."""
         model = copy(self)
-        model.dtype, model.recompute, model._programs = tf.float32, False, None
+        model.dtype, model.recompute, model._programs = tf.as_dtype(precision), False, None
         model._is_rounded = False
         return model
+
+    @property
+    def quantized(self) -> dict[str, tf.Variable]:
+        return self._narrow
+
+    def replica(self) -> "Transformer":
+        return self._with_own_trained_weights()
+
+    def alignment(self, batch: Batch) -> tf.Tensor:
+        return self._alignment(batch)
+
+    def target_states(self, batch: Batch) -> tf.Tensor:
+        return self._target_states(batch)
+
+    def logits(self, states: tf.Tensor) -> tf.Tensor:
+        return self._logits(self._scope(), states)
 
     def _with_own_trained_weights(self) -> "Transformer":
         model = copy(self)
@@ -86,7 +107,7 @@ class Transformer:
     def loss(
         self,
         batch: Batch,
-        label_smoothing: float = 0,
+        label_smoothing: Any = 0,
         dropout: bool = False,
         *,
         rdrop: float = 0,
@@ -97,6 +118,9 @@ class Transformer:
         With `rdrop`, it is the mean of two passes, plus their disagreement. `guidance` adds the
         aligning head's distance from the batch's links.
         """
+        if isinstance(label_smoothing, Objective):
+            label_smoothing, rdrop, alignment_type, weight = label_smoothing
+            guidance = Guidance(alignment_type, weight) if alignment_type else None
         train_matrix = self._scope()[self.layout.output_matrix].trainable
         added = None if train_matrix else self.layout.added_rows_of(self.layout.output_matrix)
         summed: Part = whole_cross_entropy if self._is_whole else chunked_cross_entropy

@@ -25,6 +25,7 @@ class Estimate:
         self.step = StepMemory(
             layout, frozen, train.precision, train.frozen_precision, train.recompute
         )
+        self.decoding_copies = self.step.decoding_copies
         self._lasting = self._lasting_parts(replica)
 
     def parts(self, batches: Iterable[MicroBatch], decoded: int, room: int) -> dict[str, int]:
