@@ -9,8 +9,9 @@ from functools import cached_property
 from itertools import repeat, zip_longest
 from typing import NamedTuple
 
-from nmt.config.data import DataConfig, TextFiles
-from nmt.corpus.formats.aligned import read_aligned as read_aligned
+from nmt.config.corpora import CorpusConfig, TextFiles
+from nmt.config.data import DataConfig
+from nmt.corpus.formats.aligned import read_aligned
 from nmt.corpus.formats.finding import Part, find_parts, suffix
 from nmt.corpus.formats.parts import read_parts
 from nmt.corpus.formats.reading import Reading
@@ -35,12 +36,18 @@ class ParallelText:
     """Iterating reads the files anew. Sentences come without surrounding white space."""
 
     files: TextFiles
-    config: DataConfig  # as this corpus sees it
-    name: str = ""  # among the run's corpora
+    config: DataConfig  # the `data` section, with this corpus's own languages and columns
+    name: str = ""  # the key in `config.all_corpora`; empty unless it is trained on
     section: DataConfig | None = None  # as the run has it
 
     @property
+    def corpus(self) -> CorpusConfig:
+        """A training corpus's own keys, such as `weight` and `alignments`."""
+        return self.config.all_corpora[self.name]
+
+    @property
     def label(self) -> str:
+        """The name in metrics, where the two directions of a corpus must differ."""
         return self.name
 
     def __str__(self) -> str:

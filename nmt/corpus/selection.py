@@ -23,6 +23,11 @@ def text_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
+def pair_hash(pair: Pair) -> int:
+    """64 bits that depend on the two sides, and not on the weight."""
+    return text_hash(f"{pair.source}\n{pair.target}")
+
+
 class LooseTextSet(Collection[str]):
     """A set of sentences that ignores letter case and spacing."""
 

@@ -7,7 +7,7 @@ from nmt.config.data import DataConfig, TextFiles
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.corpus.corpora import training_texts
-from nmt.corpus.formats.reading import describe_dropped
+from nmt.corpus.dropped import describe_dropped
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.selection import hold_out
 from nmt.errors import UserError

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmt.cache import Cache
-from nmt.config.data import Cleaning
+from nmt.config.data import Cleaning, DataConfig
 from nmt.console import warn
 from nmt.corpus.cleaning.faults import FAULTS, Tally, verdict
 from nmt.corpus.cleaning.judge import repaired
@@ -110,10 +110,10 @@ class CleanedText(ParallelText):
             warn(message)
 
 
-def cleaned(text: ParallelText) -> CleanedText:
+def cleaned(text: ParallelText, data: DataConfig | None = None) -> CleanedText:
     if isinstance(text, CleanedText):
         return text
-    return CleanedText(text.files, text.config, text.name, text.section)
+    return CleanedText(text.files, text.config, text.name, data or text.section)
 
 
 def uncleaned(text: ParallelText) -> ParallelText:

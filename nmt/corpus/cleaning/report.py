@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nmt.config.data import DataConfig
 from nmt.console import warn
 from nmt.corpus.cleaning.cleaned_text import CleanedText
 from nmt.corpus.cleaning.cleaned_text import cleaned as as_cleaned
 from nmt.corpus.cleaning.faults import UNRELATED
-from nmt.corpus.formats.reading import describe_dropped
+from nmt.corpus.dropped import describe_dropped
 from nmt.corpus.pairs import ParallelText
 from nmt.files import new_folder
 
@@ -25,10 +26,10 @@ class Rates(NamedTuple):
     is_harmful: bool  # training would see many bad pairs
 
 
-def rates(text: ParallelText) -> Rates:
+def rates(text: ParallelText, data: DataConfig | None = None) -> Rates:
     """Of what `data.clean` drops, or would drop."""
     is_on = isinstance(text, CleanedText)
-    cleaned = as_cleaned(text)
+    cleaned = as_cleaned(text, data)
     tally = cleaned.tally if is_on else cleaned.estimate()
     reasons, repaired = tally.in_words(cleaned.rules), tally.repaired(cleaned.rules)
 

@@ -5,13 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from nmt.corpus.pairs import Pair
-from nmt.corpus.selection import text_hash
+from nmt.corpus.selection import pair_hash
 
 _BUDGET = 40_000_000  # about 130,000 pairs of 12 words a side, or 40,000 of 25
-
-
-def pair_hash(pair: Pair) -> int:
-    return text_hash(f"{pair.source}\n{pair.target}")
 
 
 def cost(pair: Pair) -> int:

@@ -9,8 +9,9 @@ import numpy as np
 from nmt.console import counter
 from nmt.corpus.cleaning.faults import FAULTS, Tally
 from nmt.corpus.cleaning.judge import Judge
-from nmt.corpus.cleaning.sample import Sample, cost, pair_hash
+from nmt.corpus.cleaning.sample import Sample, cost
 from nmt.corpus.pairs import Pair, ParallelText
+from nmt.corpus.selection import pair_hash
 
 FAULTS_FILE, TALLY_FILE = "faults.bin", "tally.json"
 _BLOCK_COST = 2_000_000

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from nmt.corpus.dropped import FOREIGN
 from nmt.corpus.formats.labels import SOURCE, TARGET, label_of
-from nmt.corpus.formats.reading import FOREIGN, OtherLanguages, Reading, Texts
+from nmt.corpus.formats.reading import OtherLanguages, Reading, Texts
 from nmt.corpus.languages import Direction
 from nmt.errors import UserError
 

@@ -5,11 +5,12 @@ from itertools import combinations
 
 from nmt.compression import open_stored, open_zip
 from nmt.console import warn
+from nmt.corpus.dropped import EMPTY
 from nmt.corpus.formats import po, tbx, tmx, xliff
 from nmt.corpus.formats.aligned import read_aligned
 from nmt.corpus.formats.detection import is_archive, reader_of
 from nmt.corpus.formats.finding import Part, listed, parts_of_zip
-from nmt.corpus.formats.reading import EMPTY, OtherLanguages, Reading, Texts
+from nmt.corpus.formats.reading import OtherLanguages, Reading, Texts
 from nmt.corpus.languages import distance
 from nmt.errors import UserError
 

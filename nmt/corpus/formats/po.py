@@ -9,10 +9,9 @@ from itertools import chain
 import polib
 
 from nmt.compression import File
+from nmt.corpus.dropped import FUZZY, UNTRANSLATED
 from nmt.corpus.formats.reading import (
-    FUZZY,
     MAX_UNIT_CHARACTERS,
-    UNTRANSLATED,
     Reading,
     Texts,
     declared_encoding,

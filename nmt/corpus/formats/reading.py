@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 from nmt.compression import File, read_byte_blocks
 from nmt.console import warn
+from nmt.corpus.dropped import EMPTY as EMPTY
+from nmt.corpus.dropped import describe_dropped as describe_dropped
 from nmt.corpus.languages import Direction
 from nmt.errors import UserError
 from nmt.text import MAX_LINE_CHARACTERS
 
 Texts = Iterator[tuple[str, str]]
 
-EMPTY = "an empty side"
-UNTRANSLATED, FUZZY, FOREIGN = "not translated", "fuzzy", "in other languages"
 MAX_UNIT_CHARACTERS = 4 * MAX_LINE_CHARACTERS  # with its markup and all its languages
 HEAD_BYTES = 2**16
 _UNFIT = re.compile(r"[\0\t\r\n\ud800-\udfff]")
@@ -90,7 +90,3 @@ def declared_encoding(file: File, pattern: bytes) -> str | None:
     except LookupError:
         raise UserError(f"{file}: its encoding, {name}, is unknown; save it as UTF-8") from None
     return codecs.lookup(name).name
-
-
-def describe_dropped(dropped: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {'with ' * (why == EMPTY)}{why}" for why, count in dropped.items())

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from nmt.compression import File
+from nmt.corpus.dropped import FOREIGN, FUZZY, UNTRANSLATED
 from nmt.corpus.formats import xml
-from nmt.corpus.formats.reading import FOREIGN, FUZZY, UNTRANSLATED, Reading, Texts
+from nmt.corpus.formats.reading import Reading, Texts
 
 FOR_REVIEW = "nmt:needs-review"  # a subState of version 2
 UNTRANSLATED_STATES = {"new", "needs-translation", "needs-l10n", "initial"}
