@@ -146,7 +146,7 @@ class TrainOp:
         self._sums_micro_batches = self.settings.gradient_reduction == "v1_sum"
         self._nominal_count = None if self._sums_micro_batches else nominal_count
         self._variables = [weight.variable for weight in optimizer.weights]
-        self._pending, accumulators = delayed_update(optimizer, None, self.settings.micro_batches)
+        self.pending, accumulators = delayed_update(optimizer, None, self.settings.micro_batches)
         self._distributed, self._compile_loss = distributed, jit_compile and compile_loss
         self._factor = (self.settings.horovod or HorovodOptions()).factor(
             distributed.hvd.size() if distributed else 1,
@@ -166,9 +166,9 @@ class TrainOp:
         self._absorbed: list[Rollback] = []  # of the replica that made the pending update
         # Separate programs: within a conditional, XLA would copy the variables that it updates.
         self.compiled_accumulate = Compiled(self._accumulate, self._compile_loss, autograph=True)
-        self._compiled_inspect = Compiled(self._inspect, jit_compile)
+        self.compiled_inspect = Compiled(self._inspect, jit_compile)
         as_one = jit_compile and (whole_update or not optimizer.compile_by_weight())
-        self._compiled_update = (
+        self.compiled_update = (
             Compiled(self._update, as_one) if optimizer.compiles else self._update
         )
         self._rate = tf.function(optimizer.rate, autograph=False)
@@ -178,7 +178,7 @@ class TrainOp:
         if isinstance(self.optimizer, LbfgsOptimizer):
             return self._minimize(self.optimizer, batch)
         loss = self.accumulate(*batch)
-        return tf.cond(self._pending.is_due(), self.apply, lambda: self._waiting(loss))
+        return tf.cond(self.pending.is_due(), self.apply, lambda: self._waiting(loss))
 
     def accumulate(self, *batch: Any) -> tf.Tensor:
         """Adds one micro-batch's gradients to the pending update. Returns its mean loss."""
@@ -189,14 +189,14 @@ class TrainOp:
     def reduce(self) -> None:
         """Sums what the workers accumulated. `apply` does it, unless told that it is done."""
         if self._distributed:
-            self._distributed.reduce(self._pending)
+            self._distributed.reduce(self.pending)
             self._metrics.reduce(self._distributed.hvd)
 
     def apply(self, reduced: bool = False) -> Result:
         """Makes one update from all that was accumulated, or skips it if that is not finite."""
         if not reduced:
             self.reduce()
-        figures, objective = self._compiled_inspect(rate := self._rate())
+        figures, objective = self.compiled_inspect(rate := self._rate())
         with tf.device("CPU"):  # the update's one wait for a GPU
             *numbers, applied, skipped, retry = tf.unstack(figures)
             result = Result._make([*numbers, applied > 0, skipped > 0, retry > 0])
@@ -205,7 +205,7 @@ class TrainOp:
 
         def update() -> None:
             tf.cond(is_recorded, lambda: self._summarize(result), lambda: None)
-            self._compiled_update(rate, objective)
+            self.compiled_update(rate, objective)
             self._end_update(undo=False)
 
         tf.cond(result.applied, update, self.reset)
@@ -213,14 +213,14 @@ class TrainOp:
 
     def reset(self) -> None:
         """Drops what was accumulated, and undoes what the loss assigned meanwhile."""
-        self._pending.reset()
+        self.pending.reset()
         self._end_update(undo=True)
 
     def replica(self, loss: Callable[..., Any], variables: Sequence[tf.Variable]) -> "TrainOp":
         """An operation that accumulates on copies of the unfrozen variables, and never applies."""
         replica = copy(self)
         replica._loss, replica._variables = loss, list(variables)
-        replica._pending = delayed_update(self.optimizer)[0]
+        replica.pending = delayed_update(self.optimizer)[0]
         replica._metrics, replica._rollback, replica._absorbed = Metrics(), Rollback(), []
         if self._scaler:
             replica._scaler = MixedPrecisionOptimizerWrapper(self.optimizer, self._scaler.policy)
@@ -237,7 +237,7 @@ class TrainOp:
 
     def absorb(self, replica: "TrainOp") -> None:
         """Takes what a replica accumulated as the pending update."""
-        for own, variable in zip(self._pending.variables, replica._pending.variables, strict=True):
+        for own, variable in zip(self.pending.variables, replica.pending.variables, strict=True):
             own.assign(variable)
         self._metrics.take(replica._metrics)
         self._absorbed = [replica._rollback]
@@ -251,13 +251,18 @@ class TrainOp:
         finally:
             self._swap_averages()
 
-    def _trace(self, *batch: Any) -> None:
+    def trace(self, *batch: Any) -> None:
         """Makes the graphs for batches like this one, and runs none."""
         rate, objective = tf.TensorSpec([]), tf.TensorSpec([], tf.float64)
         self.compiled_accumulate.function.get_concrete_function(*batch)
-        self._compiled_inspect.function.get_concrete_function(rate)
-        if isinstance(self._compiled_update, Compiled):
-            self._compiled_update.function.get_concrete_function(rate, objective)
+        self.compiled_inspect.function.get_concrete_function(rate)
+        if isinstance(self.compiled_update, Compiled):
+            self.compiled_update.function.get_concrete_function(rate, objective)
+
+    _trace = trace
+    _pending = property(lambda self: self.pending)
+    _compiled_inspect = property(lambda self: self.compiled_inspect)
+    _compiled_update = property(lambda self: self.compiled_update)
 
     def _look_after(self, untrained: Sequence[Weight]) -> None:
         """Takes the rest of `var_list`. A Keras model's own checkpoint leaves its seeds out."""
@@ -291,7 +296,7 @@ class TrainOp:
         if self._sums_micro_batches:
             self._add_clipped(gradients, total, count)
         else:
-            self._pending.add(gradients, count, total)
+            self.pending.add(gradients, count, total)
         return tf.cast(total, tf.float32) / _or_one(count)
 
     def _add_clipped(self, gradients: list[Any], total: tf.Tensor, count: tf.Tensor) -> None:
@@ -301,7 +306,7 @@ class TrainOp:
         penalised, _, _ = self._with_penalty(mean)
         # Clipping by value would hide an overflow, so the loss carries it to `_inspect`.
         total += tf.cast(0 * global_norm(penalised), total.dtype)
-        self._pending.add(clip(penalised, self.settings), count, total, rows_from=gradients)
+        self.pending.add(clip(penalised, self.settings), count, total, rows_from=gradients)
 
     def _with_penalty(self, gradients: list[tf.Tensor]) -> tuple[list[tf.Tensor], list[bool], Any]:
         """Returns the gradients with the penalty's added, which ones it reached, and its value."""
@@ -317,10 +322,10 @@ class TrainOp:
 
     def _gradients(self) -> tuple[list[tf.Tensor], list[Rows], tf.Tensor]:
         """The update's gradients before clipping, the rows that they hold, and the penalty."""
-        gradients, penalised, penalty = self._with_penalty(self._scaled(self._pending.mean()))
+        gradients, penalised, penalty = self._with_penalty(self._scaled(self.pending.mean()))
         if self._sums_micro_batches:
-            gradients = self._scaled([total.value() for total in self._pending.sums])
-        rows = zip(self._pending.rows(), penalised, strict=True)
+            gradients = self._scaled([total.value() for total in self.pending.sums])
+        rows = zip(self.pending.rows(), penalised, strict=True)
         return gradients, [None if dense else touched for touched, dense in rows], penalty
 
     def _scaled(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -332,7 +337,7 @@ class TrainOp:
     def _inspect(self, rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Measures the pending update, as a `Result` in one tensor, and lets the scale follow."""
         gradients, _, penalty = self._gradients()
-        loss, norm = self._pending.mean_loss(), global_norm(gradients)
+        loss, norm = self.pending.mean_loss(), global_norm(gradients)
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         scale, came_down = self._loss_scale(), False
         if self._scaler:
@@ -346,7 +351,7 @@ class TrainOp:
             if clips(self.settings)
             else norm,
             loss_scale=scale,
-            applied=finite & (self._pending.micro_batches > 0),
+            applied=finite & (self.pending.micro_batches > 0),
             skipped=~finite,
             retry=~finite & came_down,
         )
@@ -358,7 +363,7 @@ class TrainOp:
         self.optimizer.update(self._clipped(gradients), rows, rate, objective)
         if self._average:
             self._average.update(self.step)
-        self._pending.reset()
+        self.pending.reset()
 
     def _summarize(self, result: Result) -> None:
         write_summaries(
