@@ -17,7 +17,7 @@ def clean(request: ResolvedConfig, flags: Namespace) -> None:
         raise UserError(
             "no corpus to clean; set data.train_file, or train_features_file and train_labels_file"
         )
-    counts = write_lists([cleaned(text) for text in as_read(training_texts(data))], output)
+    counts = write_lists([cleaned(text, data) for text in as_read(training_texts(data))], output)
     keys = "example_weights", "train_files_weights", "train_files_shares", "train_alignments"
     for key in (key for key in keys if getattr(data, key)):
         warn(f"data.{key} does not fit kept.jsonl; to train with it, set data.clean: true instead")

@@ -13,7 +13,8 @@ from nmt.cli.outputs import line_writer, translated_lines
 from nmt.cli.workers import process_of
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import InferConfig
-from nmt.corpus.pairs import Pair, read_aligned
+from nmt.corpus.formats.aligned import read_aligned
+from nmt.corpus.pairs import Pair
 from nmt.evaluation import scoring
 from nmt.evaluation.scorers import Judge
 from nmt.inference.alignments import formatted

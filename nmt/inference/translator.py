@@ -37,10 +37,9 @@ class Translator:
     def __init__(
         self, model: Transformer, codec: Codec, config: RunConfig, backend: Backend | None = None
     ) -> None:
-        self.model, self.codec, self.config = model.for_inference(), codec, config
+        self.codec, self.config = codec, config
         self._is_compiled = (backend or current_backend()).compiles_search
-        if self._is_compiled:  # a CPU would only be slower in half precision
-            self.model.dtype = tf.as_dtype(config.train.precision)
+        self.model = model.for_inference(config.train.precision if self._is_compiled else "float32")
         self._searches: dict[tuple[int, ...], Search | CompiledSearch] = {}
         self.search = self._search_for(codec)
         ids, weights = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None])
@@ -49,7 +48,7 @@ class Translator:
             self.model.log_probs, input_signature=[signature], autograph=False
         )
         self._alignment = tf.function(
-            self.model._alignment, input_signature=[signature], autograph=False
+            self.model.alignment, input_signature=[signature], autograph=False
         )
         warn_of_unused_keys(config.params, codec)
 

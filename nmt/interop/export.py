@@ -91,7 +91,7 @@ def export(
             for known in () if codec.source_prefix else codec.directions[1:2]:  # any will do
                 codec = replace(codec, source_prefix=known[2], target_prefix=known[3])
             found = to_ctranslate2.translate(folder, codec, greedy, sources)
-            tolerance = _QUANTIZED_TOLERANCE if quantization or model._narrow else _TOLERANCE
+            tolerance = _QUANTIZED_TOLERANCE if quantization or model.quantized else _TOLERANCE
             report = _compare(model, codec, greedy, sources, found, tolerance)
         elif format == "huggingface":
             to_huggingface.write(stored, folder, config)

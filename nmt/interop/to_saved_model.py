@@ -98,8 +98,8 @@ def _alignment(
         return ids, tf.broadcast_to(tf.range(tf.shape(ids)[1]), tf.shape(ids)), segments
 
     source = side(tf.repeat(ids, count, 0), tf.repeat(tf.cast(real, tf.int32), count, 0))
-    batch = Batch._make([*source, *side(fed, tf.ones_like(fed)), None, None, None])
-    shares = model._alignment(batch)[:, len(opening) - 1 : -1]
+    batch = Batch(*source, *side(fed, tf.ones_like(fed)), None, None, None)  # type: ignore[call-arg]
+    shares = model.alignment(batch)[:, len(opening) - 1 : -1]
     shares = tf.reshape(shares, [sentences, count, longest, tf.shape(ids)[1]])
     shares = tf.gather(shares, tf.maximum(places, 0), axis=3, batch_dims=1)
     shares = tf.where(places[:, None, None] >= 0, shares, 0.0)

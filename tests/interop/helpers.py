@@ -27,13 +27,10 @@ class Opened:
     def logits(self, source, target):
         """Teacher-forced, through the path that training takes."""
         from nmt.batching.batch import Example, RowShape, make_batch
-        from nmt.model.loss import output_logits
 
         batch = make_batch([[Example(source, target)]], RowShape(len(source), len(target) - 1))
-        states = self.model._target_states(tf.nest.map_structure(tf.constant, batch))
-        return np.asarray(
-            output_logits(states, *self.model._output_layer(self.model._scope(), states))
-        )
+        states = self.model.target_states(tf.nest.map_structure(tf.constant, batch))
+        return np.asarray(self.model.logits(states))
 
     def search(self, lines):
         codec = self.codec

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nmt.config.schema import Batching, RunConfig
-from nmt.decoding.length_penalty import merit
+from nmt.decoding.length_penalty import ranking_key
 from nmt.errors import RunError, UserError
 from nmt.inference.alignments import Attended, without_frames
 from nmt.tokens.codec import Codec
@@ -73,7 +73,7 @@ class CTranslate2Engine:
         def best(source: Sequence[int], result: Any) -> list[Attended]:
             found = [tokens[len(prefix) :] for tokens in result.hypotheses]
             lengths = np.minimum([len(tokens) + 1 for tokens in found], most)
-            merits = merit(np.minimum(result.scores, 0), lengths, params)
+            merits = ranking_key(np.minimum(result.scores, 0), lengths, params)
 
             def attended(rank: int) -> Attended:
                 score, ids = -float(np.exp(-merits[rank])), [self._ids[t] for t in found[rank]]

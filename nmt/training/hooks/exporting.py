@@ -57,7 +57,7 @@ def export_best(
     recover(folder, r"\.?\d+(\.previous)?")
     model = learner.model.for_inference()
     if (
-        plan.layout != plan.layout.plain or model._narrow
+        plan.layout != plan.layout.plain or model.quantized
     ) and config.export_format == "saved_model":
         model = Transformer(stored.layout, stored.weight)  # its graph is made of this one's weights
     try:
