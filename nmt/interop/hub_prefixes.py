@@ -10,9 +10,10 @@ from nmt.interop.description import kept_settings
 from nmt.interop.hub_files import read_json
 from nmt.interop.tokenizer_files import dump_json
 from nmt.optim.options import ParameterError
-from nmt.tokens.codec import LEXICONS_FILE, Codec, TrainedDirection
+from nmt.tokens.codec import Codec
 from nmt.tokens.codec_builder import SIDES, read_file
 from nmt.tokens.markup.markup import GLOSSARY_FILE
+from nmt.tokens.storage import LEXICONS_FILE, restore_trained_parts, store_trained_parts
 
 PREFIXES_FILE = "nmt_prefixes.json"
 OUR_FILES = PREFIXES_FILE, GLOSSARY_FILE, LEXICONS_FILE
@@ -23,9 +24,8 @@ def write_prefixes(folder: Path, codec: Codec, config: RunConfig | None) -> None
         side: [getattr(codec, side).tokens()[index] for index in getattr(codec, f"{side}_prefix")]
         for side in SIDES
     }
-    prefixes |= {"directions": codec.directions} if codec.directions else {}
     prefixes |= {"settings": kept_settings(config)} if config else {}
-    wording, files = codec.store_wording()
+    wording, files = store_trained_parts(codec)
     prefixes |= wording
     for name, content in files.items():
         (folder / name).write_bytes(content)
@@ -53,6 +53,7 @@ def with_stored_prefixes(codec: Codec, folder: Path) -> Codec:
             f"{folder / PREFIXES_FILE}: does not list tokens of this model; remove it, and set "
             "data.source_prefix and data.target_prefix"
         ) from None
-    codec = codec.with_wording(stored, lambda name: read_file(str(folder / Path(name).name)))
-    known = tuple(map(TrainedDirection.restore, stored.get("directions", ())))
-    return replace(codec, **ids, directions=known)
+    codec = restore_trained_parts(
+        codec, stored, lambda name: read_file(str(folder / Path(name).name))
+    )
+    return replace(codec, **ids)

@@ -17,7 +17,7 @@ _LIKE = (
     placeholders.LETTERS
     | dict.fromkeys(placeholders.OPENING, "([")
     | dict.fromkeys(placeholders.CLOSING, ")]")
-    | dict.fromkeys(terms.MARKERS, "\u2581")  # a bare space, which leaves the sentence as it is
+    | dict.fromkeys(terms.TERM_MARKERS, "\u2581")  # a bare space, which changes no sentence
 )
 
 

@@ -4,20 +4,20 @@ import re
 
 from nmt.config.corpora import Augment
 
-Texts = tuple[str, str]  # a source and its target
-
 _WORD_START = re.compile(r"(?<![\w'’])\w")
+_GOLDEN_RATIO = 0.6180339887498949  # its multiples spread evenly between 0 and 1
 
 
 def in_title_case(text: str) -> str:
     return _WORD_START.sub(lambda letter: letter[0].title(), text)
 
 
-def cased_like(augment: Augment, texts: Texts, number: int) -> Texts:
-    """For learning subwords, which would else spell capitals letter by letter."""
-    draw = number * 0.6180339887498949 % 1
+def with_augmented_case(augment: Augment, text: str, pair_number: int) -> str:
+    """Changes the case as often as training will. Subwords that were learned from the plain corpus
+    would spell capitals letter by letter."""
+    draw = pair_number * _GOLDEN_RATIO % 1
     if draw < augment.upper_case:
-        return texts[0].upper(), texts[1].upper()
+        return text.upper()
     if draw < augment.upper_case + augment.title_case:
-        return in_title_case(texts[0]), in_title_case(texts[1])
-    return texts
+        return in_title_case(text)
+    return text

@@ -10,30 +10,32 @@ from nmt.cache import Cache
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.markup import Markup
-from nmt.tokens.tokenizer import Tokenizer
+from nmt.tokens.tokenizer import SPACE_MARK, Tokenizer
 from nmt.tokens.words import Words
 
 _LISTED = 40
 _ENOUGH_PAIRS = 100  # to learn a character from
-_NO_TEXT = {"Cc", "Zl", "Zp"}
+_CONTROL_CATEGORIES = {"Cc", "Zl", "Zp"}
 
 
 def missing_characters(
     codec: Codec, texts: Sequence[ParallelText], others: Iterable[Pair], cache: Cache
 ) -> list[str]:
-    """Those that the model cannot read in a source, or cannot write in a target."""
+    """The characters that the model cannot read in a source, or cannot write in a target."""
     if isinstance(codec.target, Words):  # its tokens are words, of the user's own choice
         return []
 
-    def of(text: ParallelText) -> list[str]:
-        return json.loads(cache.value("characters", text.identity, lambda: _dumped(text)))
-
-    sides = zip(*map(of, texts), json.loads(_dumped(others)), strict=True)
+    found = [_character_sets(others)]
+    for text in texts:
+        found.append(cache.value("characters", text.identity, partial(_character_sets, text)))
+    sides = zip(*map(json.loads, found), strict=True)
     sources, targets = (sorted(filter(_is_text, set("".join(side)))) for side in sides)
-    unread = {c for c, ids in _probed(codec.source, sources) if codec.source.unknown_id in ids}
+    unread = {
+        c for c, ids in _encoded_alone(codec.source, sources) if codec.source.unknown_id in ids
+    }
     unwritten = {
         character
-        for character, ids in _probed(codec.target, targets)
+        for character, ids in _encoded_alone(codec.target, targets)
         if codec.target.unknown_id in ids or character not in codec.target.decode(ids)
     }
     return sorted(unread | unwritten)
@@ -42,52 +44,61 @@ def missing_characters(
 def unlearned_characters(
     added: Iterable[str], codec: Codec, texts: Sequence[ParallelText], cache: Cache
 ) -> str:
-    """Those that few targets have, unless the translators mostly put others in their place."""
-    wanted, markup = set(added), Markup(codec.markup.patterns)  # terms change no count
+    """The added characters that too few targets have for the model to learn them.
 
-    def counted(text: ParallelText) -> bytes:
+    One that the translators mostly replace does not count, since it should not be copied.
+    """
+    wanted = set(added)
+    if not wanted:
+        return ""
+    markup = Markup(codec.markup.patterns)  # terms change no count
+    markup_keys, _ = markup.store()
+
+    def count(text: ParallelText) -> bytes:
         written, kept = Counter[str](), Counter[str]()
-        for pair in text:
-            if not (wanted.isdisjoint(pair.source) and wanted.isdisjoint(pair.target)):
-                source, target = map(wanted.intersection, markup.masked(*pair[:2]))
-                written.update(target)
-                kept.update(source & target)
-                kept.subtract(source - target)
+        for source, target, _ in text:
+            if not (wanted.isdisjoint(source) and wanted.isdisjoint(target)):
+                in_source, in_target = map(wanted.intersection, markup.masked(source, target))
+                written.update(in_target)
+                kept.update(in_source & in_target)
+                kept.subtract(in_source - in_target)
         return json.dumps([written, kept]).encode()
 
     written, kept = Counter[str](), Counter[str]()
-    for text in texts if wanted else ():
-        key = [text.identity, sorted(wanted), markup.store()[0]]
-        counts = json.loads(cache.value("character-counts", key, partial(counted, text)))
-        written.update(counts[0])
-        kept.update(counts[1])
+    for text in texts:
+        key = [text.identity, sorted(wanted), markup_keys]
+        counts = cache.value("character-counts", key, partial(count, text))
+        written_here, kept_here = json.loads(counts)
+        written.update(written_here)
+        kept.update(kept_here)
     return "".join(c for c in sorted(wanted) if written[c] < _ENOUGH_PAIRS and kept[c] >= 0)
 
 
 def listed(characters: Sequence[str]) -> str:
-    shown = (c if c.isprintable() else f"U+{ord(c):04X}" for c in characters[:_LISTED])
-    return " ".join(shown) + f" and {len(characters) - _LISTED:,} more" * (
-        len(characters) > _LISTED
-    )
+    shown = " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c in characters[:_LISTED])
+    more = len(characters) - _LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def _dumped(pairs: Iterable[Pair]) -> bytes:
+def _character_sets(pairs: Iterable[Pair]) -> bytes:
+    """As JSON, the sources' characters and the targets', with their composed forms."""
     sides: tuple[set[str], set[str]] = set(), set()
     for pair in pairs:
-        for seen, text in zip(sides, pair[:2], strict=True):
+        for seen, text in zip(sides, (pair.source, pair.target), strict=True):
             seen.update(text if text.isascii() else text + unicodedata.normalize("NFC", text))
     return json.dumps(["".join(sorted(seen)) for seen in sides]).encode()
 
 
 def _is_text(character: str) -> bool:
-    return character not in " \u2581\ufeff" and unicodedata.category(character) not in _NO_TEXT
+    is_blank = character in (" ", SPACE_MARK, "\ufeff")
+    return not is_blank and unicodedata.category(character) not in _CONTROL_CATEGORIES
 
 
-def _probed(tokenizer: Tokenizer, characters: list[str]) -> Iterable[tuple[str, list[int]]]:
-    """Each between two known ones, since a space at an end is stripped."""
-    known = (token for token in tokenizer.tokens() if len(token) == 1 and token.isalnum())
-    side = min(known, default="")
-    return zip(characters, tokenizer.encode([f"{side}{c}{side}" for c in characters]), strict=True)
+def _encoded_alone(tokenizer: Tokenizer, characters: list[str]) -> Iterable[tuple[str, list[int]]]:
+    """Each character with its ids. It goes between two known ones, as an outer space is lost."""
+    known = min(filter(str.isalnum, tokenizer.alphabet), default="")
+    encoded = tokenizer.encode([known + character + known for character in characters])
+    return zip(characters, encoded, strict=True)
 
 
 def round_trip_findings(codec: Codec, pairs: Sequence[Pair]) -> list[str]:
@@ -101,12 +112,14 @@ def round_trip_findings(codec: Codec, pairs: Sequence[Pair]) -> list[str]:
 def _lost_characters(side: str, tokenizer: Tokenizer, lines: list[str]) -> Iterator[str]:
     lost, altered = Counter[str](), 0
     for line, ids in zip(lines, tokenizer.encode(lines), strict=True):
-        if (back := tokenizer.decode(ids)).split(" ") != line.split(" "):
-            if missing := Counter(line.replace(" ", "").replace("\ufeff", "")) - Counter(
-                back.replace("<unk>", "")
-            ):
-                lost += missing
-                altered += 1
+        decoded = tokenizer.decode(ids)
+        if decoded == line:
+            continue
+        written = Counter(line.replace(" ", "").replace("\ufeff", ""))
+        missing = written - Counter(decoded.replace("<unk>", ""))
+        if missing:
+            lost += missing
+            altered += 1
     if lost:
         examples = ", ".join(f"{c!r} (U+{ord(c):04X}) {n:,}x" for c, n in lost.most_common(8))
         yield (

@@ -2,27 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from nmt.cache import Cache
 from nmt.config.corpora import Augment
 from nmt.config.data import DataConfig
 from nmt.console import counter, log, warn
 from nmt.corpus.pairs import Pair, ParallelText
-from nmt.corpus.synthetic import TAG as MADE
+from nmt.corpus.synthetic import TAG as SYNTHETIC_TAG
 from nmt.errors import UserError
-from nmt.text import unreadable
 from nmt.tokens import words
-from nmt.tokens.casing import cased_like
-from nmt.tokens.codec import Codec
+from nmt.tokens.casing import with_augmented_case
+from nmt.tokens.codec import SIDES, Codec
 from nmt.tokens.markup.settings import markup_of
 from nmt.tokens.pieces import TAG
 from nmt.tokens.prefixes import with_prefixes
 from nmt.tokens.splitters import Splitter
-from nmt.tokens.subwords import Subwords, learn_subwords, with_pieces
+from nmt.tokens.storage import read_file
+from nmt.tokens.subwords import Subwords, learn_subwords
 from nmt.tokens.tokenizer import Tokenizer
-
-SIDES = ("source", "target")
 
 
 def build_codec(
@@ -32,32 +29,25 @@ def build_codec(
     one_vocabulary: bool,
     stored: Codec | None = None,
 ) -> Codec:
-    """With a checkpoint's `stored` codec nothing is learned: it supplies what is not given."""
+    """A checkpoint's `stored` codec supplies what the config omits, so nothing is learned."""
     source: Tokenizer
     target: Tokenizer
     if config.has_word_vocabularies:
         source, target = _words(config, texts, cache, one_vocabulary, stored)
     elif config.subwords and config.subwords.model:
         source = target = Subwords(read_file(config.subwords.model), config.subwords.model)
-        if stored and _extends(stored.target, target):
+        if stored and isinstance(stored.target, Subwords) and stored.target.extends(target):
             source = target = stored.target
     elif stored:
         source, target = stored.source, stored.target
     else:
         source = target = _learned_subwords(config, texts, cache)
     codec = replace(stored, source=source, target=target) if stored else Codec(source, target)
-    if (controls := config.source_sequence_controls) is not None:
-        start, end = (source.start_id,) * controls.start, (source.end_id,) * controls.end
+    if controls := config.source_sequence_controls:
+        start = (source.start_id,) if controls.start else ()
+        end = (source.end_id,) if controls.end else ()
         codec = replace(codec, source_start=start, source_end=end)
     return with_prefixes(replace(codec, markup=markup_of(config, codec)), config)
-
-
-def _extends(stored: Tokenizer, given: Subwords) -> bool:
-    """Whether it is the given model, with the characters that a run has added."""
-    if not isinstance(stored, Subwords):
-        return False
-    added = stored.tokens()[given._pieces : stored._pieces]
-    return bool(added) and stored.model == with_pieces(given.model, added)
 
 
 def _learned_subwords(config: DataConfig, texts: Sequence[ParallelText], cache: Cache) -> Subwords:
@@ -66,11 +56,16 @@ def _learned_subwords(config: DataConfig, texts: Sequence[ParallelText], cache: 
 
     def learn() -> bytes:
         log.info("Learning subwords")
-        pairs = (cased_like(augment, pair[:2], n) for n, pair in enumerate(_pairs(texts)))
-        return learn_subwords((side for pair in pairs for side in pair), size)
+        sentences = (
+            with_augmented_case(augment, text, number)
+            for number, pair in enumerate(_pairs(texts))
+            for text in (pair.source, pair.target)
+        )
+        return learn_subwords(sentences, size)
 
     key: list[object] = [size, [text.identity for text in texts]]
-    key += [augment.upper_case, augment.title_case] if config.augment else []
+    if config.augment:
+        key += [augment.upper_case, augment.title_case]
     subwords = Subwords(cache.value("subwords", key, learn))
     if size and subwords.size < size:
         warn(
@@ -86,48 +81,48 @@ def _words(
     one_vocabulary: bool,
     stored: Codec | None,
 ) -> list[words.Words]:
-    splitters, vocabularies = [], []
-    for side in SIDES:
-        known = getattr(stored, side, None)
-        known = known if isinstance(known, words.Words) else None
-        tokenization, path = (
-            getattr(config, f"{side}_{key}") for key in ("tokenization", "vocabulary")
-        )
-        splitters.append(
-            known.splitter if known and not tokenization else Splitter(tokenization, read_file)
-        )
-        given, own = words.read_vocabulary(path) if path else [], known.vocabulary if known else []
-        added = own[len(given) :]  # by the run, if they are all tags
-        is_own = own[: len(given)] == given and all(TAG.fullmatch(t) or t == MADE for t in added)
-        vocabularies.append(own if is_own or not given else given)
+    sides = [_given_words(config, side, stored) for side in SIDES]
+    splitters, vocabularies = zip(*sides, strict=True)
 
-    def built(*sides: int) -> list[str]:
+    def built(*indices: int) -> list[str]:
+        """The vocabulary of the sources (0), of the targets (1), or of both."""
         size = config.vocabulary_size or words.DEFAULT_SIZE
-        sentences = (
-            splitters[side].split(pair[:2][side]) for pair in _pairs(texts) for side in sides
-        )
-        key = [
-            size,
-            sides,
-            [splitter.store("") for splitter in splitters],
-            [t.identity for t in texts],
-        ]
-        return words.load_vocabulary(
-            cache.value(
-                "vocabulary",
-                key,
-                lambda: words.dump_vocabulary(words.build_vocabulary(sentences, size)),
-            )
-        )
 
+        def build() -> bytes:
+            sentences = (
+                splitters[index].split(pair[index]) for pair in _pairs(texts) for index in indices
+            )
+            return words.dump_vocabulary(words.build_vocabulary(sentences, size))
+
+        splitting = [splitter.store("") for splitter in splitters]
+        key = [size, indices, splitting, [text.identity for text in texts]]
+        return words.load_vocabulary(cache.value("vocabulary", key, build))
+
+    source, target = vocabularies
     if one_vocabulary:
-        if all(vocabularies) and vocabularies[0] != vocabularies[1]:
+        if source and target and source != target:
             raise UserError(
                 "the model shares its embeddings, but data.source_vocabulary and target_vocabulary "
                 "differ; give one joint vocabulary, or set model.share_embeddings: target"
             )
-        vocabularies = [vocabularies[0] or vocabularies[1] or built(0, 1)] * 2
-    return [words.Words(splitters[side], vocabularies[side] or built(side)) for side in (0, 1)]
+        source = target = source or target or built(0, 1)
+    return list(map(words.Words, splitters, (source or built(0), target or built(1))))
+
+
+def _given_words(config: DataConfig, side: str, stored: Codec | None) -> tuple[Splitter, list[str]]:
+    """A side's splitter and vocabulary, from the config or else the checkpoint. The vocabulary is
+    empty if neither has one."""
+    tokenization = getattr(config, f"{side}_tokenization")
+    path = getattr(config, f"{side}_vocabulary")
+    given = words.read_vocabulary(path) if path else []
+    known = getattr(stored, side, None)
+    if not isinstance(known, words.Words):
+        return Splitter(tokenization, read_file), given
+    splitter = Splitter(tokenization, read_file) if tokenization else known.splitter
+    # The stored vocabulary may be the given one, with the tags that the run has added.
+    start, added = known.vocabulary[: len(given)], known.vocabulary[len(given) :]
+    is_extended = start == given and all(TAG.fullmatch(t) or t == SYNTHETIC_TAG for t in added)
+    return splitter, known.vocabulary if is_extended or not given else given
 
 
 def _pairs(texts: Sequence[ParallelText]) -> Iterator[Pair]:
@@ -137,10 +132,3 @@ def _pairs(texts: Sequence[ParallelText]) -> Iterator[Pair]:
                 yield pair
                 if count % 10_000 == 0:
                     add(10_000)
-
-
-def read_file(path: str) -> bytes:
-    try:
-        return Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from None

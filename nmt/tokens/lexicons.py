@@ -1,9 +1,12 @@
-"""Lists the words of a run's corpora, each with the translations that the translators gave it."""
+"""A lexicon lists the words of a run's corpora, each with the translations that it has there.
+
+A model has one for each direction. `params.lexicon_weight` reranks a beam by it.
+"""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, zip_longest
 
 from nmt.cache import Cache
@@ -18,37 +21,51 @@ from nmt.tokens.markup.mining import linked_words
 from nmt.tokens.markup.terms import Glossary
 
 
+def lexicon_of(codec: Codec) -> Markup | None:
+    """A markup whose terms are the lexicon of the codec's direction. The glossary's terms win."""
+    lexicon = codec.lexicons.get(codec.prefix_tokens)
+    if lexicon is None:
+        return None
+    return replace(codec.markup, glossary=_overridden(lexicon, codec.markup.glossary))
+
+
+@lru_cache(8)  # indexing a lexicon takes longer than translating a sentence
+def _overridden(lexicon: Glossary, glossary: Glossary | None) -> Glossary:
+    return lexicon.overridden_by(glossary) if glossary else lexicon
+
+
 def with_lexicons(
     codec: Codec, config: RunConfig, texts: Sequence[ParallelText], validation: Iterable[Pair]
 ) -> Codec:
-    """One for each direction, from pairs that people translated and that are trained on."""
-    data, mixes = config.data, [stage.weights for stage in config.train.stages] or [{}]
-    by_stage = (mixing_weights(data, texts, [1] * len(texts), mix) for mix in mixes)
-    groups: dict[str, list[ParallelText]] = {}
-    for text, *weights in zip(texts, *by_stage, strict=True):
-        group = groups.setdefault(directed(codec, text.config).prefix_tokens, [])
-        if any(weights) and not data.all_corpora[text.name or "1"].maker:
+    """Mines each direction's lexicon from the corpora that are trained on and not synthetic."""
+    data = config.data
+    mixes = [stage.weights for stage in config.train.stages] or [{}]
+    weights_by_stage = [mixing_weights(data, texts, [1] * len(texts), mix) for mix in mixes]
+    by_direction: dict[str, list[ParallelText]] = {}
+    for text, *weights in zip(texts, *weights_by_stage, strict=True):
+        group = by_direction.setdefault(directed(codec, text.config).prefix_tokens, [])
+        if any(weights) and not text.corpus.maker:
             group.append(text)
+
     # A held-out pair is still in its file, and its own words would flatter its score.
-    spared = LooseTextSet(pair.source for pair in validation)
-    markup, lexicons = Markup(codec.markup.patterns), {}
-    for prefixes, group in groups.items():
-        key = [[text.identity for text in group], markup.store()[0], sorted(spared)]
-        links = Cache(data.cache_dir).value("lexicon", key, partial(_mined, group, markup, spared))
-        lexicons[prefixes] = Glossary(json.loads(links))
+    held_out = LooseTextSet(pair.source for pair in validation)
+    markup = Markup(codec.markup.patterns)
+    markup_keys, _ = markup.store()
+    lexicons = {}
+    for direction, group in by_direction.items():
+        key = [[text.identity for text in group], markup_keys, sorted(held_out)]
+        links = Cache(data.cache_dir).value("lexicon", key, partial(_mine, group, markup, held_out))
+        lexicons[direction] = Glossary(json.loads(links))
     return replace(codec, lexicons=lexicons)
 
 
-def _mined(texts: Sequence[ParallelText], markup: Markup, spared: LooseTextSet) -> bytes:
+def _mine(texts: Sequence[ParallelText], markup: Markup, held_out: LooseTextSet) -> bytes:
+    # One pair of each corpus in turn, so that a large one leaves room in the sample for the rest.
+    interleaved = filter(None, chain.from_iterable(zip_longest(*texts)))
     pairs = (
         markup.masked(source, target)
-        for source, target, weight in _in_turn(texts)
-        if weight and source not in spared and target not in spared
+        for source, target, weight in interleaved
+        if weight and source not in held_out and target not in held_out
     )
     links = {(source, target.casefold()) for source, target in linked_words(pairs)}
     return json.dumps(sorted(links)).encode()
-
-
-def _in_turn(texts: Sequence[ParallelText]) -> Iterator[Pair]:
-    """So that a large corpus leaves room in the sample for the others."""
-    return filter(None, chain.from_iterable(zip_longest(*texts)))

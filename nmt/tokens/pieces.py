@@ -1,13 +1,13 @@
-"""A pretrained model's tokenizer: its own file cuts the text, and a vocabulary numbers it."""
+"""A pretrained model's tokenizer: its own file segments the text, and a vocabulary gives ids."""
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nmt.tokens.segmenters import Cutter, JsonCutter, SentencePieceCutter
-from nmt.tokens.tokenizer import Files, Tokenizer
+from nmt.tokens.segmenters import JsonSegmenter, Segmenter, SentencePieceSegmenter
+from nmt.tokens.tokenizer import Files, ReadFile, Tokenizer
 
 # Marian's, M2M100's and NLLB's ways to name a language.
 TAG = re.compile(r">>\S+<<|__[a-z]{2,3}(?:_[A-Za-z]+)?__|[a-z]{3}_[A-Z][a-z]{3}")
@@ -16,6 +16,7 @@ _LEADING_TAG = re.compile(rf"\s*({TAG.pattern})")
 
 
 def is_text(token: str) -> bool:
+    """False for a language tag or a control token."""
     return not (TAG.fullmatch(token) or _CONTROL.fullmatch(token))
 
 
@@ -35,12 +36,13 @@ class Pieces(Tokenizer):
         self.size, self.unknown_id = len(self.vocabulary), self.vocabulary.index("<unk>")
         ids = {token: index for index, token in enumerate(self.vocabulary)}
         self.tags = {token: index for token, index in ids.items() if TAG.fullmatch(token)}
-        self._ids = {token: index for token, index in ids.items() if is_text(token)}
-        self._cutter: Cutter = (
-            JsonCutter(self.model, self.model_name, ids.keys() - self._ids.keys())
-            if self.is_json
-            else SentencePieceCutter(self.model, self.model_name)
-        )
+        self._text_ids = {token: index for token, index in ids.items() if is_text(token)}
+        self._segmenter: Segmenter
+        if self.is_json:
+            controls = ids.keys() - self._text_ids.keys()
+            self._segmenter = JsonSegmenter(self.model, self.model_name, controls)
+        else:
+            self._segmenter = SentencePieceSegmenter(self.model, self.model_name)
 
     @property
     def is_json(self) -> bool:
@@ -48,19 +50,20 @@ class Pieces(Tokenizer):
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         parts = [self._split_tags(line) for line in lines]
-        pieces = self._cutter.cut([text for _, text in parts])
+        pieces = self._segmenter.segment([text for _, text in parts])
         return [
-            tags + [self._ids.get(piece, self.unknown_id) for piece in line]
+            tags + [self._text_ids.get(piece, self.unknown_id) for piece in line]
             for (tags, _), line in zip(parts, pieces, strict=True)
         ]
 
     def starts_with_tag(self, line: str) -> bool:
-        return bool(self._split_tags(line)[0])
+        tags, _ = self._split_tags(line)
+        return bool(tags)
 
     def decode(self, ids: Sequence[int | str]) -> str:
-        shown = [i for i in ids if isinstance(i, str) or self.vocabulary[i] in self._ids]
+        shown = [i for i in ids if isinstance(i, str) or self.vocabulary[i] in self._text_ids]
         pieces = [i if isinstance(i, str) else self.vocabulary[i] for i in shown]
-        return self._cutter.join(pieces).strip() if pieces else ""
+        return self._segmenter.join(pieces).strip() if pieces else ""
 
     def tokens(self) -> list[str]:
         return self.vocabulary
@@ -80,7 +83,7 @@ class Pieces(Tokenizer):
         return description, {self.model_name: self.model, vocabulary: tokens}
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], read: Callable[[str], bytes]) -> "Pieces":
+    def restore(cls, stored: dict[str, Any], read: ReadFile) -> "Pieces":
         return cls(
             read(stored["model"]),
             stored["model"],
@@ -93,9 +96,10 @@ class Pieces(Tokenizer):
 
     def texts_of(self, line: str) -> list[str]:
         tags, text = self._split_tags(line)
-        return [""] * len(tags) + self._cutter.cut([text])[0]
+        return [""] * len(tags) + self._segmenter.segment([text])[0]
 
     def _split_tags(self, line: str) -> tuple[list[int], str]:
+        """The ids of the tags that the line begins with, and the rest of it."""
         tags = []
         while (match := _LEADING_TAG.match(line)) and match[1] in self.tags:
             tags.append(self.tags[match[1]])

@@ -11,7 +11,7 @@ from nmt.tokens.tokenizer import Tokenizer
 
 
 def with_prefixes(codec: Codec, config: DataConfig) -> Codec:
-    """A key that is not given leaves the codec's own prefix."""
+    """Sets the prefixes that the config gives. The others stay as they are."""
     source, target = config.source_prefix, config.target_prefix
     if source is not None:
         codec = replace(codec, source_prefix=_encoded(source.strip(), codec.source, "source"))
@@ -21,15 +21,14 @@ def with_prefixes(codec: Codec, config: DataConfig) -> Codec:
 
 
 def missing_tag(codec: Codec, config: DataConfig, source_line: str = "") -> str | None:
-    """The fault, if the model expects a language tag that is neither given nor waived by `""`."""
+    """An error message, if the model expects a language tag that is neither given nor waived by
+    an empty prefix."""
     for side, line in (("source", source_line), ("target", "")):
         tokenizer, key = getattr(codec, side), f"{side}_prefix"
-        if isinstance(tokenizer, Pieces) and tokenizer.needs_tag and getattr(config, key) is None:
-            if not getattr(codec, key) and not tokenizer.starts_with_tag(line):
-                tags = _near("en", tokenizer)
-                return (
-                    f"data.{key}: is required, as this model expects a language tag, such as {tags}"
-                )
+        is_given = getattr(config, key) is not None or getattr(codec, key)
+        if tokenizer.needs_tag and not is_given and not tokenizer.starts_with_tag(line):
+            tags = _similar_tags("en", tokenizer)
+            return f"data.{key}: is required, as this model expects a language tag, such as {tags}"
     return None
 
 
@@ -39,11 +38,14 @@ def _encoded(prefix: str, tokenizer: Tokenizer, side: str) -> tuple[int, ...]:
     remedy = "or add it with `nmt-main update_vocab`"
     if isinstance(tokenizer, Pieces):
         words = prefix.split()
-        for word in [*filter(TAG.fullmatch, words), *words[: tokenizer.needs_tag]]:
+        must_be_tags = list(filter(TAG.fullmatch, words))
+        if tokenizer.needs_tag:
+            must_be_tags.append(words[0])
+        for word in must_be_tags:
             if word not in tokenizer.tags:
                 raise UserError(
                     f"data.{side}_prefix: {word} is not a language tag of this model; "
-                    f"use one ({_near(word, tokenizer) or 'it has none'}), {remedy}"
+                    f"use one ({_similar_tags(word, tokenizer) or 'it has none'}), {remedy}"
                 )
     (ids,) = tokenizer.encode([prefix])
     if tokenizer.unknown_id in ids:
@@ -53,5 +55,5 @@ def _encoded(prefix: str, tokenizer: Tokenizer, side: str) -> tuple[int, ...]:
     return tuple(ids)
 
 
-def _near(word: str, tokenizer: Pieces) -> str:
+def _similar_tags(word: str, tokenizer: Tokenizer) -> str:
     return ", ".join(difflib.get_close_matches(word, tokenizer.tags, 3, cutoff=0))

@@ -1,4 +1,4 @@
-"""What cuts a pretrained model's text into pieces: SentencePiece, or a `tokenizer.json`."""
+"""Splits a pretrained model's text into pieces, with SentencePiece or a `tokenizer.json`."""
 
 import json
 from functools import cached_property
@@ -6,35 +6,36 @@ from typing import Any, Protocol
 
 from nmt.errors import UserError
 from nmt.tokens.subwords import load_sentencepiece
+from nmt.tokens.tokenizer import SPACE_MARK
 
 
-class Cutter(Protocol):
-    def cut(self, lines: list[str]) -> list[list[str]]:
-        """An unknown piece keeps its text."""
+class Segmenter(Protocol):
+    def segment(self, lines: list[str]) -> list[list[str]]:
+        """The pieces of each line. An unknown piece keeps its text."""
 
     def join(self, pieces: list[str]) -> str: ...
 
 
-class SentencePieceCutter:
+class SentencePieceSegmenter:
     def __init__(self, model: bytes, name: str) -> None:
         self._processor = load_sentencepiece(model, name)
 
-    def cut(self, lines: list[str]) -> list[list[str]]:
+    def segment(self, lines: list[str]) -> list[list[str]]:
         return self._processor.encode(lines, out_type=str, num_threads=1)
 
     def join(self, pieces: list[str]) -> str:
         # Marian's joint vocabulary has pieces of the other side, which come back as they are.
-        return self._processor.decode(pieces).replace("\u2581", " ")
+        return self._processor.decode(pieces).replace(SPACE_MARK, " ")
 
 
-class JsonCutter:
-    """Hugging Face's `tokenizers`, kept from reading any text as one of the `controls`."""
+class JsonSegmenter:
+    """Hugging Face's `tokenizers`, set up never to read text as one of the `controls`."""
 
     def __init__(self, model: bytes, name: str, controls: set[str]) -> None:
         self._model, self._name, self._controls = model, name, controls
 
-    def cut(self, lines: list[str]) -> list[list[str]]:
-        return list(map(self._cut_line, lines))
+    def segment(self, lines: list[str]) -> list[list[str]]:
+        return list(map(self._segment_line, lines))
 
     def join(self, pieces: list[str]) -> str:
         decoders = _library(self._name).decoders
@@ -42,18 +43,20 @@ class JsonCutter:
         # mT5 learned to spell rare characters in bytes, whatever its file says.
         return decoders.Sequence([decoders.ByteFallback(), own]).decode(pieces)
 
-    def _cut_line(self, line: str) -> list[str]:
+    def _segment_line(self, line: str) -> list[str]:
         found = self._tokenizer.encode(line, add_special_tokens=False)
         pieces = [self._pieces[index] for index in found.ids]
-        for place in (place for place, piece in enumerate(pieces) if piece.endswith("<unk>")):
-            text = line[slice(*found.token_to_chars(place))].strip()
-            # It was unknown once normalised, and must not pass for a piece as it is written.
-            pieces[place] = text if self._tokenizer.token_to_id(text) is None else ""
+        for place, piece in enumerate(pieces):
+            if piece.endswith("<unk>"):
+                start, stop = found.token_to_chars(place)
+                text = line[start:stop].strip()
+                # It was unknown once normalised, so it must not pass for a known piece as written.
+                pieces[place] = text if self._tokenizer.token_to_id(text) is None else ""
         return pieces
 
     @cached_property
     def _tokenizer(self) -> Any:
-        """Late, as a large one takes seconds, and not all who open a checkpoint cut text."""
+        """Loaded on first use: a large one takes seconds, and not every verb encodes text."""
         keys = json.loads(self._model)
         added, model = keys.get("added_tokens", []), keys["model"]
         keys["added_tokens"] = [token for token in added if token["content"] not in self._controls]

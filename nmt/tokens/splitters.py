@@ -9,10 +9,10 @@ from typing import Any
 from nmt.config.data import Tokenization
 from nmt.errors import UserError
 from nmt.tokens.subwords import load_sentencepiece
-from nmt.tokens.tokenizer import Files
+from nmt.tokens.tokenizer import SPACE_MARK, Files, ReadFile
 
-FILE_OPTIONS = ("model", "bpe_model_path", "sp_model_path", "vocabulary_path", "bpe_vocab_path")
-_WORD = re.compile(r"[^ \t\n\r\f\v]+")
+_FILE_OPTIONS = ("model", "bpe_model_path", "sp_model_path", "vocabulary_path", "bpe_vocab_path")
+SPACED_WORD = re.compile(r"[^ \t\n\r\f\v]+")
 
 
 class Splitter:
@@ -21,16 +21,16 @@ class Splitter:
     split: Callable[[str], list[str]]
     join: Callable[[list[str]], str]
 
-    def __init__(self, config: Tokenization | None, read: Callable[[str], bytes]) -> None:
+    def __init__(self, config: Tokenization | None, read: ReadFile) -> None:
         self.type = config.type if config else "SpaceTokenizer"
         self.options = dict(config.params) if config else {}
-        names = {key: str(self.options[key]) for key in FILE_OPTIONS if self.options.get(key)}
+        names = {key: str(self.options[key]) for key in _FILE_OPTIONS if self.options.get(key)}
         self.files = {key: read(name) for key, name in names.items()}
         if self.type == "SpaceTokenizer":
-            self.split, self.join = _WORD.findall, " ".join
+            self.split, self.join = SPACED_WORD.findall, " ".join
         elif self.type == "CharacterTokenizer":
-            self.split = lambda line: list(line.replace(" ", "\u2581"))
-            self.join = lambda tokens: "".join(tokens).replace("\u2581", " ")
+            self.split = lambda line: list(line.replace(" ", SPACE_MARK))
+            self.join = lambda tokens: "".join(tokens).replace(SPACE_MARK, " ")
         elif self.type == "SentencePieceTokenizer":
             processor = load_sentencepiece(
                 self.files.get("model", b""), names.get("model", "model")
@@ -60,11 +60,9 @@ def _opennmt_tokenizer(options: dict[str, Any], files: Files) -> Any:
         try:
             return pyonmttok.Tokenizer(**{"mode": "conservative"} | options | paths)
         except TypeError:
-            taken = pyonmttok.Tokenizer.__init__.__doc__
-            unknown = [key for key in options if f" {key}:" not in taken]
-            fault = (
-                f"has no option {', '.join(unknown)}" if unknown else "got a value of a wrong type"
-            )
+            signature = pyonmttok.Tokenizer.__init__.__doc__
+            unknown = ", ".join(key for key in options if f" {key}:" not in signature)
+            fault = f"has no option {unknown}" if unknown else "got a value of a wrong type"
             raise UserError(f"data tokenization: the OpenNMT Tokenizer {fault}") from None
         except (ValueError, RuntimeError) as error:
             raise UserError(f"data tokenization: {error}; check the options") from None

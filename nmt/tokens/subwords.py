@@ -9,11 +9,11 @@ from typing import Any
 import sentencepiece
 
 from nmt.errors import UserError
-from nmt.tokens.tokenizer import Files, Tokenizer
+from nmt.tokens.tokenizer import SPACE_MARK, Files, Tokenizer
 
 SAMPLE_SENTENCES = 300_000
 _SAMPLED_CHARACTERS = 500  # of each sentence, which bounds the sample's memory
-_SPACE_MARK, _STAND_IN = "\u2581", "\ufdd0"
+_STAND_IN = "\ufdd0"  # a noncharacter, so it is in no text and no vocabulary
 
 
 def load_sentencepiece(model: bytes, name: str) -> Any:
@@ -34,7 +34,8 @@ def with_pieces(model: bytes, pieces: Iterable[str]) -> bytes:
     processor = load_sentencepiece(model, "the subword model")
     lowest = min(entry.score for entry in proto.pieces)
     for piece in pieces:
-        # Normalising passes over a user's piece, which would keep an accent from its letter.
+        # A user-defined piece escapes normalisation, so an accent would no longer join its letter.
+        # A character is therefore a plain piece, unless normalisation would change it.
         is_plain = len(piece) == 1 and piece in processor.normalize(piece)
         if piece not in known and is_plain:
             proto.pieces.add(piece=piece, score=lowest)
@@ -49,25 +50,32 @@ class Subwords(Tokenizer):
     def __init__(self, model: bytes, name: str = "the subword model") -> None:
         self.model = model
         self._processor = processor = load_sentencepiece(model, name)
-        self._pieces = processor.vocab_size()
+        self._piece_count = processor.vocab_size()
         # A model without a start or an end token gets them after its last piece.
         controls = {"<s>": processor.bos_id(), "</s>": processor.eos_id()}
         self._added = [token for token, index in controls.items() if index < 0]
-        self.size = self._pieces + len(self._added)
+        self.size = self._piece_count + len(self._added)
         self.start_id, self.end_id = (
-            index if index >= 0 else self._pieces + self._added.index(token)
+            index if index >= 0 else self._piece_count + self._added.index(token)
             for token, index in controls.items()
         )
         self.unknown_id = processor.unk_id()
         self._has_bytes = processor.is_byte(processor.piece_to_id("<0x00>"))
-        unused = {self.start_id, processor.pad_id(), processor.unk_id() if self._has_bytes else -1}
+        unused = {self.start_id, processor.pad_id()}  # -1 if it has no padding
+        if self._has_bytes:
+            unused.add(self.unknown_id)
         self.never_output = tuple(sorted(unused - {-1, self.end_id}))
+
+    def extends(self, other: "Subwords") -> bool:
+        """True if this is the other model with pieces added by `with_pieces`."""
+        added = self.tokens()[other._piece_count : self._piece_count]
+        return bool(added) and self.model == with_pieces(other.model, added)
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         encoded = self._processor.encode(lines, num_threads=1)
         if self._has_bytes:
             for index, line in enumerate(lines):
-                if _SPACE_MARK in line:
+                if SPACE_MARK in line:
                     encoded[index] = self._encode_keeping_marks(line)
         return encoded
 
@@ -75,16 +83,16 @@ class Subwords(Tokenizer):
         """SentencePiece reads its own space mark as a space, so it goes in as three bytes."""
         stand_in, mark = (
             [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in character.encode()]
-            for character in (_STAND_IN, _SPACE_MARK)
+            for character in (_STAND_IN, SPACE_MARK)
         )
-        ids = self._processor.encode(line.replace(_SPACE_MARK, _STAND_IN))
+        ids = self._processor.encode(line.replace(SPACE_MARK, _STAND_IN))
         for index in range(len(ids)):
             if ids[index : index + 3] == stand_in:
                 ids[index : index + 3] = mark
         return ids
 
     def decode(self, ids: Sequence[int | str]) -> str:
-        known = [i for i in ids if isinstance(i, str) or i < self._pieces]
+        known = [i for i in ids if isinstance(i, str) or i < self._piece_count]
         pieces = [i if isinstance(i, str) else self._processor.id_to_piece(int(i)) for i in known]
         return self._processor.decode(pieces) if pieces else ""
 
@@ -92,7 +100,7 @@ class Subwords(Tokenizer):
         return self._processor.encode(line, out_type=str)
 
     def tokens(self) -> list[str]:
-        return self._processor.id_to_piece(list(range(self._pieces))) + self._added
+        return self._processor.id_to_piece(list(range(self._piece_count))) + self._added
 
     def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
         return {"kind": "subwords", "model": f"{prefix}.model"}, {f"{prefix}.model": self.model}
@@ -101,7 +109,7 @@ class Subwords(Tokenizer):
 def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
     """Learns lossless BPE, of at most `size` pieces, that is the same on every machine."""
     sample: list[str] = []
-    chance, count = random.Random(0), 0
+    chance, count = random.Random(0), 0  # for reservoir sampling
     for count, sentence in enumerate(filter(None, sentences), 1):
         if count <= SAMPLE_SENTENCES:
             sample.append(sentence[:_SAMPLED_CHARACTERS])
@@ -111,13 +119,14 @@ def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
         raise UserError(
             "the training files hold no text; check data.train_features_file or train_file"
         )
+    default_size = 8000 if count < 1_000_000 else 32000
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(sample),
             model_writer=model,
             model_type="bpe",
-            vocab_size=min(size or (8000 if count < 1_000_000 else 32000), 10**7),
+            vocab_size=min(size or default_size, 10**7),
             hard_vocab_limit=False,
             byte_fallback=True,
             normalization_rule_name="identity",
@@ -126,7 +135,7 @@ def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
             bos_id=1,
             eos_id=2,
             unk_id=3,
-            num_threads=4,
+            num_threads=4,  # fixed, so that the model does not depend on the machine's cores
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:

@@ -84,12 +84,9 @@ def build_vocabulary(sentences: Iterable[list[str]], size: int) -> list[str]:
         counts.update(tokens)
         if len(counts) > max(_MAX_COUNTED, 4 * size):  # forget the rare half, to bound memory
             counts = Counter(dict(counts.most_common(len(counts) // 2)))
-    ranked = sorted(counts, key=lambda token: (-counts[token], token))[
-        : max(size - len(SPECIAL), 1)
-    ]
-    return SPECIAL + [
-        "\\" + token if _LOOKS_SPECIAL.fullmatch(token) else token for token in ranked
-    ]
+    ranked = sorted(counts, key=lambda token: (-counts[token], token))
+    kept = ranked[: max(size - len(SPECIAL), 1)]
+    return SPECIAL + ["\\" + token if _LOOKS_SPECIAL.fullmatch(token) else token for token in kept]
 
 
 def _unescaped(token: str) -> str:

@@ -75,7 +75,7 @@ def test_tokenizer_json_alone_agrees_with_transformers(saved, hub_folder, name):
     ours, before = (Opened(f, **PREFIXES[name]) for f in (folder, hub_folder(name)))
     assert_same_tokens(ours.codec.source, folder, [*SOURCES, *ODD_LINES])
     assert ours.framed(SOURCES) == before.framed(SOURCES)
-    assert ours.codec.source._cutter.cut(["the ☃☃"])[0][-1] == "☃☃"
+    assert ours.codec.source.texts_of("the ☃☃")[-1] == "☃☃"
     assert ours.codec.target.tokens() == before.codec.target.tokens()
     assert ours.stored.architecture == before.stored.architecture
     np.testing.assert_equal(ours.stored.weights(), before.stored.weights())

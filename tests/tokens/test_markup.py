@@ -11,13 +11,12 @@ from nmt.config.loader import load_config
 from nmt.corpus.pairs import ParallelText
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
-from nmt.tokens.markup import terms as _terms
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.mining import mined_terms
 from nmt.tokens.markup.placeholders import CLOSING, MARKERS, OPENING, SINGLE, Protected
 from nmt.tokens.markup.settings import read_glossary
-from nmt.tokens.markup.symbols import pattern_of
-from nmt.tokens.markup.terms import Glossary, uses
+from nmt.tokens.markup.symbols import carried_pattern
+from nmt.tokens.markup.terms import BEGIN, END, Glossary, uses
 from tools.demo_corpus import sentence_pairs
 
 A, B, C = SINGLE[:3]
@@ -110,6 +109,10 @@ def test_a_broken_translation_is_not_intact(broken):
     assert not is_intact("%s %d <b>x</b>", broken)
 
 
+def pattern_of(source, target, unlearned, tags=()):
+    return carried_pattern(frozenset(source), frozenset(target), unlearned, frozenset(tags))
+
+
 CARRIED = pattern_of("A,()/='éжуке字ก\u0e4d\u0e32\\å", "öÄµ…×", "\\åÄ<", [">>de<<"])
 
 
@@ -184,7 +187,7 @@ def test_a_users_pattern_is_protected_too():
 
 
 def test_training_masks_only_what_both_sides_have():
-    teach = Markup(()).teacher([])
+    teach = Markup(()).pair_rewriter([])
     assert teach("%(a)s in {b} <file>", "{b} hat %(a)s <Datei>") == (
         f"{A} in {B} <file>",
         f"{B} hat {A} <Datei>",
@@ -210,7 +213,7 @@ def test_training_masks_only_what_both_sides_have():
 def test_an_access_key_is_hidden_from_the_model_and_comes_back(source, seen, output, restored):
     markup = Markup(())
     assert markup.source(source) == seen and markup.restored(output, source) == restored
-    assert markup.teacher([])(source, restored) == (seen, markup.target(source, restored))
+    assert markup.pair_rewriter([])(source, restored) == (seen, markup.target(source, restored))
     assert not set("_&") & set(markup.target(source, restored).replace("&&", ""))
 
 
@@ -275,7 +278,7 @@ def test_a_term_may_be_a_name_but_no_part_of_one():
 
 def test_a_term_gives_way_to_its_translation_and_keeps_its_number():
     markup = Markup((), Glossary([("box", "Kiste"), ("files", "Dateien")]))
-    given = f"{_terms.BEGIN} Dateien{_terms.END} in {_terms.BEGIN} Kiste{_terms.END}s"
+    given = f"{BEGIN} Dateien{END} in {BEGIN} Kiste{END}s"
     assert markup.source("F_iles in boxes") == given
 
 
@@ -288,9 +291,9 @@ def test_a_whole_document_in_one_pair_leaves_room_for_the_terms_of_the_rest():
 def test_training_gives_only_terms_that_the_translator_used(copies, least, most):
     pairs = sentence_pairs(1200)
     assert ("teachers", "Lehrer") in mined_terms(pairs).terms
-    teach = Markup(None, Glossary([("dog", "Hund"), ("cat", "Mieze")])).teacher(pairs, copies)
+    teach = Markup(None, Glossary([("dog", "Hund"), ("cat", "Mieze")])).pair_rewriter(pairs, copies)
     taught = [teach(*pair) for pair in pairs]
-    hints = [re.findall(f"{_terms.BEGIN} (.*?){_terms.END}", source) for source, _ in taught]
+    hints = [re.findall(f"{BEGIN} (.*?){END}", source) for source, _ in taught]
     assert least < sum(map(bool, hints)) / len(pairs) < most
     assert all(
         h.lower() in t.lower() for own, (_, t) in zip(hints, pairs, strict=True) for h in own

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nmt.errors import UserError
 from nmt.text import read_lines
 from nmt.tokens import subwords
-from nmt.tokens.codec import Codec
+from nmt.tokens.storage import codec_identity, restore_codec, store_codec
 from nmt.tokens.words import read_vocabulary
 from tests.support import plan_of, write_lines
 
@@ -82,10 +82,10 @@ def test_each_tokenization_reads_back_and_survives_storage(tmp_path, corpus, for
     if kind == "given subwords":
         data = {"subwords": {"model": foreign_model}}
     codec = plan_of(tmp_path, corpus, data=data).codec
-    description, files = codec.store()
-    restored = Codec.restore(description, files.__getitem__)
+    description, files = store_codec(codec)
+    restored = restore_codec(description, files.__getitem__)
     lines = list(read_lines(corpus / "train.de"))[:20]
-    assert restored.identity == codec.identity
+    assert codec_identity(restored) == codec_identity(codec)
     assert [restored.target.decode(ids) for ids in codec.target.encode(lines)] == lines
     assert codec.target.start_id < codec.target.size
 

@@ -1,5 +1,6 @@
-"""`data.placeholders` and `data.glossary`: what a model is shown in place of a line's own text.
+"""`data.placeholders` and `data.glossary`: rewrites text for the model, and restores its output.
 
-Both rewrite text before it is cut into tokens, with markers that are single characters. So they
-work alike with every tokenizer, search and export.
+Placeholders and terms are marked by single characters before tokenising, and the output is mended
+as text. So no tokenizer, search or export has to know of them, and the guarantee that every
+placeholder survives does not rest on the model.
 """

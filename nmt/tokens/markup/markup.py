@@ -4,31 +4,29 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nmt.corpus import placeholder_syntax
-from nmt.tokens.markup import placeholders
-from nmt.tokens.markup import terms as _terms
 from nmt.tokens.markup.access_keys import AccessKey
 from nmt.tokens.markup.mining import mined_terms
-from nmt.tokens.markup.placeholders import Protected
-from nmt.tokens.markup.terms import Glossary, Hit, annotated, uses
-from nmt.tokens.tokenizer import Files
+from nmt.tokens.markup.placeholders import MARKER, MARKERS, Protected
+from nmt.tokens.markup.terms import TERM_MARKERS, Glossary, Hit, annotated, uses
+from nmt.tokens.tokenizer import Files, ReadFile
 
-Texts = tuple[str, str]
+Texts = tuple[str, str]  # a source and its target
 
 GLOSSARY_FILE = "glossary.json"
-_VERSION = 2  # raise it when a pair would be rewritten otherwise, and keep the old way
-_MOST_TERMS = 3  # in a training pair
-_MARKER = re.compile(f"[{placeholder_syntax.MARKERS}]")
+_VERSION = 2  # raise it when a pair is rewritten in a new way: it is part of the cache's keys
+_MAX_TERMS_IN_PAIR = 3
 
 
 @dataclass(frozen=True)
 class Markup:
-    patterns: tuple[str, ...] | None = None  # the user's, beside ours; None leaves all as text
-    glossary: Glossary | None = None
-    carried: str | None = None  # the pattern of text that the model at hand would spoil
+    # The user's patterns, used beside the built-in ones. None turns placeholders off.
+    patterns: tuple[str, ...] | None = None
+    glossary: Glossary | None = None  # None if the model was not trained to follow terms
+    carried: str | None = None  # matches text that this model cannot copy; see `symbols`
 
     def __bool__(self) -> bool:
         return self.patterns is not None or self.glossary is not None
@@ -36,79 +34,104 @@ class Markup:
     @property
     def markers(self) -> list[str]:
         """The tokens that the model needs."""
-        for_terms = [] if self.glossary is None else _terms.MARKERS
-        return [*placeholders.MARKERS * (self.patterns is not None), *for_terms]
+        for_placeholders = [] if self.patterns is None else MARKERS
+        for_terms = [] if self.glossary is None else TERM_MARKERS
+        return [*for_placeholders, *for_terms]
+
+    def without_terms(self) -> "Markup":
+        """The same markup with an empty glossary, to let the model translate unaided."""
+        return replace(self, glossary=Glossary())
 
     def source(self, line: str) -> str:
+        """The line as the model sees it, with markers for placeholders and terms translated."""
         if self.patterns is not None:
-            line, _ = _hidden(self._protected(line), "")
-        return line if self.glossary is None else annotated(line, self.glossary.hits(line))
+            line, _ = _masked(self._protected(line))
+        if self.glossary is not None:
+            line = annotated(line, self.glossary.hits(line))
+        return line
 
     def target(self, source: str, target: str) -> str:
-        if self.patterns is None:
-            return target
-        return _hidden(self._protected(source), target)[1]
+        """The target as the model would write it, for scoring."""
+        if self.patterns is not None:
+            _, target = _masked(self._protected(source), target)
+        return target
 
     def restored(self, output: str, source: str) -> str:
-        """The translation that a model's `output` stands for."""
+        """The translation that the model's `output` stands for."""
         if self.patterns is None:
-            return _MARKER.sub("", output) if self else output
+            return output if self.glossary is None else MARKER.sub("", output)
         protected = self._protected(source)
-        if protected.spans and not any(map(str.isalnum, "".join(protected.texts))):
+        has_words = any(map(str.isalnum, "".join(protected.texts)))
+        if protected.spans and not has_words:
             return source
-        if not (key := AccessKey.of(protected.masked)):
+        key = AccessKey.of(protected.masked)
+        if key is None:
             return protected.restored(output)
         text = protected.restored(key.removed(output))
         return text if text == source else key.added(text, self.patterns)
 
     def terms(self, source: str) -> list[Hit]:
-        """A word inside a placeholder is no term."""
-        seen, _ = _hidden(self._protected(source), "")
-        return list(self.glossary.hits(seen)) if self.glossary else []
+        """The glossary's terms in the source, outside its placeholders."""
+        if self.glossary is None:
+            return []
+        masked, _ = _masked(self._protected(source))
+        return list(self.glossary.hits(masked))
 
     def missed_terms(self, source: str, translation: str) -> list[str]:
-        missed = (hit for hit in self.terms(source) if not hit.is_used_in(translation))
-        return [hit.translations[0] for hit in missed]
+        """The preferred translation of each term that `translation` does not use."""
+        return [hit.preferred for hit in self.terms(source) if not hit.is_used_in(translation)]
 
     def with_carried_terms(self, line: str) -> str:
-        """A term that has such text on either side is put into the line, and so is carried too."""
+        """Replaces each term that the model cannot read, or cannot write, by its translation.
+
+        `source` could not give such a term: it hides those characters before it looks for terms,
+        and the model could not copy them from a hint. Once in the line they are carried as
+        placeholders, so the new line must be passed to `restored` as well as to `source`.
+        """
         if self.glossary is None or self.carried is None:
             return line
-        spans = placeholder_syntax.find(line, self.patterns or ())
-        for start, stop, (term, *_), _ in reversed(list(self.glossary.hits(line))):
-            is_text = all(stop <= begin or end <= start for begin, end in spans)
-            if is_text and re.search(self.carried, f"{line[start:stop]} {term}"):
-                line = line[:start] + term + line[stop:]
+        placeholders = placeholder_syntax.find(line, self.patterns or ())
+        for hit in reversed(list(self.glossary.hits(line))):
+            both_sides = f"{line[hit.start : hit.stop]} {hit.preferred}"
+            is_in_placeholder = any(hit.overlaps(*span) for span in placeholders)
+            if not is_in_placeholder and re.search(self.carried, both_sides):
+                line = line[: hit.start] + hit.preferred + line[hit.stop :]
         return line
 
-    def teacher(self, corpus: Iterable[Texts], copies: bool = False) -> Callable[[str, str], Texts]:
-        """Rewrites the corpus's pairs for training.
-
-        A term that is given is one that the model does not learn to translate. So a model that
-        `copies` foreign words already gets terms in one pair of 32, and others in half.
-        """
-        own, one_in = self.glossary, 32 if copies else 2
-        mined = None if own is None else mined_terms(self.masked(*pair) for pair in corpus)
-
-        def rewritten(source: str, target: str) -> Texts:
-            source, target = self.masked(source, target)
-            if own is None or mined is None or (zlib.crc32(source.encode()) >> 8) % one_in:
-                return source, target
-            hits = _followed(own, source, target)
-            for hit in _followed(mined, source, target)[: 1 + (not hits)]:
-                if all(hit.stop <= other.start or other.stop <= hit.start for other in hits):
-                    hits.append(hit)
-            return annotated(source, hits[:_MOST_TERMS]), target
-
-        return rewritten
-
-    def _protected(self, line: str) -> Protected:
-        return Protected(line, self.patterns or (), carried=self.carried)
-
     def masked(self, source: str, target: str) -> Texts:
+        """A training pair, with markers for the placeholders that both sides have."""
         if self.patterns is None:
             return source, target
-        return _hidden(Protected.shared_with(source, target, self.patterns), target)
+        return _masked(Protected.shared_with(source, target, self.patterns), target)
+
+    def pair_rewriter(
+        self, corpus: Iterable[Texts], copies: bool = False
+    ) -> Callable[[str, str], Texts]:
+        """A function that rewrites a pair of this corpus for training.
+
+        A model does not learn to translate a term that it is given. So a pretrained model, which
+        `copies` foreign words already, gets terms in one pair of 32. Others get them in half.
+        """
+        glossary, one_in = self.glossary, 32 if copies else 2
+        if glossary is None:
+            return self.masked
+        mined = mined_terms(self.masked(*pair) for pair in corpus)
+
+        def rewrite(source: str, target: str) -> Texts:
+            source, target = self.masked(source, target)
+            is_chosen = (zlib.crc32(source.encode()) >> 8) % one_in == 0
+            if not is_chosen:
+                return source, target
+            hits = _used_terms(glossary, source, target)
+            mined_count = 1 if hits else 2
+            for hit in _used_terms(mined, source, target)[:mined_count]:
+                if not any(hit.overlaps(other.start, other.stop) for other in hits):
+                    hits.append(hit)
+            return annotated(source, hits[:_MAX_TERMS_IN_PAIR]), target
+
+        return rewrite
+
+    teacher = pair_rewriter  # TEMPORARY
 
     def store(self) -> tuple[dict[str, Any], Files]:
         patterns = None if self.patterns is None else list(self.patterns)
@@ -119,24 +142,27 @@ class Markup:
         return keys | {"glossary": GLOSSARY_FILE}, {GLOSSARY_FILE: terms}
 
     @classmethod
-    def restore(cls, keys: dict[str, Any], read: Callable[[str], bytes]) -> "Markup":
+    def restore(cls, keys: dict[str, Any], read: ReadFile) -> "Markup":
         patterns, file = keys.get("placeholders"), keys.get("glossary")
         glossary = Glossary(json.loads(read(file))) if file else None
         return cls(None if patterns is None else tuple(patterns), glossary)
 
+    def _protected(self, line: str) -> Protected:
+        return Protected(line, self.patterns or (), carried=self.carried)
 
-def _hidden(protected: Protected, translation: str) -> Texts:
+
+def _masked(protected: Protected, translation: str = "") -> Texts:
     """Both sides as the model sees them: with markers, and without the access key."""
     source, target = protected.masked, protected.masked_translation(translation)
     key = AccessKey.of(source)
     return (key.removed(source), key.removed(target)) if key else (source, target)
 
 
-def _followed(glossary: Glossary, source: str, target: str) -> list[Hit]:
-    """The terms that the translator used. The longest come first, as a model guesses them least."""
-    hits = (
-        hit._replace(translations=[term for term in hit.translations if uses(target, term)])
-        for hit in glossary.hits(source)
-    )
-    used = [hit for hit in hits if hit.translations]
-    return sorted(used, key=lambda hit: -len(hit.translations[0]))
+def _used_terms(glossary: Glossary, source: str, target: str) -> list[Hit]:
+    """The terms that the target uses. The longest come first, as a model guesses them least."""
+    used = []
+    for hit in glossary.hits(source):
+        translations = [term for term in hit.translations if uses(target, term)]
+        if translations:
+            used.append(hit._replace(translations=translations))
+    return sorted(used, key=lambda hit: -len(hit.preferred))

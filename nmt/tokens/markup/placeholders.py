@@ -3,184 +3,198 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import partial
 
-from nmt.corpus import placeholder_syntax
+from nmt.corpus import placeholder_syntax as syntax
 
-# A line that needs more uses them again, in order.
-SINGLE, OPENING, CLOSING = (
-    [chr(0xF0000 + index) for index in range(*span)] for span in ((0, 12), (16, 20), (32, 36))
-)
+# Markers for single placeholders and for pairs of tags. A line that needs more reuses them in turn.
+SINGLE = [chr(code) for code in range(0xF0000, 0xF000C)]
+OPENING = [chr(code) for code in range(0xF0010, 0xF0014)]
+CLOSING = [chr(code) for code in range(0xF0020, 0xF0024)]
 MARKERS = [*SINGLE, *OPENING, *CLOSING]
-# A trained model copies these letters, so its markers start as them, and it may confuse the two.
+MARKER = re.compile(f"([{syntax.MARKERS}])")
+# A pretrained model copies these letters, so its markers' embeddings start as theirs. It may then
+# confuse a marker with its letter.
 _CAPITALS = "XYZQWKVJHGFD"
 LETTERS = dict(zip(SINGLE, _CAPITALS, strict=True))
 _LETTER = re.compile(rf"[{_CAPITALS}]|(?<![^\W\d_])[{_CAPITALS.lower()}](?![^\W\d_])")
-_MARKER = re.compile(f"([{placeholder_syntax.MARKERS}])")
 _WORD = re.compile(r"\w")
 
 Items = list[str | int]  # a translation's characters, and the numbers of its placeholders
 
 
 class Protected:
-    """With `spans`, only those are taken for placeholders.
+    """A line, split into its `placeholders` and the `texts` before, between and after them.
 
-    What the pattern `carried` finds is hidden too, but the model may write more of its kind.
+    With `spans`, only those are placeholders, and their syntax is not checked. What the pattern
+    `carried` finds is hidden too, but the model may write more of its kind.
     """
 
     def __init__(
         self,
         line: str,
         patterns: Sequence[str] = (),
-        spans: Sequence[placeholder_syntax.Span] | None = None,
+        spans: Sequence[syntax.Span] | None = None,
         carried: str | None = None,
     ) -> None:
-        self.line, self.patterns, self._finds = line, patterns, spans is None
-        self._hidden_in = partial(placeholder_syntax.find_also, patterns=patterns, between=carried)
-        self.spans = self._hidden_in(line) if spans is None else spans
-        self.placeholders, self.texts = placeholder_syntax.split(line, self.spans)
+        self.line, self.patterns, self._carried = line, patterns, carried
+        self._checks_syntax = spans is None
+        self.spans = syntax.find_also(line, patterns, carried) if spans is None else spans
+        self.placeholders, self.texts = syntax.split(line, self.spans)
         # A marker whose letter is in the line is not used, and is read as that letter.
         letters = {letter.upper(): letter for letter in _LETTER.findall(" ".join(self.texts))}
         free = [marker for marker in SINGLE if LETTERS[marker] not in letters] or SINGLE[-1:]
         self._as_letters = {ord(m): letters[LETTERS[m]] for m in SINGLE if m not in free}
-        self.markers = _markers(self.placeholders, free)
+        self.markers = _assign_markers(self.placeholders, free)
 
     @classmethod
     def shared_with(cls, source: str, target: str, patterns: Sequence[str]) -> "Protected":
         """For training. A placeholder that the translator changed or dropped stays text."""
-        own, other = cls(source, patterns), Counter(cls(target, patterns).placeholders)
-        counts = Counter(own.placeholders)
-        pairs = zip(own.spans, own.placeholders, strict=True)
-        return cls(source, patterns, [span for span, text in pairs if counts[text] == other[text]])
+        whole = cls(source, patterns)
+        in_source = Counter(whole.placeholders)
+        in_target = Counter(cls(target, patterns).placeholders)
+        found = zip(whole.spans, whole.placeholders, strict=True)
+        shared = [span for span, text in found if in_source[text] == in_target[text]]
+        return cls(source, patterns, shared)
 
     @property
     def masked(self) -> str:
-        return placeholder_syntax.woven(self.texts, self.markers)
+        return syntax.woven(self.texts, self.markers)
 
     def masked_translation(self, translation: str) -> str:
-        found, texts = placeholder_syntax.split(translation, self._hidden_in(translation))
-        numbers = _Numbers(self.placeholders)
-        taken = ((text, numbers.take(text)) for text in found)
-        return placeholder_syntax.woven(
-            texts, [text if n is None else self.markers[n] for text, n in taken]
-        )
+        """The translation, with the line's markers for the placeholders that it shares."""
+        spans = syntax.find_also(translation, self.patterns, self._carried)
+        placeholders, texts = syntax.split(translation, spans)
+        numbers, markers = _Numbers(self.placeholders), []
+        for placeholder in placeholders:
+            number = numbers.take(placeholder)
+            markers.append(placeholder if number is None else self.markers[number])
+        return syntax.woven(texts, markers)
 
     def restored(self, output: str) -> str:
         """Whatever the model wrote, the result has each placeholder once, in a valid order."""
-        items = self._read(output)
+        items = self._parse(output)
         for number in sorted(set(range(len(self.spans))).difference(items)):
             self._insert(items, number)
         self._put_in_order(items)
         for is_spaced in (False, True):  # a URL, for one, would swallow a word that touches it
-            text = self._written(items, is_spaced)
-            if not self._finds or placeholder_syntax.is_intact(self.line, text, self.patterns):
+            text = self._join(items, is_spaced)
+            if not self._checks_syntax or syntax.is_intact(self.line, text, self.patterns):
                 return text
         return self.line
 
-    def _read(self, output: str) -> Items:
-        """Without repeats, nor placeholders that the model made up."""
-        items: Items = []
+    def _parse(self, output: str) -> Items:
+        """Drops repeated and invented placeholders, and characters that would break the format."""
+        forbidden: set[str] = set()
+        if self._checks_syntax:
+            forbidden = syntax.forbidden_characters(self.placeholders, self.texts)
         by_marker, by_text = _Numbers(self.markers), _Numbers(self.placeholders)
-        forbidden = placeholder_syntax.forbidden_characters(self.placeholders, self.texts)
-        forbidden = forbidden if self._finds else set()
-        parts = _MARKER.split(output.translate(self._as_letters))
+        parts = MARKER.split(output.translate(self._as_letters))
         marked = [by_marker.take(marker) for marker in parts[1::2]]
         taken = set(marked)
-        for part, number in zip(parts[::2], [*marked, None], strict=True):
-            spans = placeholder_syntax.find(part, self.patterns) if self._finds else []
-            spelled, texts = placeholder_syntax.split(part, spans)
-            for text, placeholder in zip(texts, [*spelled, ""], strict=True):
-                items += (character for character in text if character not in forbidden)
-                if (own := by_text.take(placeholder, taken)) is not None:
-                    items.append(own)
-                elif placeholder not in self.placeholders:
-                    items += (
-                        ""
-                        if placeholder_syntax.is_invented(placeholder, self.texts)
-                        else placeholder
-                    )
-            items += [] if number is None else [number]
+
+        items: Items = []
+        for part, next_number in zip(parts[::2], [*marked, None], strict=True):
+            # The model may spell a placeholder out, in place of its marker.
+            spans = syntax.find(part, self.patterns) if self._checks_syntax else []
+            spelled_out, texts = syntax.split(part, spans)
+            for text, spelled in zip(texts, [*spelled_out, ""], strict=True):
+                items.extend(character for character in text if character not in forbidden)
+                number = by_text.take(spelled, skip=taken)
+                is_repeat = spelled in self.placeholders
+                if number is not None:
+                    items.append(number)
+                elif not is_repeat and not syntax.is_invented(spelled, self.texts):
+                    items.extend(spelled)
+            if next_number is not None:
+                items.append(next_number)
         return items
 
     def _insert(self, items: Items, number: int) -> None:
-        """Beside what it touches in the source, or else as far into the line as it is there."""
-        before, after = self.texts[number : number + 2]
-        if not _WORD.search(before) and (not number or number - 1 in items):
-            place = items.index(number - 1) + 1 if number else 0
-            place += _common_length(before, items[place:])
-        elif not _WORD.search(after) and (number + 1 == len(self.spans) or number + 1 in items):
-            place = items.index(number + 1) if number + 1 in items else len(items)
-            place -= _common_length(after[::-1], items[:place][::-1])
+        """Puts a missing placeholder beside the neighbour or the line's end that it touches in the
+        source. Failing that, it goes about as far into the line as it is in the source."""
+        before, after = self.texts[number], self.texts[number + 1]
+        is_first, is_last = number == 0, number + 1 == len(self.spans)
+        if not _WORD.search(before) and (is_first or number - 1 in items):
+            place = 0 if is_first else items.index(number - 1) + 1
+            place += _common_punctuation(before, items[place:])
+        elif not _WORD.search(after) and (is_last or number + 1 in items):
+            place = len(items) if is_last else items.index(number + 1)
+            place -= _common_punctuation(after[::-1], items[:place][::-1])
+        elif not _WORD.search("".join(self.texts[number + 1 :])):
+            place = len(items)
         else:
             share = len("".join(self.texts[: number + 1])) / len("".join(self.texts))
             gaps = [index for index, item in enumerate(items) if item == " "] + [len(items)]
-            if not _WORD.search("".join(self.texts[number + 1 :])):
-                gaps = [len(items)]
             place = min(gaps, key=lambda index: abs(index - share * len(items)))
-            place += items[place : place + 1] == [" "] and before[-1:] == " "
-        spaced = [" "] * (before[-1:] == " "), [" "] * (after[:1] == " ")
-        items[place:place] = [*spaced[0], number, *spaced[1]]
+            if place < len(items) and before.endswith(" "):
+                place += 1
+        space_before = " " if before.endswith(" ") else ""
+        space_after = " " if after.startswith(" ") else ""
+        items[place:place] = [*space_before, number, *space_after]
 
     def _put_in_order(self, items: Items) -> None:
-        """The places stay the model's. Those placeholders whose order matters take them in turn."""
+        """Keeps the model's places, but sorts the positional placeholders among theirs. If the
+        order is still invalid, it sorts the tags with them."""
         texts = self.placeholders
-        for is_bound in (
-            placeholder_syntax.is_by_position,
-            lambda text: placeholder_syntax.is_by_position(text) or placeholder_syntax.tag_of(text),
-        ):
-            slots = {place: item for place, item in enumerate(items) if isinstance(item, int)}
-            if placeholder_syntax.is_in_order(texts, [texts[number] for number in slots.values()]):
+        positional = {n for n, text in enumerate(texts) if syntax.is_by_position(text)}
+        tags = {n for n, text in enumerate(texts) if syntax.tag_of(text)}
+        for to_sort in (positional, positional | tags):
+            if syntax.is_in_order(texts, [texts[item] for item in items if isinstance(item, int)]):
                 return
-            slots = {place: number for place, number in slots.items() if is_bound(texts[number])}
-            for place, number in zip(slots, sorted(slots.values()), strict=True):
+            places = [place for place, item in enumerate(items) if item in to_sort]
+            for place, number in zip(places, sorted(to_sort), strict=True):
                 items[place] = number
 
-    def _written(self, items: Items, is_spaced: bool) -> str:
+    def _join(self, items: Items, is_spaced: bool) -> str:
+        """With `is_spaced`, each placeholder gets the spaces that it has in the source."""
         parts: list[str] = []
         for item in items:
-            if isinstance(item, int):
-                parts += [" "] * (is_spaced and self.texts[item][-1:] in ("", " "))
-                parts.append(self.placeholders[item])
-                parts += [" "] * (is_spaced and self.texts[item + 1][:1] in ("", " "))
-            else:
+            if isinstance(item, str):
                 parts.append(item)
-        if not any("  " in text for text in self.texts):  # then we have made those
-            parts = [
-                p for p, last in zip(parts, ["", *parts], strict=False) if not p == last == " "
-            ]
+                continue
+            if is_spaced and self.texts[item][-1:] in ("", " "):
+                parts.append(" ")
+            parts.append(self.placeholders[item])
+            if is_spaced and self.texts[item + 1][:1] in ("", " "):
+                parts.append(" ")
+        if not any("  " in text for text in self.texts):  # so any double space comes from mending
+            with_previous = zip(parts, ["", *parts], strict=False)
+            parts = [part for part, previous in with_previous if not part == previous == " "]
         return "".join(parts).strip(" ")
 
 
 class _Numbers:
-    """Hands out each key's places, first to last."""
+    """Hands out the indices at which each key occurs in a list, first to last, each once."""
 
     def __init__(self, keys: Sequence[str]) -> None:
-        self._places: dict[str, list[int]] = {}
-        for place, key in reversed(list(enumerate(keys))):
-            self._places.setdefault(key, []).append(place)
+        self._left: dict[str, list[int]] = {}
+        for number, key in reversed(list(enumerate(keys))):
+            self._left.setdefault(key, []).append(number)
 
-    def take(self, key: str, but: Collection[int | None] = ()) -> int | None:
-        while places := self._places.get(key):
-            if (place := places.pop()) not in but:
-                return place
+    def take(self, key: str, skip: Collection[int | None] = ()) -> int | None:
+        left = self._left.get(key, [])
+        while left:
+            number = left.pop()
+            if number not in skip:
+                return number
         return None
 
 
-def _markers(placeholders: Sequence[str], singles: Sequence[str]) -> list[str]:
+def _assign_markers(placeholders: Sequence[str], singles: Sequence[str]) -> list[str]:
+    tag_pairs, _ = syntax.pair_tags(placeholders)
     markers: dict[int, str] = {}
-    for index, (opening, closing) in enumerate(placeholder_syntax.pair_tags(placeholders)[0]):
-        markers |= {opening: OPENING[index % len(OPENING)], closing: CLOSING[index % len(CLOSING)]}
-    others = [place for place in range(len(placeholders)) if place not in markers]
-    markers |= {place: singles[index % len(singles)] for index, place in enumerate(others)}
-    return [markers[place] for place in range(len(placeholders))]
+    for index, (opening, closing) in enumerate(tag_pairs):
+        markers[opening] = OPENING[index % len(OPENING)]
+        markers[closing] = CLOSING[index % len(CLOSING)]
+    others = [number for number in range(len(placeholders)) if number not in markers]
+    for index, number in enumerate(others):
+        markers[number] = singles[index % len(singles)]
+    return [markers[number] for number in range(len(placeholders))]
 
 
-def _common_length(text: str, items: Items) -> int:
-    """Of the quotes and stops that both begin with."""
-    pairs = enumerate(zip(text, items, strict=False))
-    differing = (n for n, (own, other) in pairs if not _is_alike(own, other))
-    return next(differing, min(len(text), len(items)))
-
-
-def _is_alike(own: str, other: str | int) -> bool:
-    return isinstance(other, str) and not other.isalnum() and own.isspace() == other.isspace()
+def _common_punctuation(text: str, items: Items) -> int:
+    """How many quotes, stops and spaces both begin with. Any two punctuation marks match."""
+    for index, (character, item) in enumerate(zip(text, items, strict=False)):
+        if isinstance(item, int) or item.isalnum() or item.isspace() != character.isspace():
+            return index
+    return min(len(text), len(items))

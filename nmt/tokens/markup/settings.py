@@ -10,24 +10,28 @@ from nmt.tokens.codec import Codec
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
 
-_MOST_TERMS, _LONGEST_TERM = 500_000, 200
+_MAX_TERMS = 500_000
+_MAX_LENGTH = 200  # of a term, in characters
 
 
 def markup_of(data: DataConfig, codec: Codec | None = None) -> Markup:
-    """A key that is not given leaves what the model has. New terms join its own, and win."""
+    """The codec's markup, updated by the keys that are given. New terms override stored ones."""
     stored = codec.markup if codec else Markup()
     patterns = stored.patterns if data.placeholders is None else data.placeholder_patterns
     if not data.glossary:
         return Markup(patterns, stored.glossary)
-    data = data.for_eval_set("")  # with the corpora's languages, or else the model's
-    for known in codec.directions[:1] if codec and not data.target_language else ():
-        source = data.source_language or known.source
-        data = data.model_copy(update={"source_language": source, "target_language": known.target})
-    return Markup(patterns, (stored.glossary or Glossary()).overridden_by(read_glossary(data)))
+    data = data.for_eval_set("")  # the corpora's languages choose the glossary's columns
+    if codec and codec.directions and not data.target_language:  # or else the model's do
+        trained = codec.directions[0]
+        source = data.source_language or trained.source
+        languages = {"source_language": source, "target_language": trained.target}
+        data = data.model_copy(update=languages)
+    stored_terms = stored.glossary or Glossary()
+    return Markup(patterns, stored_terms.overridden_by(read_glossary(data)))
 
 
 def with_markup(codec: Codec, data: DataConfig) -> Codec:
-    """For a trained model, which can use only what it has learned."""
+    """Applies `markup_of` to a trained model, and warns of what it was not trained to use."""
     stored, markup = codec.markup, markup_of(data, codec)
     if stored.patterns is None and markup.patterns is not None:
         warn("data.placeholders protects nothing in this model, which was trained without that key")
@@ -49,19 +53,18 @@ def read_glossary(data: DataConfig) -> Glossary:
         return Glossary(
             (source.strip(), target.strip()) for source, target in data.glossary.items()
         )
-    keys = {"columns": (), "placeholders": None}
+    reading = data.model_copy(update={"columns": (), "placeholders": None})
     terms = []
-    for source, target, _ in ParallelText(
-        TextFiles((str(data.glossary),)), data.model_copy(update=keys)
-    ):
-        if max(len(source), len(target)) > _LONGEST_TERM:
+    for source, target, _ in ParallelText(TextFiles((str(data.glossary),)), reading):
+        if max(len(source), len(target)) > _MAX_LENGTH:
             raise UserError(
-                f"{data.glossary}: {source[:40]!r} is over {_LONGEST_TERM} characters on one side; "
+                f"{data.glossary}: {source[:40]!r} is over {_MAX_LENGTH} characters on one side; "
                 "a glossary has terms, and data.train_file takes sentences"
             )
-        terms += [(source, target)] if source and target else []
-        if len(terms) > _MOST_TERMS:
-            raise UserError(f"{data.glossary}: has over {_MOST_TERMS:,} terms; keep fewer")
+        if source and target:
+            terms.append((source, target))
+        if len(terms) > _MAX_TERMS:
+            raise UserError(f"{data.glossary}: has over {_MAX_TERMS:,} terms; keep fewer")
     if not terms:
         raise UserError(f"{data.glossary}: has no term; give each one beside its translation")
     return Glossary(terms)

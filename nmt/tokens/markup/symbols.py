@@ -1,10 +1,9 @@
-"""What a pretrained model would lose or mistake, and so carries over as a placeholder."""
+"""Finds the text that a pretrained model would lose or change, to carry it as a placeholder."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 # Units, arrows, mathematics and emoji. Even a corpus that has them seldom has enough to learn from.
 _SIGNS = "\xb1\xb5\xd7\xf7\u2190-\u2bff\U0001f000-\U0001faff"
@@ -18,37 +17,47 @@ _PART = re.compile("[\u1100-\u11ff\u3099\u309a]")
 _ACCENTED = re.compile("(.)(?=([\u0300-\u036f]))")
 
 
-def pattern_of(
-    read: Iterable[str], written: Iterable[str], unlearned: str = "", tags: Iterable[str] = ()
+@lru_cache(8)  # each direction and each glossary makes a new codec, with the same alphabets
+def carried_pattern(
+    source_alphabet: frozenset[str],
+    target_alphabet: frozenset[str],
+    unlearned: str = "",
+    tags: frozenset[str] = frozenset(),
 ) -> str:
-    """For a model that has these tokens in its sources, and these in its targets."""
-    read, written = ({t for t in side if len(t) == 1} - set(unlearned) for side in (read, written))
-    known = {*read, *written, " "}
-    apart = unicodedata.normalize("NFD", "\n".join(known))
-    known.update(_PART.findall(apart))
-    known |= {character for character, parts in _respelled().items() if known.issuperset(parts)}
-    readable, target = (re.escape("".join(sorted(side))) for side in (known, written))
-    in_tags = re.escape("".join(sorted(set("".join(tags)))))  # a line may begin with one
-    strange = f"(?![{_PLAIN}{in_tags}{readable}{_BLANK}]{_joining_accents(apart)})"
+    """A regular expression for symbols, and for words with a character that the model lacks."""
+    known = {*source_alphabet, *target_alphabet}.difference(unlearned) | {" "}
+    decomposed = unicodedata.normalize("NFD", "\n".join(known))
+    known.update(_PART.findall(decomposed))
+    known |= {character for character, form in _nfkc_forms().items() if known.issuperset(form)}
+    readable = _character_class(known)
+    writable = _character_class(target_alphabet.difference(unlearned))
+    in_tags = _character_class(set("".join(tags)))  # a line may begin with a tag
+
+    # A lookahead: the next character is one that the model lacks.
+    unknown = f"(?![{_PLAIN}{in_tags}{readable}{_BLANK}]{_joining_accents(decomposed)})"
     if unlearned:
-        strange = f"(?:{strange}|(?![{_PLAIN}{in_tags}])(?=[{re.escape(unlearned)}]))"
+        unknown = f"(?:{unknown}|(?![{_PLAIN}{in_tags}])(?=[{re.escape(unlearned)}]))"
     sign = rf"[{_SIGNS}](?:\ufe0f?\u200d[{_SIGNS}])*"  # an emoji may be several, joined
-    symbol = rf"(?:{sign}|(?![{target} ])[{_PUNCTUATION}])\ufe0f?"
-    # Such a letter is part of a foreign name, or stands alone, as π does.
-    word = f"(?<![{_LETTERS}])[{_LETTERS}]*?{strange}[{_LETTERS}]+"
-    return f"{symbol}|{word}(?: {word})*|(?:{strange}[^{_LETTERS}])+"
+    symbol = rf"(?:{sign}|(?![{writable} ])[{_PUNCTUATION}])\ufe0f?"
+    # An unknown letter is part of a foreign name, or stands alone, as π does.
+    word = f"(?<![{_LETTERS}])[{_LETTERS}]*?{unknown}[{_LETTERS}]+"
+    return f"{symbol}|{word}(?: {word})*|(?:{unknown}[^{_LETTERS}])+"
 
 
-def _joining_accents(letters: str) -> str:
-    """Alternatives that match an accent only after what it follows in one of these letters."""
+def _character_class(characters: set[str] | frozenset[str]) -> str:
+    return re.escape("".join(sorted(characters)))
+
+
+def _joining_accents(decomposed: str) -> str:
+    """Alternatives that match an accent only after a base with which it forms a known letter."""
     bases = defaultdict[str, str](str)
-    for base, accent in sorted(set(_ACCENTED.findall(letters))):
+    for base, accent in sorted(set(_ACCENTED.findall(decomposed))):
         bases[accent] += re.escape(base)
     return "".join(f"|(?<=[{before}]){accent}" for accent, before in bases.items())
 
 
 @cache
-def _respelled() -> dict[str, str]:
-    """The characters that a tokenizer reads as others, so that no vocabulary has them."""
+def _nfkc_forms() -> dict[str, str]:
+    """The characters that a tokenizer normalises to others, so that no vocabulary has them."""
     characters = (c for c in map(chr, range(0x30000)) if not unicodedata.is_normalized("NFKC", c))
     return {character: unicodedata.normalize("NFKC", character) for character in characters}
