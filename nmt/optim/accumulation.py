@@ -1,15 +1,16 @@
 """Sums micro-batch gradients in place, and hands their mean to the optimizer."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import tensorflow as tf
 
 from nmt.optim.clipping import clip
-from nmt.optim.optimizer import Optimizer, Rows, rows_of
+from nmt.optim.optimizer import Optimizer, Rows, row_count, rows_of
 from nmt.optim.options import ParameterError
-from nmt.optim.weights import as_weights, state_variable, unfrozen, zeros_like
+from nmt.optim.state import state_variable
+from nmt.optim.weights import as_weights, unfrozen
 
 
 class DelayedUpdate:
@@ -18,14 +19,17 @@ class DelayedUpdate:
     def __init__(self, optimizer: Optimizer, accum_count: int) -> None:
         self.optimizer = optimizer
         self.accum_count = accum_count
-        self.sums = [zeros_like(weight, "accumulator/sums") for weight in optimizer.weights]
+        self.sums = [
+            state_variable(f"accumulator/sums/{w.name}", partial(tf.zeros_like, w.variable))
+            for w in optimizer.weights
+        ]
         self.micro_batches = state_variable("accumulator/micro_batches", 0, tf.int64)
         self.count = state_variable("accumulator/count", 0.0, tf.float64)
         self.loss = state_variable("accumulator/loss", 0.0, tf.float64)
         self.variables = [*self.sums, self.micro_batches, self.count, self.loss]
         # The sums are dense, so the rows that sparse gradients held are remembered beside them.
-        self._row_counts = [(weight.shape or (1,))[0] for weight in optimizer.weights]
-        self.touched = None
+        self._row_counts = [row_count(weight) for weight in optimizer.weights]
+        self.touched = None  # bool [the rows of all weights]
         if optimizer.needs_rows:
             self.touched = state_variable("accumulator/rows", tf.zeros(sum(self._row_counts), bool))
             self.variables.append(self.touched)
@@ -46,7 +50,7 @@ class DelayedUpdate:
     def add(
         self, gradients: Sequence[Any], count: Any, loss: Any = 0, rows_from: Sequence[Any] = ()
     ) -> None:
-        """`rows_from` are the same gradients as they were before they were made dense."""
+        """Adds one micro-batch. If `gradients` were made dense, `rows_from` are the sparse ones."""
         for total, gradient in zip(self.sums, gradients, strict=True):
             if isinstance(gradient, tf.IndexedSlices):
                 # `scatter_add` sums repeated rows in any order, and makes later reads copy.

@@ -6,14 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.external import LbfgsOptimizer
 from nmt.optim.keras_adapter import KerasOptimizer
 from nmt.optim.learning_rate import RateFunction, learning_rate_schedule
 from nmt.optim.optimizer import Optimizer, RuleOptimizer
 from nmt.optim.options import ParameterError
 from nmt.optim.rules import RULES
 from nmt.optim.rules.lbfgs import Lbfgs
-from nmt.optim.settings import Settings
+from nmt.optim.scipy_lbfgs import LbfgsOptimizer
+from nmt.optim.settings import Settings, optimizer_name
 
 
 def is_external_optimizer(optimizer: Any) -> bool:
@@ -29,16 +29,14 @@ def make_optimizer(settings: Settings, max_step: int | None = None) -> Optimizer
         return LbfgsOptimizer(rule, settings)
     if isinstance(given, Optimizer):
         return given
-    has_rate = settings.learning_rate is not None or settings.decay_type
     if rule is None:
-        return KerasOptimizer(
-            settings, learning_rate_schedule(settings, max_step) if has_rate else None
-        )
+        schedule = learning_rate_schedule(settings, max_step) if settings.has_rate else None
+        return KerasOptimizer(settings, schedule)
     return RuleOptimizer(rule, settings, learning_rate_schedule(settings, max_step))
 
 
 def with_instance_keys(settings: Settings) -> Settings:
-    """Folds an instance from `get_optimizer_class` into the settings that it is used under."""
+    """If `optimizer` is an instance from `get_optimizer_class`, adds its keys to `settings`."""
     given = settings.optimizer
     if not isinstance(given, Optimizer):
         return settings
@@ -47,11 +45,13 @@ def with_instance_keys(settings: Settings) -> Settings:
     own = given.settings.model_dump(
         exclude_defaults=True, exclude={"optimizer", "optimizer_params", "learning_rate"}
     )
-    if settings.learning_rate is not None or settings.decay_type:
+    if settings.has_rate:
         raise ParameterError.at("learning_rate", "the optimizer instance has its own; keep one")
-    for key in own.keys() & settings.model_dump(exclude_defaults=True).keys():
-        raise ParameterError.at(key, "the optimizer instance sets it too; keep one")
-    if callable(rate := given.settings.learning_rate):  # `params` may now shift and bound it
+    shared = sorted(own.keys() & settings.model_dump(exclude_defaults=True).keys())
+    if shared:
+        raise ParameterError.at(shared[0], "the optimizer instance sets it too; keep one")
+    rate = given.settings.learning_rate
+    if callable(rate):  # `params` may now shift and bound it
         given.schedule = learning_rate_schedule(settings.model_copy(update={"learning_rate": rate}))
     given.settings = settings.model_copy(update=own | {"learning_rate": rate})
     return given.settings
@@ -64,21 +64,16 @@ def get_optimizer_class(classname: str) -> type[Optimizer]:
     The rate is a number, or a function of the step such as a Keras schedule. L-BFGS needs a loss
     function to call, so it has no such class: name it in the `params` of `optimize_loss`.
     """
-    name = Settings._known_optimizer(classname)
+    name = optimizer_name(classname)
     if is_external_optimizer(name):
         raise ParameterError.at("optimizer", f"{name} runs only through optimize_loss")
 
     def construct(self: Any, learning_rate: float | RateFunction, **optimizer_params: Any) -> None:
-        settings = Settings.parse(
-            {
-                "optimizer": name,
-                "optimizer_params": optimizer_params,
-                "learning_rate": learning_rate,
-            }
-        )
+        keys = {"optimizer_params": optimizer_params, "learning_rate": learning_rate}
+        settings = Settings.parse({"optimizer": name} | keys)
         schedule = learning_rate_schedule(settings)
-        if rule := settings.rule:
-            RuleOptimizer.__init__(self, rule, settings, schedule)
+        if settings.rule:
+            RuleOptimizer.__init__(self, settings.rule, settings, schedule)
         else:
             KerasOptimizer.__init__(self, settings, schedule)
 

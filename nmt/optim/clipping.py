@@ -18,15 +18,16 @@ def clips(settings: Settings) -> bool:
 
 def clip(gradients: Sequence[tf.Tensor], settings: Settings) -> list[tf.Tensor]:
     """By value first, then by each variable's norm or by the global norm."""
-    if limit := settings.clipvalue:
+    if settings.clipvalue:
+        limit = settings.clipvalue
         gradients = [tf.clip_by_value(gradient, -limit, limit) for gradient in gradients]
-    if limit := settings.clipnorm:
-        gradients = [_shrink([gradient], limit)[0] for gradient in gradients]
-    if limit := settings.clip_gradients:
-        gradients = _shrink(gradients, limit)
+    if settings.clipnorm:
+        gradients = [_clip_by_global_norm([g], settings.clipnorm)[0] for g in gradients]
+    if settings.clip_gradients:
+        gradients = _clip_by_global_norm(gradients, settings.clip_gradients)
     return list(gradients)
 
 
-def _shrink(gradients: Sequence[tf.Tensor], limit: float) -> list[tf.Tensor]:
+def _clip_by_global_norm(gradients: Sequence[tf.Tensor], limit: float) -> list[tf.Tensor]:
     factor = limit / tf.maximum(global_norm(gradients), limit)
     return [gradient * tf.cast(factor, gradient.dtype) for gradient in gradients]

@@ -11,14 +11,23 @@ from nmt.optim.options import ParameterError
 
 
 class Compiled:
-    """AutoGraph lets a caller's code branch on tensors. Ours traces faster without it."""
+    """A `tf.function` that falls back to a plain graph, with a warning, if XLA refuses it.
+
+    `autograph` lets a caller's code branch on tensors. Our own code traces faster without it.
+    """
 
     def __init__(
         self, function: Callable[..., Any], jit_compile: bool, autograph: bool = False
     ) -> None:
         self._graph = partial(tf.function, function, autograph=autograph)
-        self._jit_compile = jit_compile
+        self.jit_compile = jit_compile
         self.function = self._graph(jit_compile=jit_compile)
+
+    _jit_compile = property(lambda self: self.jit_compile)  # old name
+
+    def trace(self, *args: Any) -> None:
+        """Makes the graph for arguments like these, without running it."""
+        self.function.get_concrete_function(*args)
 
     def __call__(self, *args: Any) -> Any:
         try:
@@ -26,13 +35,13 @@ class Compiled:
         except tf.errors.InvalidArgumentError as error:
             # Compiling comes before running, so no variable has changed yet.
             refusals = ("unsupported operations", "compile-time constant")
-            if not self._jit_compile or not any(text in error.message for text in refusals):
+            if not self.jit_compile or not any(text in error.message for text in refusals):
                 raise
         except Exception as error:
             if isinstance(error.__context__, ParameterError):  # AutoGraph changed its type
                 raise error.__context__ from None
             raise
         warnings.warn("XLA cannot compile this step, so it runs as a plain graph", stacklevel=1)
-        self._jit_compile = False
+        self.jit_compile = False
         self.function = self._graph()
         return self.function(*args)

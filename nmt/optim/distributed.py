@@ -16,7 +16,7 @@ from nmt.optim.optimizer import Optimizer
 from nmt.optim.options import ParameterError
 from nmt.optim.weights import as_weights
 
-_FLOAT16_ROOM = 2.0**14  # no sum passes this, which is a quarter of float16's largest number
+_FLOAT16_LIMIT = 2.0**14  # for a compressed sum: a quarter of float16's largest number
 
 
 class DistributedOptimizer:
@@ -55,7 +55,7 @@ class DistributedOptimizer:
         if self._pending is None:
             with tf.init_scope():
                 broadcast(self.hvd, [weight.variable for weight in as_weights(variables)])
-                self._pending = delayed_update(optimizer, variables, micro_batches)[0]
+                self._pending, _ = delayed_update(optimizer, variables, micro_batches)
         pending = self._pending
 
         def update() -> tf.Tensor:
@@ -63,8 +63,9 @@ class DistributedOptimizer:
             factor = self.options.factor(self.hvd.size(), micro_batches, sums=False)
             mean = [gradient * factor for gradient in pending.mean()]
             finite = tf.math.is_finite(global_norm(mean))
-            step = clip(mean, optimizer.settings), pending.rows(), optimizer.rate(), tf.zeros([])
-            tf.cond(finite, lambda: optimizer.update(*step), lambda: None)
+            clipped, rows, rate = clip(mean, optimizer.settings), pending.rows(), optimizer.rate()
+            loss = tf.zeros([])  # only L-BFGS reads it
+            tf.cond(finite, lambda: optimizer.update(clipped, rows, rate, loss), lambda: None)
             pending.reset()
             return finite
 
@@ -80,30 +81,34 @@ class DistributedOptimizer:
             largest = tf.reduce_max([tf.cast(tf.reduce_max(tf.abs(s)), tf.float32) for s in sums])
         scalars = pending.micro_batches, pending.count, pending.loss
         own = tf.stack([tf.cast(value, tf.float64) for value in (*scalars, largest)])
-        *totals, bound = tf.unstack(hvd.allreduce(own, op=hvd.Sum, name="counts"))
+        micro_batches, count, loss, bound = tf.unstack(
+            hvd.allreduce(own, op=hvd.Sum, name="counts")
+        )
 
+        # The sums are multiplied by `before` when they are sent, and by `after` when received.
         op, before, after = hvd.Sum, tf.ones([], tf.float64), tf.ones([], tf.float64)
         if self.options.op == "Adasum":  # it combines each worker's mean
-            op, before, after = hvd.Adasum, tf.math.reciprocal_no_nan(own[1]), totals[1]
+            op, before, after = hvd.Adasum, tf.math.reciprocal_no_nan(pending.count), count
         if is_compressed:
-            scale = tf.where(bound > 0, _FLOAT16_ROOM / bound, 1)
+            scale = tf.where(bound > 0, _FLOAT16_LIMIT / bound, 1)
             before, after = before * scale, after / scale
         is_plain = op == hvd.Sum and not is_compressed
         sent = sums if is_plain else [total * tf.cast(before, total.dtype) for total in sums]
         if is_compressed:
             sent = [tf.cast(total, tf.float16) for total in sent]
-        received = _grouped(hvd, sent, op)
+        received = _allreduce_by_dtype(hvd, sent, op)
         for variable, total in zip(pending.sums, received, strict=True):
             total = tf.cast(total, variable.dtype)
             variable.assign(total if is_plain else total * tf.cast(after, total.dtype))
-        for variable, total in zip(scalars, totals, strict=True):
+        for variable, total in zip(scalars, (micro_batches, count, loss), strict=True):
             variable.assign(tf.cast(total, variable.dtype))
-        if (touched := pending.touched) is not None:
-            touched.assign(hvd.allreduce(tf.cast(touched, tf.int32), op=hvd.Sum, name="rows") > 0)
+        if pending.touched is not None:
+            hits = hvd.allreduce(tf.cast(pending.touched, tf.int32), op=hvd.Sum, name="rows")
+            pending.touched.assign(hits > 0)
 
 
-def _grouped(hvd: Any, tensors: list[tf.Tensor], op: Any) -> list[tf.Tensor]:
-    """A group is always fused alike, so its sums round alike in every run. It has one type."""
+def _allreduce_by_dtype(hvd: Any, tensors: list[tf.Tensor], op: Any) -> list[tf.Tensor]:
+    """One group for each type. Horovod always fuses a group alike, so it always rounds alike."""
     reduced: dict[int, tf.Tensor] = {}
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
         places = [place for place, tensor in enumerate(tensors) if tensor.dtype == dtype]

@@ -15,14 +15,21 @@ class HorovodOptions(Options):
     backward_passes_per_step: Count = 1
     average_aggregated_gradients: bool | None = None
 
-    def factor(self, workers: int, passes: int, sums: bool) -> float:
-        """Turns the mean over all micro-batches, or with `sums` their sum, into what is asked."""
-        over_workers = self.average_gradients if self.op is None else self.op != "Sum"
-        micro_batches = passes  # the keyword is released
-        factor, over_micro_batches = 1.0, self.average_aggregated_gradients
-        for count, wanted in ((workers, over_workers), (micro_batches, over_micro_batches)):
-            if wanted == sums:
-                factor *= 1 / count if sums else count
+    def factor(self, workers: int, micro_batches: int, sums: bool) -> float:
+        """The factor that gives the gradient that these keys ask for.
+
+        It applies to the mean over all workers' micro-batches or, with `sums`, to their sum.
+        """
+        averages_workers = self.average_gradients if self.op is None else self.op != "Sum"
+        factor = 1.0
+        for count, averages in (
+            (workers, averages_workers),
+            (micro_batches, self.average_aggregated_gradients),
+        ):
+            if sums and averages:
+                factor *= 1 / count
+            elif not sums and averages is False:
+                factor *= count
         return factor
 
     def conflicts(self) -> Iterator[Problem]:

@@ -9,7 +9,8 @@ from nmt.optim.learning_rate import RateFunction
 from nmt.optim.optimizer import Optimizer, Rows
 from nmt.optim.options import ParameterError
 from nmt.optim.settings import Settings
-from nmt.optim.weights import Weight, state_variable
+from nmt.optim.state import state_variable
+from nmt.optim.weights import Weight
 
 
 class KerasOptimizer(Optimizer):

@@ -1,7 +1,12 @@
-"""`tf`, imported on first use: a formula sits beside its typed keys, which load in milliseconds."""
+"""`tf`, imported on first use, so that a formula can sit beside keys that load without TensorFlow.
+
+`lazy_loader.load` does not fit. It puts its stand-in into `sys.modules`, where it passes for a
+loaded TensorFlow and where any scan of the modules starts the import, and before Python 3.12 two
+threads can see it half loaded.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 
 class _TensorFlow:
@@ -9,9 +14,4 @@ class _TensorFlow:
         return getattr(import_module("tensorflow"), name)
 
 
-if TYPE_CHECKING:
-    import tensorflow as tf
-else:
-    tf = _TensorFlow()
-
-__all__ = ["tf"]
+tf: Any = _TensorFlow()

@@ -23,15 +23,15 @@ def learning_rate_schedule(
         curve, base = _as_curve(base), None
     if curve is None and base is None:
         raise ParameterError.at("learning_rate", "is required")
-    start = settings.start_decay_at or settings.start_decay_steps
+    start = settings.decay_start
 
     def rate(step: Any) -> tf.Tensor:
         if curve is None:
             return tf.constant(min(base or 0, settings.maximum_learning_rate), tf.float32)
         step = tf.cast(step, tf.float64)
-        stopped = (
-            step if settings.stop_decay_at is None else tf.minimum(step, settings.stop_decay_at)
-        )
+        stopped = step
+        if settings.stop_decay_at is not None:
+            stopped = tf.minimum(step, settings.stop_decay_at)
         value = curve(tf.floor(tf.maximum(stopped - start, 0) / settings.decay_step_duration))
         if settings.start_decay_at is not None and base is not None:
             value = tf.where(step <= start, tf.constant(base, tf.float64), value)

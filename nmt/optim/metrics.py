@@ -1,16 +1,12 @@
 """Sums the metrics that a loss returns, over an update's micro-batches and workers."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, cast
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.late import late_variable
 from nmt.optim.options import ParameterError
-
-if TYPE_CHECKING:
-    from nmt.optim.train_op import Result
+from nmt.optim.state import late_variable
 
 
 class Metrics:
@@ -18,7 +14,7 @@ class Metrics:
 
     def __init__(self) -> None:
         self._names: list[str] | None = None  # unknown until the loss has run
-        self._totals: tf.Variable  # [names, 2]
+        self._totals: tf.Variable  # float64 [metrics, 2]: each one's sum and count
         self._workers_agree = False
 
     @tf.autograph.experimental.do_not_convert
@@ -29,6 +25,7 @@ class Metrics:
             self._totals.assign_add(pairs)
 
     def take(self, other: "Metrics") -> None:
+        """Replaces the sums and counts with those of `other`."""
         if other._names is not None:
             self._expect(other._names)
         if other._names:
@@ -74,40 +71,3 @@ def _sum_and_count(name: str, metric: Any, count: tf.Tensor) -> tf.Tensor:
     value, count = parts
     # The mean of an empty micro-batch is NaN, and weighs nothing.
     return tf.stack([value if is_pair else tf.math.multiply_no_nan(value, count), count])
-
-
-def with_metrics(result: "Result", metrics: dict[str, tf.Tensor]) -> "Result":
-    return cast("Result", _ResultWithMetrics(result, metrics)) if metrics else result
-
-
-@dataclass(frozen=True)
-class _ResultWithMetrics:
-    """Reads and unpacks as its `Result`. It is no subclass, because tf.function and tf.cond
-    rebuild a named tuple from its fields alone, which would drop the metrics."""
-
-    result: "Result"
-    metrics: dict[str, tf.Tensor]
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "result" or name.startswith("__"):  # as when it is being copied
-            raise AttributeError(name)
-        return getattr(self.result, name)
-
-    def __iter__(self) -> Iterator[tf.Tensor]:
-        return iter(self.result)
-
-    def __len__(self) -> int:
-        return len(self.result)
-
-    def __getitem__(self, place: Any) -> Any:
-        return self.result[place]
-
-    def _replace(self, **fields: tf.Tensor) -> Self:
-        return type(self)(self.result._replace(**fields), self.metrics)
-
-    def __tf_flatten__(self) -> tuple[tuple[()], tuple[Any, ...]]:
-        return (), (self.result, self.metrics)
-
-    @classmethod
-    def __tf_unflatten__(cls, _: tuple[()], parts: tuple[Any, ...]) -> Self:
-        return cls(*parts)

@@ -10,7 +10,8 @@ from nmt.optim.clipping import global_norm
 from nmt.optim.loss_scales import LossScale
 from nmt.optim.optimizer import Optimizer, as_dense
 from nmt.optim.settings import Settings
-from nmt.optim.weights import as_weights, state_variable
+from nmt.optim.state import state_variable
+from nmt.optim.weights import as_weights
 
 
 def get_loss_scale_from_params(params: Mapping[str, Any] | Settings) -> LossScale:
@@ -18,43 +19,29 @@ def get_loss_scale_from_params(params: Mapping[str, Any] | Settings) -> LossScal
     return Settings.from_params(params).scale_policy()
 
 
-class MixedPrecisionOptimizerWrapper:
-    """An optimizer for the gradients of `scale_loss(loss)`. It skips those that overflow."""
+class LossScaler:
+    """The loss scale's variables, and the policy that moves them."""
 
-    def __init__(
-        self, optimizer: Optimizer, loss_scale: LossScale | float | str | None = None
-    ) -> None:
-        if not isinstance(loss_scale, LossScale):
-            loss_scale = get_loss_scale_from_params({"loss_scale": loss_scale})
-        self.optimizer = optimizer
-        self.policy = loss_scale
+    def __init__(self, policy: LossScale) -> None:
+        self.policy = policy
         self.state = {
             name: state_variable(f"loss_scale/{name}", float(value), tf.float64)
-            for name, value in loss_scale.init().items()
+            for name, value in policy.init().items()
         }
         # `state` as the last finite update left it. All zeros until an update has been seen.
-        self._last_good = state_variable(
-            "loss_scale/last_good", [0.0] * len(self.state), tf.float64
-        )
-
-    @property
-    def variables(self) -> list[tf.Variable]:
-        return [*self.optimizer.variables, *self.state.values(), self._last_good]
+        self.last_good = state_variable("loss_scale/last_good", [0.0] * len(self.state), tf.float64)
 
     @property
     def loss_scale(self) -> tf.Tensor:
         return tf.cast(self.state["scale"], tf.float32)
 
-    def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
-        return tf.cast(loss, tf.float32) * self.loss_scale
-
     def adjust(self, finite: tf.Tensor, gradients: Sequence[tf.Tensor]) -> tf.Tensor:
-        """Follows one update's unscaled gradients. Returns whether the scale came down.
+        """Moves the scale after an update's unscaled gradients. Returns whether it came down.
 
-        If even the lowest scale fails, the batch is the cause, and its failures are forgotten.
+        If even the lowest scale fails, the batch is the cause, and the last good state comes back.
         """
         before = tf.stack(list(self.state.values()))
-        last_good = tf.where(tf.reduce_any(self._last_good != 0), self._last_good, before)
+        last_good = tf.where(tf.reduce_any(self.last_good != 0), self.last_good, before)
         state = SimpleNamespace(**{name: variable.value() for name, variable in self.state.items()})
         self.policy.update(state, finite, list(gradients))
         came_down = tf.cast(state.scale, tf.float32) < self.loss_scale
@@ -62,8 +49,27 @@ class MixedPrecisionOptimizerWrapper:
         after = tf.where(finite | came_down, after, last_good)
         for variable, value in zip(self.state.values(), tf.unstack(after), strict=True):
             variable.assign(value)
-        self._last_good.assign(tf.where(finite, after, last_good))
+        self.last_good.assign(tf.where(finite, after, last_good))
         return came_down
+
+
+class MixedPrecisionOptimizerWrapper(LossScaler):
+    """An optimizer for the gradients of `scale_loss(loss)`. It skips those that overflow."""
+
+    def __init__(
+        self, optimizer: Optimizer, loss_scale: LossScale | float | str | None = None
+    ) -> None:
+        if not isinstance(loss_scale, LossScale):
+            loss_scale = get_loss_scale_from_params({"loss_scale": loss_scale})
+        super().__init__(loss_scale)
+        self.optimizer = optimizer
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [*self.optimizer.variables, *self.state.values(), self.last_good]
+
+    def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
+        return tf.cast(loss, tf.float32) * self.loss_scale
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Any]]) -> tf.Tensor:
         """Unscales and applies gradients. Returns whether they were finite, and so applied."""
@@ -83,7 +89,6 @@ class MixedPrecisionOptimizerWrapper:
 def times(gradient: Any, factor: tf.Tensor) -> Any:
     """Multiplies a gradient, which stays sparse or absent if it is."""
     if isinstance(gradient, tf.IndexedSlices):
-        return tf.IndexedSlices(
-            times(gradient.values, factor), gradient.indices, gradient.dense_shape
-        )
+        values = times(gradient.values, factor)
+        return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape)
     return None if gradient is None else gradient * tf.cast(factor, gradient.dtype)

@@ -12,9 +12,10 @@ from nmt.optim.learning_rate import RateFunction
 from nmt.optim.options import ParameterError
 from nmt.optim.rules.base import Rule, Slot, Slots, Step
 from nmt.optim.settings import Group, Settings
-from nmt.optim.weights import Weight, as_weights, matching, state_variable
+from nmt.optim.state import state_variable
+from nmt.optim.weights import Weight, as_weights, matching
 
-Rows: TypeAlias = "tf.Tensor | None"  # which rows of a weight had a gradient; None is all of them
+Rows: TypeAlias = "tf.Tensor | None"  # bool [rows]: which had a gradient. None means all
 
 
 class Pace(NamedTuple):
@@ -27,7 +28,7 @@ class Pace(NamedTuple):
 class Optimizer:
     """The part that all optimizers share. Call `build` once, then `update` for each step."""
 
-    compiles = True  # whether `update` can run in a graph
+    runs_in_graph = True  # whether `update` can be traced
     finished = False  # whether it has converged by a test of its own
 
     def __init__(self, settings: Settings, schedule: RateFunction) -> None:
@@ -45,12 +46,15 @@ class Optimizer:
 
     @property
     def needs_rows(self) -> bool:
+        """Whether `update` must know which rows had a gradient."""
         return any(pace.weight_decay for pace in self.paces)
 
-    def compile_by_weight(self) -> bool:
+    def compile_by_shape(self) -> bool:
         """Asks `update` to use one XLA program for each shape. Returns whether it will.
 
-        One program for all takes seconds to compile, and holds every weight's temporaries at once.
+        One program for all weights takes several times as long to compile, and on a CPU holds all
+        their temporaries at once. But code that XLA may refuse, such as Keras's or a caller's, must
+        be one program, so that the refusal comes before any weight moves.
         """
         return False
 
@@ -85,14 +89,15 @@ class Optimizer:
 
 
 class RuleOptimizer(Optimizer):
+    """Applies one of the rules in `rules/` to each weight."""
+
     def __init__(self, rule: Rule, settings: Settings, schedule: RateFunction) -> None:
         super().__init__(settings, schedule)
         self.rule = rule
         self.slots: list[dict[str, tf.Variable]] = []
         self._jit_compile: bool | None = None
 
-    def compile_by_weight(self) -> bool:
-        # XLA may refuse a caller's rule, and that must not come after some weights have moved.
+    def compile_by_shape(self) -> bool:
         self._jit_compile = self.rule.is_built_in or None
         return self.rule.is_built_in
 
@@ -111,21 +116,22 @@ class RuleOptimizer(Optimizer):
         return self.rule.lazy or super().needs_rows
 
     def rate(self) -> tf.Tensor:
-        return super().rate() * self.rule.warmth(tf.cast(self.iterations + 1, tf.float32))
+        return super().rate() * self.rule.warmup_factor(tf.cast(self.iterations + 1, tf.float32))
 
     def update(
         self, gradients: Sequence[tf.Tensor], rows: Sequence[Rows], rate: tf.Tensor, loss: tf.Tensor
     ) -> None:
         number = tf.cast(self.iterations.assign_add(1), tf.float64)
-        functions: dict[Any, Callable[..., Any]] = {}
-        graph = partial(tf.function, autograph=False, jit_compile=self._jit_compile)
+        functions: dict[Any, Callable[..., Any]] = {}  # weights of one kind share their programs
         parts = zip(self.weights, gradients, rows, self.slots, self.paces, strict=True)
         for weight, gradient, touched, state, pace in parts:
-            kind = (*self.rule.for_weight(weight.name, weight.shape), pace)
+            rule, rule_scale = self.rule.for_weight(weight.name, weight.shape)
+            kind = rule, rule_scale, pace
             if kind not in functions:
-                advance = partial(self._advance, *kind)
-                is_eager = tf.executing_eagerly()
-                functions[kind] = advance if is_eager else graph(advance)
+                advance = partial(self._advance, rule, rule_scale, pace)
+                if not tf.executing_eagerly():
+                    advance = tf.function(advance, autograph=False, jit_compile=self._jit_compile)
+                functions[kind] = advance
             start = self.late_starts.get(weight.name)
             own_number = number - start if start else number
             functions[kind](weight.variable, gradient, touched, state, rate, own_number)
@@ -145,19 +151,21 @@ class RuleOptimizer(Optimizer):
         number: tf.Tensor,
     ) -> None:
         """Moves one weight and its slots."""
-        weight, old = variable.value(), {key: slot.value() for key, slot in state.items()}
+        weight = variable.value()
+        old_slots = {key: slot.value() for key, slot in state.items()}
         step = Step(tf.cast(rate, weight.dtype) * (rule_scale * pace.rate_scale), number)
-        value, slots = weight, Slots(**old)
+        value, slots = weight, Slots(**old_slots)
         if pace.weight_decay:
             value = rule.decay(value, slots, self.decay_share(weight, pace, rows, step.rate))
-        value, new = rule.update(value, gradient, slots, step), vars(slots)
-        if rule.lazy and rows is not None:
-            value, new = tf.nest.map_structure(
-                partial(tf.where, _spread(rows, weight)), (value, new), (weight, old)
+        value = rule.update(value, gradient, slots, step)
+        new_slots = vars(slots)
+        if rule.lazy and rows is not None:  # rows without a gradient keep their old values
+            value, new_slots = tf.nest.map_structure(
+                partial(tf.where, _spread(rows, weight)), (value, new_slots), (weight, old_slots)
             )
         variable.assign(value, read_value=False)
         for key, slot in state.items():
-            slot.assign(new[key], read_value=False)
+            slot.assign(new_slots[key], read_value=False)
 
 
 def as_dense(gradient: Any, weight: Weight) -> tf.Tensor:
@@ -168,9 +176,14 @@ def as_dense(gradient: Any, weight: Weight) -> tf.Tensor:
     return tf.convert_to_tensor(gradient, weight.variable.dtype)
 
 
+def row_count(weight: Weight) -> int:
+    """A scalar weight counts as one row."""
+    return weight.shape[0] if weight.shape else 1
+
+
 def rows_of(gradient: Any, weight: Weight) -> tf.Tensor:
-    """Marks the rows that a gradient holds. A scalar weight counts as one row."""
-    count = weight.shape[0] if weight.shape else 1
+    """Returns bool [rows]: the rows of `weight` that its gradient holds."""
+    count = row_count(weight)
     if isinstance(gradient, tf.IndexedSlices):
         hits = tf.ones_like(gradient.indices, tf.float32)
         return tf.math.unsorted_segment_sum(hits, gradient.indices, count) > 0
@@ -178,7 +191,7 @@ def rows_of(gradient: Any, weight: Weight) -> tf.Tensor:
 
 
 def _spread(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    """Shapes `rows` to broadcast over the weight."""
+    """[rows] -> [rows, 1, ...], which broadcasts over the weight."""
     return tf.reshape(rows, [*weight.shape[:1], *[1] * (weight.shape.rank - 1)])
 
 
@@ -192,7 +205,7 @@ def _slot(key: str, slot: Slot, weight: Weight) -> tf.Variable:
 
 
 def _paces(weights: Sequence[Weight], settings: Settings) -> list[Pace]:
-    """A weight follows the first group that matches it."""
+    """One for each weight, which follows the first group that matches it."""
     names = {weight.name: () for weight in weights}
     groups: dict[str, Group] = {}
     for index, group in enumerate(settings.groups):
@@ -208,7 +221,8 @@ def _paces(weights: Sequence[Weight], settings: Settings) -> list[Pace]:
         if patterns is not None:
             exempt = any(re.search(pattern, f"{weight.name}:0") for pattern in patterns)
         decay = 0 if exempt else settings.weight_decay or 0
-        if (group := groups.get(weight.name)) is None:
+        group = groups.get(weight.name)
+        if group is None:
             return Pace(1, decay)
         own_decay = group.weight_decay
         return Pace(group.learning_rate_scale, decay if own_decay is None else own_decay)

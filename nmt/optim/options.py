@@ -1,4 +1,4 @@
-"""Typed, frozen groups of keys that take values as people write them and report every fault."""
+"""Typed, frozen groups of config keys. They accept loose spellings, and report every fault."""
 
 import difflib
 import re
@@ -43,6 +43,8 @@ Regex = Annotated[str, AfterValidator(_check_regex)]
 
 
 class Problem(NamedTuple):
+    """One fault, and the path of the key that has it."""
+
     path: Path
     message: str
     unknown_key: bool = False
@@ -67,6 +69,8 @@ class ParameterError(ValueError):
 
 
 class Options(BaseModel):
+    """A subclass lists its keys as fields, and may override `translate` and `conflicts`."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, protected_namespaces=()
     )
@@ -84,7 +88,7 @@ class Options(BaseModel):
 
     @classmethod
     def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
-        """Rewrites, in place, the old spellings that are more than another name for a key."""
+        """Rewrites in place the spellings that `aliases` cannot express. Returns their faults."""
         return ()
 
     def conflicts(self) -> Iterable[Problem]:
@@ -101,32 +105,34 @@ class Options(BaseModel):
         data = dict(data or {})
         problems = list(cls.translate(data))
         values: dict[str, Any] = {}
-        spellings: dict[str | int, str] = {}
+        spellings: dict[str | int, str] = {}  # by field: the key that gave it
         for key, value in data.items():
             name = cls.aliases.get(key, key)
             if name not in cls.model_fields:
                 advice = suggest(str(key), cls.model_fields, cls.aliases)
                 problems.append(Problem((str(key),), f"unknown key; {advice}", unknown_key=True))
-            elif name in spellings:
+                continue
+            if name in spellings:
                 problems.append(Problem((key,), f"means the same as {spellings[name]}; keep one"))
-            else:
-                spellings[name] = key
-                kinds = list(_kinds(cls.model_fields[name].annotation))
-                if isinstance(value, bool) and not {bool, Any} & set(kinds):
-                    problems.append(Problem((key,), f"is not a switch, but got {value}"))
-                elif value is not None or NoneType in kinds:  # elsewhere, null means the default
-                    values[name] = _as_meant(value, kinds)
+                continue
+            spellings[name] = key
+            kinds = list(_kinds(cls.model_fields[name].annotation))
+            if isinstance(value, bool) and bool not in kinds and Any not in kinds:
+                problems.append(Problem((key,), f"is not a switch, but got {value}"))
+            elif value is not None or NoneType in kinds:  # elsewhere, null means the default
+                values[name] = _coerced(value, kinds)
         try:
             options = build(values)
             problems += options.conflicts()
         except ValidationError as error:
             reported = {problem.path for problem in problems}
             for problem in map(_problem, error.errors()):
+                # A fault is reported under the key as the user spelled it.
                 path = tuple(spellings.get(key, key) for key in problem.path[:1]) + problem.path[1:]
                 if path not in reported:
                     problems.append(problem._replace(path=path))
         if problems:
-            raise validation_error(problems)
+            raise _validation_error(problems)
         return options
 
 
@@ -154,12 +160,14 @@ def choose(name: str, choices: Collection[str]) -> str:
 
 
 def suggest(key: str, keys: Collection[str], aliases: Collection[str] = ()) -> str:
-    if near := difflib.get_close_matches(key.lower(), [*keys, *aliases], 1, cutoff=0.7):
+    """Advice for an unknown key: the nearest known one, or else all of them."""
+    near = difflib.get_close_matches(key.lower(), [*keys, *aliases], 1, cutoff=0.7)
+    if near:
         return f"did you mean {near[0]}?"
     return f"the keys here are {', '.join(keys)}" if keys else "no keys are taken here"
 
 
-def validation_error(problems: Iterable[Problem]) -> ValidationError:
+def _validation_error(problems: Iterable[Problem]) -> ValidationError:
     """Carries problems up through pydantic, which puts the enclosing keys before their paths."""
     details = [
         InitErrorDetails(
@@ -199,13 +207,13 @@ def _kinds(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
-def _as_meant(value: Any, kinds: list[Any]) -> Any:
-    """Forgives a lone item for a list, another letter case, and `"1e4"` for a whole number."""
+def _coerced(value: Any, kinds: list[Any]) -> Any:
+    """Accepts a lone item for a list, another letter case, and `"1e4"` for a whole number."""
     for kind in kinds:
         if get_origin(kind) is tuple:
             items = value if isinstance(value, list | tuple) else [value]
             item_kinds = list(_kinds(get_args(kind)[0]))
-            return None if value is None else [_as_meant(item, item_kinds) for item in items]
+            return None if value is None else [_coerced(item, item_kinds) for item in items]
         with suppress(ValueError):
             if isinstance(value, str) and get_origin(kind) is Literal:
                 return choose(value, get_args(kind))

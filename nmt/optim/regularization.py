@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from nmt.optim.settings import Regularization
-from nmt.optim.weights import as_weights
+from nmt.optim.weights import Weight, as_weights
 
 
 def regularization_penalty(
@@ -21,3 +21,18 @@ def regularization_penalty(
             for kind, factor in zip(options.type.split("_"), options.scale, strict=True):
                 penalty += tf.cast(factor * tf.reduce_sum(terms[kind](weight.variable)), tf.float32)
     return penalty
+
+
+def with_penalty(
+    gradients: list[tf.Tensor], weights: Sequence[Weight], options: Regularization | None
+) -> tuple[list[tf.Tensor], tf.Tensor]:
+    """Returns the weights' dense gradients with the penalty's added, and the penalty."""
+    if options is None:
+        return gradients, tf.zeros([])
+    penalised = [weight.variable for weight in weights if not weight.is_bias]
+    with tf.GradientTape() as tape:
+        tape.watch(penalised)
+        penalty = regularization_penalty(options.type, options.scale, penalised)
+    variables = [weight.variable for weight in weights]
+    extra = tape.gradient(penalty, variables, unconnected_gradients="zero")
+    return [own + added for own, added in zip(gradients, extra, strict=True)], penalty

@@ -5,28 +5,31 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.late import late_variable
+from nmt.optim.state import late_variable
 
 # The operations that change the variable which is their first input.
 _WRITERS = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "RngReadAndSkip")
 
 
 class Rollback:
-    """Keeps a copy of only those variables that the loss's graph writes to."""
+    """Keeps a copy of only those variables that the loss's graph writes to.
 
-    def __init__(self) -> None:
-        self.suspects: Sequence[tf.Variable] = ()  # guarded when there is no graph to read
+    When functions run eagerly there is no graph to read, and `untrained` are copied instead.
+    """
+
+    def __init__(self, untrained: Sequence[tf.Variable] = ()) -> None:
+        self._untrained = untrained
         self._copies: dict[Any, tf.Variable] = {}  # by a reference to the variable's handle
         self._is_open: tf.Variable  # whether the copies are from the pending update's start
         self._runs_at_once = False  # a caller's graph may run long after it is traced
 
     def begin(self, trace: Callable[[], object]) -> None:
-        """Comes before each micro-batch, and takes the copies before an update's first."""
+        """Call it before each micro-batch. It takes the copies before an update's first."""
         self._runs_at_once = False
         if not tf.executing_eagerly():
             trace()  # a caller's graph must know now what to copy
         elif tf.config.functions_run_eagerly():
-            self._guard((variable.handle, variable.dtype) for variable in self.suspects)
+            self._guard((variable.handle, variable.dtype) for variable in self._untrained)
         if self._copies:
             self._begin()
         self._runs_at_once = tf.executing_eagerly()
@@ -39,7 +42,7 @@ class Rollback:
 
     @tf.autograph.experimental.do_not_convert
     def guard_what_was_traced(self) -> None:
-        """Comes after the loss in its graph. That has yet to run, so the values are still old."""
+        """Call it after tracing the loss. The graph has yet to run, so the values are still old."""
         if tf.executing_eagerly():
             return
         graph = tf.compat.v1.get_default_graph()
@@ -91,8 +94,8 @@ def _written(nodes: Iterable[Any], functions: Mapping[str, Any]) -> Iterator[tup
             yield node.input[0], tf.as_dtype(kinds[0]) if kinds else tf.int64
         if node.op.endswith(("Call", "If", "Case", "While")):
             given = [name for name in node.input if not name.startswith("^")]
-            for called in (f for a in node.attr.values() for f in (a.func, *a.list.func) if f.name):
-                function = functions[called.name]
+            called = [f.name for a in node.attr.values() for f in (a.func, *a.list.func)]
+            for function in (functions[name] for name in called if name):
                 # Matched from the end, since a branch does not get the condition.
                 own = [argument.name for argument in function.signature.input_arg]
                 outer = dict(zip(reversed(own), reversed(given), strict=False))

@@ -52,11 +52,16 @@ _NOT_FOR_LBFGS = (
     "clip_gradients clipnorm clipvalue weight_decay groups gradients_accum gradient_reduction "
     "use_avg_model_params"
 ).split()
-# Those that we have no rule for. Asking Keras would load TensorFlow, so a test does that.
+# Keras's optimizers that have no rule here. Asking Keras would load TensorFlow, so a test does.
 _KERAS_OPTIMIZERS = ("Lamb", "Lion")
 _HALVES_IN_1000_UPDATES = 1 - 0.5 ** (1 / 1000)
 
 Summary = Literal["loss", "learning_rate", "global_gradient_norm", "gradient_norm", "gradients"]
+
+
+def optimizer_name(name: str) -> str:
+    """The known optimizer that `name` spells."""
+    return choose(name, list(dict.fromkeys([*RULES, *_KERAS_OPTIMIZERS])))
 
 
 class Regularization(Options):
@@ -108,10 +113,12 @@ class Settings(Options):
 
     @classmethod
     def from_params(cls, params: "Mapping[str, Any] | Self") -> Self:
+        """Takes a run's whole `params` section, and passes over the keys that are the caller's."""
         if not isinstance(params, Mapping):
             return cls.parse(params)
-        for key in filter(params.get, REFUSED_KEYS):
-            raise ParameterError.at(key, REFUSED_KEYS[key])
+        for key, reason in REFUSED_KEYS.items():
+            if params.get(key):
+                raise ParameterError.at(key, reason)
         others = CALLER_KEYS | set(REFUSED_KEYS)
         return cls.parse({key: params[key] for key in params if key not in others})
 
@@ -128,20 +135,25 @@ class Settings(Options):
 
     @property
     def micro_batches(self) -> int:
-        """How many make an update, on one worker."""
-        return max(
-            self.gradients_accum, self.horovod.backward_passes_per_step if self.horovod else 1
-        )
+        """How many micro-batches make an update, on one worker."""
+        passes = self.horovod.backward_passes_per_step if self.horovod else 1
+        return max(self.gradients_accum, passes)
 
     @property
-    def passes(self) -> int:
-        """Release 0.3's name for `micro_batches`."""
-        return self.micro_batches
+    def has_rate(self) -> bool:
+        return self.learning_rate is not None or bool(self.decay_type)
+
+    @property
+    def decay_start(self) -> int:
+        return self.start_decay_at or self.start_decay_steps
 
     @property
     def follows_max_step(self) -> bool:
-        field = self.decay_type and SCHEDULES[self.decay_type].model_fields.get("max_step")
-        return bool(field and field.is_required()) and "max_step" not in self.decay_params
+        """Whether the schedule needs the run's length."""
+        if not self.decay_type or "max_step" in self.decay_params:
+            return False
+        field = SCHEDULES[self.decay_type].model_fields.get("max_step")
+        return field is not None and field.is_required()
 
     def schedule(self, max_step: int | None) -> Schedule | None:
         if self.decay_type is None:
@@ -159,7 +171,7 @@ class Settings(Options):
         if self.follows_max_step:
             if max_step is None:
                 raise ParameterError.at("decay_type", f"{self.decay_type} needs max_step")
-            steps = max_step - (self.start_decay_at or self.start_decay_steps)
+            steps = max_step - self.decay_start
             keys["max_step"] = max(steps, 1) / self.decay_step_duration
         return cls.parse(keys, "decay_params")
 
@@ -174,9 +186,8 @@ class Settings(Options):
     @field_validator("optimizer")
     @classmethod
     def _known_optimizer(cls, value: Any) -> Any:
-        if value is None or hasattr(value, "apply_gradients") and not isinstance(value, type):
-            return value
-        return choose(str(value), list(dict.fromkeys([*RULES, *_KERAS_OPTIMIZERS])))
+        is_instance = hasattr(value, "apply_gradients") and not isinstance(value, type)
+        return value if value is None or is_instance else optimizer_name(str(value))
 
     @field_validator("optimizer_params")
     @classmethod
@@ -221,20 +232,18 @@ class Settings(Options):
         if isinstance(rule, Lbfgs):
             for key in filter(self._is_set, _NOT_FOR_LBFGS):
                 yield Problem((key,), "would break L-BFGS's line search; remove it")
-        elif isinstance(self.optimizer, str) and self.learning_rate is None and not self.decay_type:
+        elif isinstance(self.optimizer, str) and not self.has_rate:
             yield Problem(("learning_rate",), f"is required by {self.optimizer}")
-        if self.horovod and self.horovod.backward_passes_per_step > 1:
-            if self.gradients_accum not in (1, self.horovod.backward_passes_per_step):
-                yield Problem(
-                    ("gradients_accum",), "contradicts backward_passes_per_step; keep one"
-                )
+        passes = self.horovod.backward_passes_per_step if self.horovod else 1
+        if passes > 1 and self.gradients_accum not in (1, passes):
+            yield Problem(("gradients_accum",), "contradicts backward_passes_per_step; keep one")
         if self.clip_gradients and self.clipnorm:
             yield Problem(("clipnorm",), "contradicts clipping by the global norm; keep one")
         if self.minimum_learning_rate > self.maximum_learning_rate:
             yield Problem(("minimum_learning_rate",), "exceeds maximum_learning_rate")
         if self.start_decay_at is not None and self.start_decay_steps:
             yield Problem(("start_decay_at",), "contradicts start_decay_steps; keep one")
-        start = self.start_decay_at or self.start_decay_steps
+        start = self.decay_start
         if self.stop_decay_at is not None and self.stop_decay_at <= start:
             yield Problem(("stop_decay_at",), f"must be after the decay starts, at {start}")
         if self._largest_unscaled_decay() >= 1:
@@ -246,8 +255,9 @@ class Settings(Options):
         if isinstance(self.rule, Lbfgs):
             idle += [(key, "L-BFGS finds its own step") for key in ("learning_rate", "decay_type")]
         if self.decay_type is None:
-            keys = ["decay_params", *(() if callable(self.learning_rate) else _SCHEDULE_KEYS)]
-            idle += [(key, "there is no decay_type") for key in keys]
+            idle.append(("decay_params", "there is no decay_type"))
+            if not callable(self.learning_rate):
+                idle += [(key, "there is no decay_type") for key in _SCHEDULE_KEYS]
         if not mixed_precision:
             idle += [(key, "only float16 is scaled") for key in ("loss_scale", "loss_scale_params")]
         if not self.use_avg_model_params:
@@ -259,7 +269,8 @@ class Settings(Options):
         for key, reason in idle:
             if self._is_set(key):
                 warnings.warn(f"{key} has no effect: {reason}", stacklevel=1)
-        if (decay := self._largest_unscaled_decay()) > _HALVES_IN_1000_UPDATES:
+        decay = self._largest_unscaled_decay()
+        if decay > _HALVES_IN_1000_UPDATES:
             warnings.warn(
                 f"weight_decay {decay:g} is not multiplied by the rate, and halves the weights in "
                 "under 1,000 updates; for PyTorch's convention set scale_weight_decay: true",

@@ -47,7 +47,7 @@ def translate(params: dict[str, Any]) -> Iterator[Problem]:
 
 def _optimizer_keys(params: dict[str, Any]) -> Iterator[Problem]:
     inner = params["optimizer_params"]
-    for flag in filter(params.__contains__, SLIM_FLAGS):
+    for flag in [flag for flag in SLIM_FLAGS if flag in params]:
         if flag in inner:
             yield Problem((flag,), "is in optimizer_params too; keep one")
         inner[flag] = params.pop(flag)
@@ -55,32 +55,33 @@ def _optimizer_keys(params: dict[str, Any]) -> Iterator[Problem]:
         if inner.get("exclude_from_weight_decay") is None:
             inner["exclude_from_weight_decay"] = []  # v2 decays biases too
     for old, new in SHARED_KEYS.items():
-        if (value := inner.pop(old, None)) is not None:
+        value = inner.pop(old, None)
+        if value is not None:
             if params.get(new) is not None:
                 yield Problem((new,), f"means the same as optimizer_params.{old}; keep one")
             params[new] = value
 
 
 def _deepxde_decay(params: dict[str, Any]) -> Iterator[Problem]:
-    if (decay := params.pop("decay", None)) is None:
+    decay = params.pop("decay", None)
+    if decay is None:
         return
+    is_triple = isinstance(decay, list | tuple) and len(decay) == 3
     if params.get("decay_type"):
         yield Problem(("decay",), "contradicts decay_type; keep one")
-    elif (
-        isinstance(decay, list | tuple)
-        and len(decay) == 3
-        and str(decay[0]).lower() in DEEPXDE_DECAYS
-    ):
-        params["decay_type"], key = DEEPXDE_DECAYS[decay[0].lower()]
-        params["decay_params"] |= {"decay_steps": decay[1], key: decay[2]}
+    elif is_triple and str(decay[0]).lower() in DEEPXDE_DECAYS:
+        name, steps, value = decay
+        params["decay_type"], key = DEEPXDE_DECAYS[name.lower()]
+        params["decay_params"] |= {"decay_steps": steps, key: value}
     else:
-        yield Problem(
-            ("decay",), 'expected ["inverse time", steps, rate] or ["cosine", steps, alpha]'
-        )
+        expected = 'expected ["inverse time", steps, rate] or ["cosine", steps, alpha]'
+        yield Problem(("decay",), expected)
 
 
 def _flat_decay(params: dict[str, Any]) -> None:
-    flat = {key: value for key in FLAT_KEYS if (value := params.pop(key, None)) is not None}
+    """Moves the schedule's keys that stand beside `decay_type` into `decay_params`."""
+    flat = {key: params.pop(key, None) for key in FLAT_KEYS}
+    flat = {key: value for key, value in flat.items() if value is not None}
     if not params.get("decay_type"):
         params["decay_params"] |= flat  # reported with the other idle keys
         return

@@ -1,4 +1,4 @@
-"""What a training loop must know of an optimizer, so that it need not ask which one it is."""
+"""Facts about an optimizer, so that no code outside this package has to know one by name."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from nmt.optim.settings import Settings
 
 
 class Traits(NamedTuple):
-    state_bytes: Callable[[Mapping[str, Shape]], int]
+    state_bytes: Callable[[Mapping[str, Shape]], int]  # from the trained weights' shapes
     keeps_state_by_weight: bool = False  # so that weights can join it later
     steps_by_weight: bool = False  # so that a step holds only one weight's temporaries
     steps_by_size: bool = False  # a step is in proportion to its weight
@@ -40,7 +40,8 @@ def traits(settings: Settings) -> Traits:
 
 
 def slot_shapes(rule: Rule, name: str, shape: Shape) -> dict[str, Shape]:
-    return {key: slot.shape for key, slot in rule.for_weight(name, shape)[0].init(shape).items()}
+    own_rule, _ = rule.for_weight(name, shape)
+    return {key: slot.shape for key, slot in own_rule.init(shape).items()}
 
 
 def _size(shapes: Mapping[str, Shape]) -> int:

@@ -35,17 +35,21 @@ def as_weights(variables: Iterable[Any]) -> list[Weight]:
         if variable.ref() in seen:
             continue
         seen.add(variable.ref())
-        name = base = given.path if is_keras else variable.name.rsplit(":", 1)[0]
-        copies = 0
+        base = given.path if is_keras else variable.name.rsplit(":", 1)[0]
+        name, copies = base, 0
         while name in weights:
-            name = f"{base}_{(copies := copies + 1)}"
+            copies += 1
+            name = f"{base}_{copies}"
         is_bias = variable.shape.rank == 1 and base.endswith("bias")
         weights[name] = Weight(name, variable, given.trainable, is_bias, given.constraint)
     return list(weights.values())
 
 
 def matching(key: str, patterns: Iterable[str], names: Mapping[str, Sequence[str]]) -> set[str]:
-    """The names that a pattern matches at the start; `names` maps each to its other spellings."""
+    """The names whose start a pattern matches. A pattern that matches none is a fault of `key`.
+
+    `names` maps each name to its other spellings.
+    """
     found = set()
     for pattern in patterns:
         matches = {
@@ -65,6 +69,7 @@ def matching(key: str, patterns: Iterable[str], names: Mapping[str, Sequence[str
 
 
 def unfrozen(weights: Sequence[Weight], patterns: Iterable[str]) -> list[Weight]:
+    """The trainable weights that none of the `freeze_variables` patterns matches."""
     if not weights:
         raise ParameterError.at("var_list", "is empty; build the model, then pass its variables")
     frozen = matching("freeze_variables", patterns, {weight.name: () for weight in weights})
@@ -77,12 +82,3 @@ def unfrozen(weights: Sequence[Weight], patterns: Iterable[str]) -> list[Weight]
             kind = weight.variable.dtype.name
             raise ParameterError.at("var_list", f"{weight.name} is {kind}; keep weights in float32")
     return kept
-
-
-def state_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
-    with tf.init_scope(), tf.name_scope(""):
-        return tf.Variable(value() if callable(value) else value, False, name=name, dtype=dtype)
-
-
-def zeros_like(weight: Weight, prefix: str) -> tf.Variable:
-    return state_variable(f"{prefix}/{weight.name}", lambda: tf.zeros_like(weight.variable))

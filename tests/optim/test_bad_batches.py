@@ -48,7 +48,7 @@ def test_a_run_that_is_saved_between_two_tries_resumes_exactly(tmp_path):
     np.testing.assert_equal(values(resumed.state), before)
 
 
-def test_a_checkpoint_of_release_0_3_comes_back_to_its_own_scale(tmp_path):
+def test_a_checkpoint_without_the_last_good_state_comes_back_to_its_own_scale(tmp_path):
     old = [tf.Variable(np.asarray(v)) for v in (7, 512.0, 3.0)]  # step, scale, clean updates
     saved = tf.train.Checkpoint(state=old).write(str(tmp_path / "ckpt"))
     fed = Fed({}, mixed_precision=True)

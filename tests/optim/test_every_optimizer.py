@@ -53,7 +53,15 @@ class Regression:
         return tf.train.Checkpoint(weights=self.weights, state=self.state)
 
 
-@pytest.fixture(scope="module", params=[*ONE_NAME_EACH, "Lion"])
+REPRESENTATIVES = ["Adam", "Adafactor", "Muon", "ScheduleFreeAdamW", "Lion", "L-BFGS"]
+THE_REST = [
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in ONE_NAME_EACH
+    if name not in REPRESENTATIVES
+]
+
+
+@pytest.fixture(scope="module", params=[*REPRESENTATIVES, *THE_REST])
 def name(request):
     return request.param
 

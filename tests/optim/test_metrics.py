@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from nmt.optim import ParameterError, Result, optimize
+from nmt.optim.replica import Replica
 from tests.optim.helpers import Fed, close
 
 VALUES = np.float32([1, -2, 3, 6, -3, 7])
@@ -71,17 +72,17 @@ def test_they_come_out_of_a_callers_graph():
 
 def test_a_replica_hands_them_over():
     op, own = op_of(), tf.Variable(1.0)
-    replica = op.replica(lambda x: (own * tf.reduce_sum(x), *measured(x)), [own])
+    replica = Replica(op.accumulator, lambda x: (own * tf.reduce_sum(x), *measured(x)), [own])
     for shift in (0, 1):
-        replica.follow(op)
+        replica.follow()
         replica.accumulate(VALUES + shift)
-        op.absorb(replica)
+        replica.hand_over()
         assert numbers(op.apply())["mean"] == 2 + shift
 
 
-def test_a_result_still_has_nine_fields():
+def test_a_result_unpacks_into_nine_fields():
     plain, full = Fed({})(), op_of()(VALUES)
-    assert type(plain) is Result and plain.metrics == {}
+    assert type(plain) is type(full) is Result and plain.metrics == {}
     for result in (plain, full, copy.copy(full)):
         assert len(result) == len(result._asdict()) == 9
         assert Result(*result).retry is result.retry is result[8]

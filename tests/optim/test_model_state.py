@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from nmt.optim import optimize, optimize_loss
+from nmt.optim.replica import Replica
 
 INPUTS = np.random.default_rng(0).normal(3, 1, (8, 3)).astype(np.float32)
 SGD = {"optimizer": "SGD", "learning_rate": 0.1}
@@ -144,11 +145,11 @@ def test_a_variable_that_only_a_later_trace_changes_is_rolled_back_too():
 def test_a_replicas_state_follows_the_update_that_it_fed():
     op, _ = counting(lambda seen, x: None)
     own, seen = tf.Variable(1.0), tf.Variable(0.0, trainable=False)
-    replica = op.replica(lambda x: own * x + seen.assign_add(1), [own])
+    replica = Replica(op.accumulator, lambda x: own * x + seen.assign_add(1), [own])
     for x in (1.0, np.nan, 1.0):
-        replica.follow(op)
+        replica.follow()
         replica.accumulate(tf.constant(x))
-        op.absorb(replica)
+        replica.hand_over()
         op.apply()
     assert seen == 2
 
@@ -165,8 +166,12 @@ def test_variables_that_the_loss_only_reads_are_neither_copied_nor_saved():
         return total
 
     op, state = optimize_loss(loss, SGD, var_list=[weight, frozen, seen], jit_compile=False)
+    op.accumulate()
+    assert seen == 2
+    frozen.assign(2 * frozen)  # a copy would bring its old value back
+    op.reset()
+    assert seen == 0 and np.all(frozen == 2)
     assert op().applied
-    assert [kept.shape for kept in op._rollback._copies.values()] == [[]]
     assert not [variable for variable in state if variable.shape.rank]
 
 

@@ -32,7 +32,7 @@ def test_accumulation_weighs_micro_batches_by_their_counts():
 )
 def test_either_key_sets_the_number_of_micro_batches(params):
     settings = Settings.from_params(params)
-    assert settings.micro_batches == settings.passes == 3
+    assert settings.micro_batches == 3
 
 
 def test_reset_drops_the_partial_sums_and_an_empty_apply_does_nothing():

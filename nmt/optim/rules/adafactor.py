@@ -30,7 +30,9 @@ class Adafactor(Rule):
         slots = {"v": Slot(shape)}
         if self.factored and len(shape) >= 2:
             slots = {"rows": Slot(shape[:-1]), "columns": Slot(shape[:-2] + shape[-1:])}
-        return slots | ({"m": Slot(shape)} if self.beta1 else {})
+        if self.beta1:
+            slots["m"] = Slot(shape)
+        return slots
 
     def memory(self, step: Step) -> tf.Tensor:
         """The share of the second moment that this step keeps."""

@@ -1,4 +1,4 @@
-"""Adam (Kingma and Ba, 2015) and its kin. The `V1` classes have TensorFlow 1's defaults."""
+"""Adam (Kingma and Ba, 2015) and its variants. The `V1` classes have TensorFlow 1's defaults."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ class Moments(Rule):
         slots.v = average(slots.v, self.beta_2, tf.square(gradient))
 
     def corrected_rate(self, step: Step) -> tf.Tensor:
-        return step.rate * tf.sqrt(step.mass(self.beta_2)) / step.mass(self.beta_1)
+        rate = step.rate * tf.sqrt(step.bias_correction(self.beta_2))
+        return rate / step.bias_correction(self.beta_1)
 
 
 @RULES.register("Adam")
@@ -90,7 +91,8 @@ class Adamax(Moments):
     def update(self, weight: tf.Tensor, gradient: tf.Tensor, slots: Slots, step: Step) -> tf.Tensor:
         slots.m = average(slots.m, self.beta_1, gradient)
         slots.v = tf.maximum(self.beta_2 * slots.v, tf.abs(gradient))
-        return weight - step.rate / step.mass(self.beta_1) * slots.m / (slots.v + self.epsilon)
+        rate = step.rate / step.bias_correction(self.beta_1)
+        return weight - rate * slots.m / (slots.v + self.epsilon)
 
 
 @RULES.register("AdaMaxOptimizer")
@@ -114,7 +116,7 @@ class Nadam(Moments):
         slots.momentum_product *= now
         ahead = (1 - now) / (1 - slots.momentum_product) * gradient
         ahead += following / (1 - slots.momentum_product * following) * slots.m
-        size = tf.sqrt(slots.v / step.mass(self.beta_2)) + self.epsilon
+        size = tf.sqrt(slots.v / step.bias_correction(self.beta_2)) + self.epsilon
         return weight - step.rate * ahead / size
 
 

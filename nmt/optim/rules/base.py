@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import SimpleNamespace as Slots
+from types import SimpleNamespace
 from typing import ClassVar, NamedTuple
 
 from nmt.optim.lazy import tf
 from nmt.optim.options import Options, Registry
 
-__all__ = ["RULES", "Rule", "Shape", "Slot", "Slots", "Step", "average"]
-
 Shape = tuple[int, ...]
+Slots = SimpleNamespace  # one weight's slots, as tensors by name
 
 
 class Slot(NamedTuple):
@@ -28,8 +27,8 @@ class Step(NamedTuple):
     def cast(self, scalar: tf.Tensor) -> tf.Tensor:
         return tf.cast(scalar, self.rate.dtype)
 
-    def mass(self, decay: float) -> tf.Tensor:
-        """The total weight in an `average` that began at zero; dividing by it removes the bias."""
+    def bias_correction(self, decay: float) -> tf.Tensor:
+        """Dividing by this removes the bias of an `average` that began at zero."""
         return self.cast(1 - decay**self.number)
 
 
@@ -47,15 +46,16 @@ class Rule(Options):
         """The rule that updates this weight, and a factor on its rate."""
         return self, 1.0
 
-    def warmth(self, number: tf.Tensor) -> tf.Tensor:
+    def warmup_factor(self, number: tf.Tensor) -> tf.Tensor:
         """A factor on the rate of update `number`, for a rule with a warm-up of its own."""
         return tf.ones_like(number)
 
     def init(self, shape: Shape) -> dict[str, Slot]:
+        """The slots for a weight of this shape. Checkpoints store their names."""
         return {}
 
     def update(self, weight: tf.Tensor, gradient: tf.Tensor, slots: Slots, step: Step) -> tf.Tensor:
-        """Returns the new weight, and sets the new values on `slots`."""
+        """Returns the new weight, and sets the new values on `slots`. `gradient` is dense."""
         raise NotImplementedError
 
     def decay(self, weight: tf.Tensor, slots: Slots, share: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""The keys of L-BFGS, which moves all weights as one vector: see `nmt.optim.external`."""
+"""The keys of L-BFGS, which moves all weights as one vector: see `scipy_lbfgs.py`."""
 
 from nmt.optim.options import Count, NonNegative
 from nmt.optim.rules.base import RULES, Rule

@@ -11,7 +11,7 @@ from nmt.optim.rules.base import RULES, Rule, Shape, Slot, Slots, Step, average
 
 
 def orthogonalize(matrix: tf.Tensor, steps: int) -> tf.Tensor:
-    """Brings the singular values near 1 by the quintic Newton-Schulz iteration."""
+    """[m, n] -> [m, n], with singular values near 1, by the quintic Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:  # the smaller Gram matrix is cheaper
         return tf.transpose(orthogonalize(tf.transpose(matrix), steps))
     matrix /= tf.norm(matrix) + 1e-7

@@ -19,7 +19,7 @@ class ScheduleFreeAdamW(Moments):
     def init(self, shape: Shape) -> dict[str, Slot]:
         return {"z": Slot(shape, None), "x": Slot(shape, None), "v": Slot(shape), "mass": Slot(())}
 
-    def warmth(self, number: tf.Tensor) -> tf.Tensor:
+    def warmup_factor(self, number: tf.Tensor) -> tf.Tensor:
         return tf.minimum(number / max(self.warmup_steps, 1), 1)
 
     def decay(self, weight: tf.Tensor, slots: Slots, share: tf.Tensor) -> tf.Tensor:
@@ -28,7 +28,7 @@ class ScheduleFreeAdamW(Moments):
 
     def update(self, weight: tf.Tensor, gradient: tf.Tensor, slots: Slots, step: Step) -> tf.Tensor:
         slots.v = average(slots.v, self.beta_2, tf.square(gradient))
-        size = tf.sqrt(slots.v / step.mass(self.beta_2)) + self.epsilon
+        size = tf.sqrt(slots.v / step.bias_correction(self.beta_2)) + self.epsilon
         slots.z -= step.rate * gradient / size
         slots.mass += tf.square(step.rate)
         slots.x += tf.math.divide_no_nan(tf.square(step.rate), slots.mass) * (slots.z - slots.x)

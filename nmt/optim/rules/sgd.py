@@ -43,7 +43,7 @@ class Nesterov(DefaultMomentum):
 
 @RULES.register("SGD")
 class SGD(Rule):
-    """Keras: the velocity sums steps, each at the rate of its day."""
+    """Keras: the velocity sums steps, each at the rate that it had."""
 
     aliases = {"use_nesterov": "nesterov"}
     momentum: Fraction = 0

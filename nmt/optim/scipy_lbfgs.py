@@ -12,7 +12,8 @@ from nmt.optim.optimizer import Optimizer, Rows
 from nmt.optim.options import ParameterError
 from nmt.optim.rules.lbfgs import Lbfgs
 from nmt.optim.settings import Settings
-from nmt.optim.weights import Weight, state_variable
+from nmt.optim.state import state_variable
+from nmt.optim.weights import Weight
 
 _START, _ITERATE_ACCEPTED, _WANTS_EVALUATION, _STOP = 0, 1, 3, 5  # SciPy's task codes
 
@@ -20,13 +21,14 @@ _START, _ITERATE_ACCEPTED, _WANTS_EVALUATION, _STOP = 0, 1, 3, 5  # SciPy's task
 class LbfgsOptimizer(Optimizer):
     """Between updates the weights are the next point to try; evaluation uses the last accepted."""
 
-    compiles = False
+    runs_in_graph = False
 
     def __init__(self, rule: Lbfgs, settings: Settings) -> None:
         super().__init__(settings, lambda _: 0.0)
         self.rule = rule
         try:
-            # `scipy.optimize.minimize` drives this same routine, but cannot pause it.
+            # `scipy.optimize.minimize` drives this same routine, but cannot pause it for a
+            # checkpoint. A test holds the two to the same path.
             from scipy.optimize._lbfgsb import setulb
         except ImportError:
             raise ParameterError.at(
@@ -47,7 +49,8 @@ class LbfgsOptimizer(Optimizer):
                 f"{needed / 1e9:.1f} GB, and {limit}; lower maxcor or freeze variables",
             )
         floats = {"x": size, "wa": workspace, "dsave": 29}
-        integers = {"iwa": 3 * size, "task": 2, "lsave": 4, "isave": 44, "ln_task": 2, "counts": 2}
+        integers = {"iwa": 3 * size, "task": 2, "lsave": 4, "isave": 44, "ln_task": 2}
+        integers["counts"] = 2  # ours: the iterations and the evaluations so far
         self.state = {
             name: state_variable(f"slots/lbfgs/{name}", np.zeros(length, kind))
             for lengths, kind in ((floats, np.float64), (integers, np.int32))
@@ -78,20 +81,22 @@ class LbfgsOptimizer(Optimizer):
         if self.finished:
             return
         state = {name: variable.numpy() for name, variable in self.state.items()}
-        task, counts, gradient = state["task"], state["counts"], _flatten(gradients)
+        task, gradient = state["task"], _flatten(gradients)
+        iterations, evaluations = state["counts"]
         if task[0] == _START:
             state["x"] = _flatten([weight.variable for weight in self.weights])
             self._accept()
             self._advance(state, float(loss), gradient)  # it asks for the point that we have
-        counts[1] += 1
+        evaluations += 1
         self._advance(state, float(loss), gradient)
         while task[0] == _ITERATE_ACCEPTED:
             self._accept()
-            counts[0] += 1
-            if counts[0] >= self.rule.maxiter or counts[1] > self.rule.evaluation_limit:
+            iterations += 1
+            if iterations >= self.rule.maxiter or evaluations > self.rule.evaluation_limit:
                 task[0] = _STOP
             else:
                 self._advance(state, float(loss), gradient)
+        state["counts"][:] = iterations, evaluations
         for name, variable in self.state.items():
             variable.assign(state[name])
         ends = np.cumsum([math.prod(weight.shape) for weight in self.weights])
@@ -104,6 +109,7 @@ class LbfgsOptimizer(Optimizer):
             self.evaluation_weights[weight.name].assign(weight.variable)
 
     def _advance(self, state: dict[str, np.ndarray], loss: float, gradient: np.ndarray) -> None:
+        """One call of SciPy's routine, which changes `state` in place."""
         rule, size = self.rule, len(gradient)
         no_bounds = np.zeros(size), np.zeros(size), np.zeros(size, np.int32)
         tolerances = rule.ftol / np.finfo(float).eps, rule.gtol
