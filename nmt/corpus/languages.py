@@ -4,19 +4,21 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
 from langcodes import Language
 
+SOURCE, TARGET = 0, 1  # the sides of a pair, as indices
 _CODE = re.compile(r"(?i)[a-z]{2,3}([-_ ][a-z]{4})?([-_ ]([a-z]{2}|\d{3}))?")
 _LONGEST_NAME = 6  # words
-_SAME, _GENERAL, _REGIONAL, _MACROLANGUAGE = 1, 2, 3, 4
+_SAME, _GENERAL, _REGIONAL, _MACROLANGUAGE = 1, 2, 3, 4  # values of `distance`
 
 
 @lru_cache(4096)
 def language_of(spelling: str) -> Language | None:
-    """What a code or a name stands for, with nothing else beside it."""
+    """Returns the language of a code or a name, or None if the text is anything more."""
     words = re.findall(r"[^\s_()\[\],@-]+", re.sub(r"(?i)[.-]utf-?8", "", spelling))
     if not 0 < len(words) <= _LONGEST_NAME:
         return None
@@ -34,20 +36,22 @@ def is_code(spelling: str) -> bool:
 
 
 def is_widespread(language: Language) -> bool:
-    """Most words of three letters are the code of some language, and many words its name."""
+    """False for a rare language. Most words of three letters are the code of some such."""
     base = Language.make(language.prefer_macrolanguage().language)
     return len(str(base)) == 2 or base.speaking_population() > 0
 
 
 def is_name(spelling: str) -> bool:
-    """Whether it is a name to the letter, which `Germany` is not."""
+    """True if it is exactly a language's name, which `Germany` is not."""
     return "-" in spelling or _by_whole_name("language", spelling) == language_of(spelling)
 
 
 def _by_code(words: list[str]) -> Language | None:
-    if is_code(code := "-".join(words)):
+    code = "-".join(words)
+    if is_code(code):
         with suppress(ValueError):
-            if (language := Language.get(code)).language and language.is_valid():
+            language = Language.get(code)
+            if language.language and language.is_valid():
                 return language
     return None
 
@@ -79,6 +83,7 @@ def _without_accents(name: str) -> str:
 
 
 def _qualified(language: Language, words: list[str]) -> Language | None:
+    """Returns the language with the script or region that the words name, if they name one."""
     again = _by_code(words) or _by_name(words)
     if again and _base(again) == _base(language):
         return language.update(again)
@@ -94,7 +99,8 @@ def _qualified(language: Language, words: list[str]) -> Language | None:
 def _declared(spelling: str) -> Language | None:
     """Where a language is expected, subtags that we do not know are passed over: `de-DE-1996`."""
     shorter = re.sub(r"[-_@][^-_@]*$", "", spelling)
-    if (language := language_of(spelling)) or shorter == spelling or len(spelling) > 40:
+    language = language_of(spelling)
+    if language or shorter == spelling or len(spelling) > 40:
         return language
     return _declared(shorter)
 
@@ -126,7 +132,7 @@ def distance(wanted: str, offered: str) -> int | None:
 
 
 def as_written(wanted: str | None, offered: Iterable[str]) -> str | None:
-    """A bare `zh` means `zh-TW` in a file that has no other Chinese."""
+    """Returns `wanted`, or for a bare `zh`, the `zh-TW` of a file that has no other Chinese."""
     own = _declared(wanted) if wanted else None
     if not wanted or not own or own.script or own.territory:
         return wanted
@@ -134,9 +140,21 @@ def as_written(wanted: str | None, offered: Iterable[str]) -> str | None:
     for spelling in offered:
         if distance(wanted, spelling) is not None:
             return wanted
-        if (other := _declared(spelling)) and _base(other) == _base(own):
+        other = _declared(spelling)
+        if other and _base(other) == _base(own):
             variants.add(spelling)
     return min(variants, default=wanted)
+
+
+class Orientation(Enum):
+    """How the two sides in a file lie, compared with the direction that is asked for."""
+
+    FORWARD = 1
+    REVERSED = -1
+
+    def apply(self, first: str, second: str) -> tuple[str, str]:
+        """Returns the source and the target."""
+        return (first, second) if self is Orientation.FORWARD else (second, first)
 
 
 class Direction(NamedTuple):
@@ -149,22 +167,28 @@ class Direction(NamedTuple):
         return " and ".join(filter(None, self))
 
     def closest(self, side: int, offered: Sequence[str | None]) -> list[int]:
-        """The places of the best spellings for a side. From en-US to en-GB, no variant counts."""
+        """Returns the indices of the spellings that match a side best."""
         wanted, other = self[side], self[1 - side]
-        found: dict[int, list[int]] = {}
-        for place, spelling in enumerate(offered):
-            if wanted and spelling and (own := distance(wanted, spelling)) is not None:
-                rival = distance(other, spelling) if other else None
-                if rival is None or own <= _SAME and own <= rival:
-                    found.setdefault(own, []).append(place)
-        return found[min(found)] if found else []
+        by_distance: dict[int, list[int]] = {}
+        for index, spelling in enumerate(offered):
+            if not (wanted and spelling):
+                continue
+            own = distance(wanted, spelling)
+            if own is None:
+                continue
+            # From en-US to en-GB, a spelling fits both sides, so no other variant counts.
+            rival = distance(other, spelling) if other else None
+            if rival is None or own <= min(_SAME, rival):
+                by_distance.setdefault(own, []).append(index)
+        return by_distance[min(by_distance)] if by_distance else []
 
-    def step(self, source: str | None, target: str | None) -> int:
-        """1 if text in these languages fits as it is, -1 if turned round, and else 0."""
-        for step, offered in ((1, (source, target)), (-1, (target, source))):
-            if all(
-                not self[side] or not offered[side] or self.closest(side, [offered[side]])
-                for side in (0, 1)
-            ):
-                return step
-        return 0
+    def orientation(self, first: str | None, second: str | None) -> Orientation | None:
+        """Returns how text in these two languages fits, or None if it does not."""
+        if self._fits(SOURCE, first) and self._fits(TARGET, second):
+            return Orientation.FORWARD
+        if self._fits(SOURCE, second) and self._fits(TARGET, first):
+            return Orientation.REVERSED
+        return None
+
+    def _fits(self, side: int, language: str | None) -> bool:
+        return not self[side] or not language or bool(self.closest(side, [language]))

@@ -180,6 +180,24 @@ def with_member(book, name, change):
     return zipped(members | {name: change(members[name])})
 
 
+def test_a_table_keeps_its_place_in_the_sheet(tmp_path):
+    rows = [(), (), (None, None, "a", 1234567890123456), (None, None, "b", "=A1")]
+    path = save(tmp_path / "a.xlsx", workbook(Sheet=rows))
+    assert read(path, columns=[3, 4]) == [("a", "1234567890123456"), ("b", "")]
+    save(path, workbook(Sheet=[(), (), (None, "One.", "Eins.", "Un.")]))
+    with pytest.raises(UserError, match=r"\[Sheet\]:3: found 4 columns"):
+        read(path)
+
+
+def test_an_entity_in_a_workbook_is_not_expanded(tmp_path):
+    def declare(xml):
+        return b'<!DOCTYPE a [<!ENTITY b "c">]>' + xml.replace(b">de<", b">&b;<")
+
+    book = with_member(WRITERS["xlsx"](PAIRS), "xl/worksheets/sheet1.xml", declare)
+    with pytest.raises(UserError, match="XLSX data is damaged"):
+        read(save(tmp_path / "a.xlsx", book), **EN_DE)
+
+
 def test_a_sheet_that_understates_its_size_is_read_whole(tmp_path):
     sheet = "xl/worksheets/sheet1.xml"
     book = with_member(WRITERS["xlsx"](PAIRS), sheet, lambda xml: xml.replace(b"A1:B5", b"A1:B2"))
@@ -253,7 +271,7 @@ def test_catalogs_are_cut_between_entries(tmp_path, monkeypatch):
     pairs = [("Open", "Öff nen"), ("%d file", "eine"), ("Last", "Letzte")]
     rest = dict.fromkeys(["fuzzy", "not translated", "obsolete", "translators' credits"], 3)
     for size in (0, 100, 10**5):
-        monkeypatch.setattr("nmt.corpus.formats.po._CHARACTERS_AT_ONCE", size)
+        monkeypatch.setattr("nmt.corpus.formats.po._BATCH_CHARACTERS", size)
         assert pairs_and_rest(save(tmp_path / "a.po", entries * 3)) == (pairs * 3, rest)
 
 
@@ -289,7 +307,8 @@ def test_xliff_1(tmp_path):
 
 
 def test_xliff_2(tmp_path):
-    body = """<unit><m:matches><m:match><source>x</source><target>y</target></m:match></m:matches>
+    body = """<unit xmlns:m="urn:matches" xmlns:x="urn:core">
+      <m:matches><m:match><source>x</source><target>y</target></m:match></m:matches>
       <originalData><data id="d">&lt;br/></data></originalData>
       <segment><source>a<ph dataRef="d"/><pc>b</pc></source>
         <target>c<ph subType="xlf:lb"/>d<sc/>e</target></segment>
@@ -336,7 +355,7 @@ FAULTS = [
     ("a.csv", 'en,de\na,b\n"c,d\ne,f\n', ":3: broken CSV"),
     ("a.csv", "en,de\na,b\nWell, no,Nein\n", ":3: found 3 columns; remove the stray comma"),
     ("a.csv", 'en;de\n"a\nb";c\nd\n', ":4: expected 2 columns separated by semicolons"),
-    ("a.csv", "en,de\nSize,Größe\n".encode("cp1252"), ":2: byte 0xF6 is not UTF-8.*CSV UTF-8"),
+    ("a.csv", "en,de\nSize,Größe\n".encode("cp1252"), ":2: this is not UTF-8 text.*CSV UTF-8"),
     ("a.jsonl", '{"en": "a", "de": "b"}\n\n{"en": "c', ":3: broken JSON"),
     ("a.jsonl", '{"en": "a", "de": "b"}\n' + "[" * 9999, ":2: broken JSON"),
     ("a.jsonl", '{"en": "a", "de": "b"}\n{"en": "a", "de": ["b"]}', ":2: 'de' is a list"),
@@ -344,6 +363,7 @@ FAULTS = [
     ("a.po", 'msgid "a"\nmsgstr "b"\n\nmsgid "c"\nmsgstr "cut sho', ":5: broken PO"),
     ("a.po", 'msgid "a"\nmsgstr "b"\nmsgfoo "c"\n', ":3: broken PO"),
     ("a.xlf", xliff_1(PAIRS)[:-30], ":4: broken XML"),
+    ("a.xlf", xliff_1(body="\n<m:note/>"), ":2: broken XML .*prefix m"),
     ("a.tmx", '<?xml version="1.0" encoding="rot13"?><tmx/>', ": its encoding, rot13, is unknown"),
     ("a.xlsx", WRITERS["xlsx"](PAIRS)[:-30], ": the zip data is damaged"),
     ("a.parquet", WRITERS["parquet"](PAIRS)[:-30], ": the Parquet data is damaged"),
@@ -359,7 +379,7 @@ def test_faults_name_their_place(name, content, message, tmp_path):
 @pytest.mark.parametrize("way", ["gz", "bz2", "xz", "zst", "zip"])
 def test_what_expands_too_much_is_refused_before_a_line_is_parsed(way, tmp_path, monkeypatch):
     monkeypatch.setattr("nmt.compression.FREE_BYTES", 2_000_000)
-    monkeypatch.setattr("nmt.compression._SIP_BYTES", 64)
+    monkeypatch.setattr("nmt.compression._READ_BYTES", 64)
     path = tmp_path / f"a.tsv.{way}"
 
     def first_pair(lines):
@@ -378,22 +398,23 @@ def test_what_expands_too_much_is_refused_before_a_line_is_parsed(way, tmp_path,
 def test_other_ways_to_expand_are_refused(tmp_path, monkeypatch):
     comment = "<!--" + "x" * 5_000_000 + "-->"
     sheet, book = "xl/worksheets/sheet1.xml", WRITERS["xlsx"](PAIRS)
-    too_long = "a unit, tag or comment has over 4,000,000 characters"
+    too_long = "a unit has over 4,000,000 characters"
     for content, message in (
-        (lzma.compress(memory(PAIRS).replace("<body>", comment).encode(), preset=0), too_long),
+        (lzma.compress(memory(PAIRS).replace("<seg>", comment, 1).encode(), preset=0), too_long),
         (xliff_1(body="<trans-unit><source>" + f"<g>{'x' * 999}</g>" * 5000), too_long),
-        (xliff_1(body="<group>" * 200), "nested deeper than 100"),
-        (with_member(book, sheet, lambda xml: comment.encode() + xml), too_long),
-        (with_member(book, sheet, lambda xml: b'<!DOCTYPE a [<!ENTITY b "c">]>' + xml), "entity b"),
+        (xliff_1(body="<group>" * 200 + "</group>" * 200), "nested deeper than 100"),
+        (workbook(Sheet=[("en", "de"), {"XFD": "x"}, *[()] * 9999, ("a", "b")]), "stray ones"),
         ('msgid ""\n' + f'"{"x" * 999}"\n' * 5000, "an entry has over 4,000,000 characters"),
     ):
         with pytest.raises(UserError, match=message):
             read(save(tmp_path / "a", content), **EN_DE)
-    attached = xliff_1(PAIRS).replace("<body>", f"<skl>{'x' * 5_000_000}</skl><body>")
+    attached = xliff_1(PAIRS).replace("<body>", f"<skl>{'x' * 11_000_000}</skl><body>")
     assert read(save(tmp_path / "a", attached)) == PAIRS
     monkeypatch.setattr("nmt.compression.FREE_BYTES", 1_000_000)
     with pytest.raises(UserError, match="expands to over 200 times"):
         read(save(tmp_path / "a", parquet([{"en": "x" * 999, "de": "y"}] * 5000)), **EN_DE)
+    with pytest.raises(UserError, match="expands to over 200 times"):
+        read(save(tmp_path / "a", with_member(book, sheet, lambda xml: xml + comment.encode())))
 
 
 @pytest.mark.parametrize("ending", ["tsv", "csv", "jsonl", "po", "tmx", "xlf", "xliff"])

@@ -90,30 +90,39 @@ def test_only_a_line_feed_ends_a_line(tmp_path_factory, pairs, way):
         ((SOURCE, TARGET + "vier\n"), "has 3 lines and .* has 4"),
         ((SOURCE + "\n\n", TARGET + "vier\n"), "has 3 lines and .* has 4"),
         ((SOURCE.replace("\n", "\r"), TARGET), r"0.txt:1: lines end in a lone CR"),
-        ((SOURCE.encode("latin-1"), TARGET), r"0.txt:2: byte 0xB2 is not UTF-8.*Latin-1"),
-        ((SOURCE, TARGET.encode("utf-16-le")), r"1.txt:1: .*UTF-16 without a BOM"),
-        ((SOURCE.encode() + b"\xc3", TARGET), r"0.txt:4: .*cut short"),
+        ((SOURCE.encode("latin-1"), TARGET), r"0.txt:2: this is not UTF-8 text; save it as UTF-8"),
+        ((SOURCE, TARGET.encode("utf-16-le")), r"1.txt:1: this is not UTF-8 text"),
+        ((SOURCE.encode() + b"\xc3", TARGET), r"0.txt:4: this is not UTF-8 text"),
+        ((SOURCE.encode("utf-16")[:-1], TARGET), r"0.txt:3: this is not UTF-16 text"),
+        ((SOURCE.replace("\n", "\r") + "\n", TARGET), r"0.txt:1: lines end in a lone CR"),
         ((gzip.compress(SOURCE.encode())[:-9], TARGET), "gzip data is damaged"),
         ((gzip.compress(b"")[:10] + b"\xff" * 20, TARGET), "gzip data is damaged"),
         ((gzip.compress(SOURCE.encode())[:-8] + bytes(8), TARGET), "gzip data is damaged"),
         ((bz2.compress(SOURCE.encode())[:12] + bytes(40), TARGET), "bzip2.* data is damaged"),
         ((lzma.compress(SOURCE.encode())[:-9], TARGET), "xz.* data is damaged"),
         ((b"\x28\xb5\x2f\xfd" + b"\xff" * 20, TARGET), "zstd.* data is damaged"),
-        ((SOURCE, "eins\nzw\0ei\n"), r"1.txt:2: there is a NUL byte"),
-        ((b"PK\x03\x04rest", TARGET), "this is a zip file"),
+        ((SOURCE, "eins\nzw\0ei\n"), r"1.txt:2: this is not UTF-8 text"),
+        ((b"PK\x03\x04\x14\x00", TARGET), "0.txt:1: this is not UTF-8 text"),
         (("a\n" + "x" * 1_100_000 + "\n", "b\nc\n"), r"0.txt:2: the line has over 1,000,000"),
         (("a\tb\nno tab\n",), r"0.txt:2: expected 2 columns"),
         (("a\tb\tc\n",), r"0.txt:1: found 3 columns.*data.columns"),
         ((tmx({"en": "a", "fr": "b"}),), r"no unit has both en and de.*\(en, fr\)"),
         ((tmx({"en": "a & b"}),), r"0.txt:3: broken XML"),
         ((tmx({"en": "&x;"}, head='<!DOCTYPE tmx [<!ENTITY x SYSTEM "other.txt">]>'),), "entity x"),
-        ((tmx({"en": "&nbsp;"}, head='<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),), "entity nbsp"),
+        ((tmx({"en": "&nbsp;"}, head='<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),), ":3: .*'nbsp'"),
+        ((tmx({"en": "&nbsp;"}),), ":3: broken XML.*'nbsp'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_faults_name_the_file_the_line_and_the_cause(read, contents, message):
     with pytest.raises(UserError, match=message):
         read(*contents, **LANGUAGES)
+
+
+def test_a_dtd_that_a_file_names_is_not_read(read, tmp_path):
+    (tmp_path / "tmx14.dtd").write_text("<!BROKEN")
+    head = f'<!DOCTYPE tmx SYSTEM "{tmp_path}/tmx14.dtd">'
+    assert read(tmx({"en": "a", "de": "b"}, head=head), **LANGUAGES) == [("a", "b")]
 
 
 def test_a_missing_file_says_where_it_was_looked_for():

@@ -72,6 +72,23 @@ def test_a_catalog_changes_only_where_it_was_untranslated(tmp_path, end):
         )
 
 
+def test_a_large_catalog_is_filled_in_the_right_places(tmp_path):
+    def entry(number, flag, text):
+        return f'#: a.c:{number}\n{flag}msgid "{"word " * 200}{number}"\nmsgstr "{text}"\n\n'
+
+    before = "".join(entry(n, "", "" if n % 3 else "done") for n in range(500))
+    after = "".join(
+        entry(n, "#, fuzzy\n", n) if n % 3 else entry(n, "", "done") for n in range(500)
+    )
+    path = filled(tmp_path, "a.po", before.encode(), lambda lines: [s.split()[-1] for s in lines])
+    assert path.read_text() == after
+
+
+def test_an_entry_that_ends_before_its_msgstr_gets_one(tmp_path):
+    path = filled(tmp_path, "a.po", b'msgid "a"')
+    assert path.read_text() == '#, fuzzy\nmsgid "a"\nmsgstr "a!é"\n'
+
+
 def test_a_template_gets_two_forms(tmp_path):
     template = b'msgid "A file"\nmsgid_plural "Files"\nmsgstr[0] ""\nmsgstr[1] ""'
     (entry,) = polib.pofile(str(filled(tmp_path, "a.pot", template)))

@@ -8,13 +8,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from nmt.compression import File
 from nmt.corpus.formats import tsv
 from nmt.corpus.formats.labels import label_of
 from nmt.corpus.formats.reading import Reading, Texts, sentence
 from nmt.corpus.formats.table import Row, Table
 from nmt.errors import UserError
-from nmt.text import read_lines
+from nmt.text import File, read_lines
 
 # In a tie the first wins, as the later ones are likelier to be part of a sentence.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}
@@ -30,8 +29,9 @@ def read(file: File, reading: Reading) -> Texts:
 
 
 def has_header(lines: list[str]) -> bool:
-    """Tells CSV under another name from sentences that have commas."""
-    for cells in _sampled_rows(lines[:_LINES_WITH_THE_HEADER], _separator(lines[:_SAMPLED_LINES])):
+    """True if a row names two sides, which tells CSV from sentences that have commas."""
+    separator = _separator(lines[:_SAMPLED_LINES])
+    for cells in _sampled_rows(lines[:_LINES_WITH_THE_HEADER], separator):
         labels = map(label_of, cells)
         if sum(label.side is not None or label.is_surely_language for label in labels) > 1:
             return True
@@ -39,8 +39,9 @@ def has_header(lines: list[str]) -> bool:
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that gives most rows the same width."""
-    if lines and (announced := _ANNOUNCEMENT.fullmatch(lines[0])):
+    """Returns the separator that gives most rows the same width."""
+    announced = _ANNOUNCEMENT.fullmatch(lines[0]) if lines else None
+    if announced:
         return announced[1]
 
     def even_rows(separator: str) -> int:
@@ -68,7 +69,7 @@ def _rows(file: File, separator: str) -> Iterator[Row]:
         for cells in rows:
             cells = [sentence(cell, file, line) for cell in cells]
             if any(cells) and not (line == 1 and cells[0].startswith("sep=")):
-                yield line, cells
+                yield Row(line, cells)
             line = rows.line_num + 1
     except csv.Error as error:
         raise UserError(

@@ -4,19 +4,20 @@ import json
 import re
 from contextlib import suppress
 
-from nmt.compression import ZIP_MAGIC, File, blaming, open_stored, open_zip, refuse_binary
 from nmt.corpus.formats import csv, jsonl, parquet, po, tbx, tmx, tsv, xliff, xlsx
+from nmt.corpus.formats.binary import ZIP_MAGIC, open_zip, refuse_binary
 from nmt.corpus.formats.finding import suffix
 from nmt.corpus.formats.reading import HEAD_BYTES, Reader, head_of
 from nmt.errors import UserError
+from nmt.text import File, open_raw, reporting_damage
 
 _FORMATS = "TSV, CSV, XLSX, JSON Lines, Parquet, TMX, XLIFF or PO"
-_BY_ROOT: dict[str, Reader] = {"tmx": tmx.read, "xliff": xliff.read}
-_BY_ROOT |= dict.fromkeys(("martif", "tbx"), tbx.read)
+_BY_ROOT = {"tmx": tmx.read, "xliff": xliff.read, "martif": tbx.read, "tbx": tbx.read}
 _BY_SUFFIX: dict[str, Reader] = {"po": po.read, "jsonl": jsonl.read, "csv": csv.read}
 _PROLOG = re.compile(r"(?s)(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\]\s*)?>)*+")
+_XML = re.compile(r"<(\?xml|!DOCTYPE|tmx\b|xliff\b|martif\b|tbx\b)")
 _PO = re.compile(r'(?:\s*+#.*+)*+\s*+(?:msgctxt|msgid)\s+"')
-_CONVERT = f"convert it to {_FORMATS}"
+# Kinds of text that are refused: how each begins, its name, and the remedy.
 _OTHER_TEXTS = (
     (r"version https://git-lfs", "a Git LFS pointer", "fetch the file itself with: git lfs pull"),
     (r"\{\\rtf", "an RTF document", "save it as plain text"),
@@ -30,7 +31,7 @@ _OTHER_TEXTS = (
 
 
 def is_archive(file: File) -> bool:
-    """Whether it is a zip of files, not a document in the form of a zip."""
+    """True for a zip of files, and false for a document in the form of a zip."""
     names = _zipped_names(file)
     return names is not None and not {"[Content_Types].xml", "mimetype"} & set(names)
 
@@ -39,26 +40,18 @@ def reader_of(file: File) -> Reader:
     if "xl/workbook.xml" in (_zipped_names(file) or ()):
         return xlsx.read
     head = head_of(file)
-    if _stored_head(file).startswith(b"PAR1\x15"):
+    if _raw_head(file).startswith(b"PAR1\x15"):
         return parquet.read
     refuse_binary(file, head)
     text = head.decode(json.detect_encoding(head), "replace").lstrip()
     lines = text.split("\n")
     has_tab = "\t" in lines[0].strip()
-    if re.match(r"<(\?xml|!DOCTYPE|tmx\b|xliff\b|martif\b|tbx\b)", text) or suffix(file) in (
-        "tmx",
-        "xlf",
-        "xliff",
-    ):
+    if _XML.match(text) or suffix(file) in ("tmx", "xlf", "xliff"):
         return _xml_reader(file, text)
     if _PO.match(text):
         return po.read
-    if (
-        _is_json_record(lines[0])
-        or text.startswith("{")
-        and len(head) == HEAD_BYTES
-        and not lines[1:]
-    ):
+    is_one_cut_line = len(head) == HEAD_BYTES and len(lines) == 1
+    if _is_json_record(lines[0]) or (is_one_cut_line and text.startswith("{")):
         return jsonl.read
     if not has_tab and suffix(file) != "csv":
         if re.match(r"(?i)<(!--|html\b)|<[\w:]+( [^<>]*)?>\s*<", text):
@@ -78,16 +71,16 @@ def reader_of(file: File) -> Reader:
     )
 
 
-def _stored_head(file: File) -> bytes:
-    with blaming(file, "zip"), open_stored(file) as stored:
-        return stored.read(8)
+def _raw_head(file: File) -> bytes:
+    with reporting_damage(file, "zip"), open_raw(file) as raw:
+        return raw.read(8)
 
 
 def _zipped_names(file: File) -> list[str] | None:
-    if not _stored_head(file).startswith(ZIP_MAGIC):
+    if not _raw_head(file).startswith(ZIP_MAGIC):
         return None
-    with open_stored(file) as stored:
-        return open_zip(file, stored).namelist()
+    with open_raw(file) as raw:
+        return open_zip(file, raw).namelist()
 
 
 def _is_json_record(line: str) -> bool:
@@ -100,8 +93,11 @@ def _xml_reader(file: File, text: str) -> Reader:
     root = re.match(r"<(?:\w+:)?([\w.-]+)", _PROLOG.sub("", text, 1))
     if not root:  # it lies further on, or the file is broken; the parser will tell
         return xliff.read if suffix(file).endswith(("xlf", "xliff")) else tmx.read
-    if root[1] in _BY_ROOT:
-        return _BY_ROOT[root[1]]
-    if root[1].lower() in ("html", "head"):
+    name = root[1]
+    if name in _BY_ROOT:
+        return _BY_ROOT[name]
+    if name.lower() in ("html", "head"):
         raise UserError(f"{file}: this is a web page (HTML); download the corpus itself")
-    raise UserError(f"{file}: this is XML whose root is <{root[1]}>, not TMX or XLIFF; {_CONVERT}")
+    raise UserError(
+        f"{file}: this is XML whose root is <{name}>, not TMX or XLIFF; convert it to {_FORMATS}"
+    )

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import PurePath
 
-from nmt.compression import File, unreadable
 from nmt.console import warn
 from nmt.corpus.formats.labels import label_of
 from nmt.corpus.formats.reading import OtherLanguages
-from nmt.corpus.languages import Direction
+from nmt.corpus.languages import SOURCE, TARGET, Direction
 from nmt.errors import UserError
+from nmt.text import File, unreadable
 
 Part = tuple[File, ...]  # one file with both sides, or one for each
 
@@ -30,16 +30,20 @@ _TESTING = re.compile(r"(?i)(?<![a-z])(test|dev|devtest|val|valid|validation|eva
 
 
 def suffix(file: File) -> str:
-    return _split(str(file))[1].lower()
+    """Returns the ending in lower case: `tsv` for `a.TSV.gz`."""
+    return _ending(str(file)).lower()
 
 
-def _split(name: str) -> tuple[str, str]:
-    stem, extension = os.path.splitext(_COMPRESSED.sub("", name))
-    return stem, extension[1:]
+def _stem(name: str) -> str:
+    return os.path.splitext(_COMPRESSED.sub("", name))[0]
+
+
+def _ending(name: str) -> str:
+    return os.path.splitext(_COMPRESSED.sub("", name))[1].removeprefix(".")
 
 
 def find_parts(path: str, direction: Direction) -> list[Part]:
-    """In the order of their names, which is the same on any machine."""
+    """Returns the parts in the order of their names, which is the same on any machine."""
     if os.path.isdir(path):
         return _parts(path, _files_under(path), direction, are_picked=False)
     if os.path.lexists(path) or not re.search(r"[*?[]", path):
@@ -48,16 +52,15 @@ def find_parts(path: str, direction: Direction) -> list[Part]:
         return [(path,)]
     found: dict[str, File] = {}
     for match in glob.glob(path, recursive=True):
-        if not os.path.isdir(match):
-            if not os.path.basename(match).startswith("~$"):
-                found[match] = match
+        if not os.path.isdir(match) and not os.path.basename(match).startswith("~$"):
+            found[match] = match
     if not found:
         raise UserError(f"{path}: no file matches; check the pattern, from {os.getcwd()}")
     return _parts(path, found, direction, are_picked=True)
 
 
 def files_in(path: str, source_language: str | None, target_language: str | None) -> list[str]:
-    """What is read of a folder or a pattern, without a word of any fault. Of a file, nothing."""
+    """Returns the files read from a folder or a pattern. For one file or any fault, none."""
     with suppress(UserError), warnings.catch_warnings(action="ignore"):
         parts = find_parts(path, Direction(source_language, target_language))
         return [str(file) for part in parts for file in part if file != path]
@@ -81,11 +84,14 @@ def _files_under(folder: str) -> dict[str, File]:
     found: dict[str, File] = {}
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        is_new = (real := os.path.realpath(parent)) not in visited  # a link may lead in a circle
+        real = os.path.realpath(parent)
+        if real in visited:  # a link may lead in a circle
+            folders.clear()
+            continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if is_new and not _HIDDEN.search(f"{name}/"))
+        folders[:] = sorted(name for name in folders if not _HIDDEN.search(f"{name}/"))
         for name in names:
-            if is_new and not _HIDDEN.search(name):
+            if not _HIDDEN.search(name):
                 path = os.path.join(parent, name)
                 found[os.path.relpath(path, folder)] = path
     return found
@@ -94,23 +100,24 @@ def _files_under(folder: str) -> dict[str, File]:
 def _parts(
     place: str, files: Mapping[str, File], direction: Direction, are_picked: bool
 ) -> list[Part]:
-    """`are_picked` files are all meant. Of others, those count whose names say what they are."""
+    """Groups files into parts. Unless a pattern picked them, unknown endings are left out."""
     names = sorted(name for name in files if not _PAPERWORK.search(_COMPRESSED.sub("", name)))
     groups = [[name] for name in names if suffix(name) in _SUFFIXES]
     by_stem: dict[str, list[str]] = {}
     for name in names:
         if suffix(name) not in _SUFFIXES:
-            by_stem.setdefault(_split(name)[0], []).append(name)
+            by_stem.setdefault(_stem(name), []).append(name)
     others, foreign = [], []
-    for kin in by_stem.values():
-        if sides := _sides(place, kin, direction):
+    for namesakes in by_stem.values():
+        if sides := _sides(place, namesakes, direction):
             groups.append(sides)
-        elif sum(label_of(_split(name)[1]).is_surely_language for name in kin) > 1:
-            foreign += kin
+        elif sum(label_of(_ending(name)).is_surely_language for name in namesakes) > 1:
+            foreign += namesakes
         else:
-            others += kin
+            others += namesakes
     if foreign and not (groups and all(direction)):
-        raise (OtherLanguages if all(direction) else UserError)(
+        error_type = OtherLanguages if all(direction) else UserError
+        raise error_type(
             f"{place}: it has {listed(foreign)}; set data.source_language and "
             "data.target_language to the endings of two of them"
         )
@@ -127,26 +134,27 @@ def _parts(
     return [tuple(files[name] for name in group) for group in sorted(groups)]
 
 
-def _sides(place: str, kin: list[str], direction: Direction) -> list[str]:
-    """The two sides, among files such as OPUS's `Books.de-en.de` and `Books.de-en.en`."""
-    endings = [_split(name)[1] for name in kin]
-    source, target = (direction.closest(side, endings) for side in (0, 1))
+def _sides(place: str, namesakes: list[str], direction: Direction) -> list[str]:
+    """Returns the two sides among files such as OPUS's `Books.de-en.de` and `Books.de-en.en`."""
+    endings = [_ending(name) for name in namesakes]
+    source, target = (direction.closest(side, endings) for side in (SOURCE, TARGET))
     if not (source and target):
         return []
     if len(source) + len(target) > 2 or source == target:
         raise UserError(
-            f"{place}: it is not clear which of {listed(kin)} to read; "
+            f"{place}: it is not clear which of {listed(namesakes)} to read; "
             "name two as train_features_file and train_labels_file"
         )
-    return [kin[source[0]], kin[target[0]]]
+    return [namesakes[source[0]], namesakes[target[0]]]
 
 
 def _refuse_lone_sides(place: str, names: list[str], direction: Direction) -> None:
-    endings = [_split(name)[1] for name in names]
-    for side in (0, 1) if all(direction) else ():
-        for index in direction.closest(side, endings):
+    endings = [_ending(name) for name in names]
+    for side in (SOURCE, TARGET):
+        lone = direction.closest(side, endings)
+        if lone and all(direction):
             raise UserError(
-                f"{place}: {names[index]} has no file beside it in {direction[1 - side]}; "
+                f"{place}: {names[lone[0]]} has no file beside it in {direction[1 - side]}; "
                 "add that, or remove this one"
             )
 
@@ -154,7 +162,8 @@ def _refuse_lone_sides(place: str, names: list[str], direction: Direction) -> No
 def _refuse_copies(place: str, groups: list[list[str]]) -> None:
     names = {group[0] for group in groups}
     for name in sorted(names):
-        if (unpacked := _COMPRESSED.sub("", name)) != name and unpacked in names:
+        unpacked = _COMPRESSED.sub("", name)
+        if unpacked != name and unpacked in names:
             raise UserError(f"{place}: {name} and {unpacked} would both be read; remove one")
 
 
@@ -168,4 +177,5 @@ def _refuse_test_sets(place: str, names: list[str]) -> None:
 
 
 def listed(names: list[str]) -> str:
-    return ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
+    shown = ", ".join(names[:6])
+    return f"{shown} and {len(names) - 6:,} more" if len(names) > 6 else shown

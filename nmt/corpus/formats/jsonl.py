@@ -6,24 +6,26 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from nmt.compression import File
 from nmt.corpus.formats import columns
 from nmt.corpus.formats.columns import Header
 from nmt.corpus.formats.reading import Reading, Texts, sentence
 from nmt.errors import UserError
-from nmt.text import read_lines
+from nmt.text import File, read_lines
 
-_RECORDS_THAT_SHOW_THE_KEYS = 1000
+_SAMPLED_RECORDS = 1000
 
 
 def read(file: File, reading: Reading) -> Texts:
     records = _records(file)
-    if not (head := list(islice(records, _RECORDS_THAT_SHOW_THE_KEYS))):
+    head = list(islice(records, _SAMPLED_RECORDS))
+    if not head:
         return iter(())
     names = list(dict.fromkeys(key for _, record in head for key in record))
-    others = {key for _, record in head for key, value in record.items() if value is not None}
-    others -= {key for _, record in head for key, value in record.items() if isinstance(value, str)}
-    texts = [index for index, name in enumerate(names) if name not in others]
+    not_text = {key for _, record in head for key, value in record.items() if value is not None}
+    not_text -= {
+        key for _, record in head for key, value in record.items() if isinstance(value, str)
+    }
+    texts = [index for index, name in enumerate(names) if name not in not_text]
     if any(isinstance(column, int) for column in reading.columns):
         reading.warn_once(
             "keys", f"{file}: JSON has no order, so data.columns counts only as names"
@@ -39,7 +41,8 @@ def _records(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, text in enumerate(read_lines(file), 1):
         if text.strip():
             try:
-                if not isinstance(record := json.loads(text), dict):
+                record = json.loads(text)
+                if not isinstance(record, dict):
                     raise ValueError("it is not an object")
                 flat = _flat(record)
             except (ValueError, RecursionError) as error:
@@ -61,7 +64,8 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _text(record: dict[str, Any], key: str, file: File, line: int) -> str:
-    if isinstance(value := record.get(key), str):
+    value = record.get(key)
+    if isinstance(value, str):
         return sentence(value, file, line)
     if isinstance(value, list):
         raise UserError(f"{file}:{line}: {key!r} is a list; give each pair its own line")

@@ -4,9 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from nmt.corpus.languages import is_code, is_name, is_widespread, language_of
+from nmt.corpus.languages import SOURCE, TARGET, is_code, is_name, is_widespread, language_of
 
-SOURCE, TARGET = 0, 1
 # The earlier a word stands, the surer it is.
 _SIDE_WORDS = (
     "source src msgid original input quelle quelltext ausgangstext origen".split(),
@@ -18,14 +17,16 @@ _TEXT_WORDS = set(
     "translations column".split()
 )
 _LANGUAGE_WORDS = {"lang", "language", "locale"}
-_ASIDES = set("id key index note notes comment comments context status url file".split())
+_METADATA = set("id key index note notes comment comments context status url file".split())
 _ANSWERS = {"yes", "no", "ok"}  # codes too, but a corpus may well begin with them
 _LONGEST = 60
 
 
 class Label(NamedTuple):
+    """The parsed name of a column, such as `source_text` or `German (de)`."""
+
     side: int | None = None
-    doubt: int = 0  # about the side
+    doubt: int = 0  # about the side: its word's rank in `_SIDE_WORDS`
     spelling: str = ""  # all that is left of the name, which may be a language
     names_language: bool = False  # of each row, as `source_lang` does
     is_generic: bool = False  # as `text` and `Sentence 1` are
@@ -35,13 +36,13 @@ class Label(NamedTuple):
         return self.spelling if language_of(self.spelling) else None
 
     @property
-    def is_aside(self) -> bool:
-        """Whether it is about a pair, and not a part of it."""
-        return self.spelling.lower().rpartition("-")[2] in _ASIDES and not self.is_surely_language
+    def is_metadata(self) -> bool:
+        """True for a column about a pair, such as `id` or `notes`."""
+        return self.spelling.lower().rpartition("-")[2] in _METADATA and not self.is_surely_language
 
     @property
     def is_code(self) -> bool:
-        """Written as codes are, which `New` and `Ja` are not."""
+        """True if it is written as language codes are, which `New` and `Ja` are not."""
         code = self.spelling
         is_usual = code.islower() or code.isupper() or len(code) > 3 or code == "Eng"
         return bool(self.language) and is_code(code) and is_usual and code.lower() not in _ANSWERS
@@ -52,7 +53,7 @@ class Label(NamedTuple):
         if not language or not is_widespread(language) or self.spelling.lower() == "id":
             return False
         if is_code(self.spelling):  # Fon and Ewe are both
-            return self.is_code or self.spelling.isalpha() and is_name(self.spelling)
+            return self.is_code or (self.spelling.isalpha() and is_name(self.spelling))
         return is_name(self.spelling)
 
 
@@ -72,7 +73,8 @@ def label_of(name: str) -> Label:
     spelling = "-".join(rest)
     if spelling.lower() in _LANGUAGE_WORDS:
         return Label(side, doubt, names_language=True)
-    if side is None and words and (not rest or spelling.isdigit() and len(words) > 1):
+    is_numbered = spelling.isdigit() and len(words) > 1
+    if side is None and words and (not rest or is_numbered):
         return Label(is_generic=True)
     if rest and not Label(spelling=spelling).is_surely_language:  # `source_url` is no source
         return Label(spelling=spelling)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from nmt.compression import File, blaming, open_stored, refuse_expansion
+from nmt.compression import refuse_expansion
 from nmt.corpus.formats import columns
 from nmt.corpus.formats.columns import Header
 from nmt.corpus.formats.reading import Reading, Texts, sentence
 from nmt.errors import UserError
+from nmt.text import File, open_raw, reporting_damage
 
 _ROWS_AT_ONCE = 256
 _BUFFER_BYTES = 2**20  # without a buffer, PyArrow reads a whole row group at once
@@ -24,13 +25,12 @@ def read(file: File, reading: Reading) -> Texts:
 def _rows(file: File, reading: Reading) -> Iterator[list[str]]:
     from pyarrow.parquet import ParquetFile
 
-    with blaming(file, "Parquet"), open_stored(file) as stored:
-        size = stored.seek(0, os.SEEK_END)
-        table = ParquetFile(stored, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    with reporting_damage(file, "Parquet"), open_raw(file) as raw:
+        size = raw.seek(0, os.SEEK_END)
+        table = ParquetFile(raw, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         groups = map(table.metadata.row_group, range(table.num_row_groups))
-        refuse_expansion(
-            file, size, sum(group.total_byte_size + group.num_rows for group in groups)
-        )
+        stated_size = sum(group.total_byte_size + group.num_rows for group in groups)
+        refuse_expansion(file, size, stated_size)
         keys = _chosen(file, list(table.schema), reading)
         line, expanded = 0, 0
         for batch in table.iter_batches(_ROWS_AT_ONCE, columns=keys, use_threads=False):
@@ -55,6 +55,7 @@ def _chosen(file: File, leaves: list[Any], reading: Reading) -> list[str]:
 
 
 def _text(record: Any, key: str) -> str:
-    for name in [key] if key in record else key.split("."):
+    path = [key] if key in record else key.split(".")
+    for name in path:
         record = record and record[name]
     return record.decode() if isinstance(record, bytes) else record or ""

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from nmt.compression import open_stored, open_zip
 from nmt.console import warn
 from nmt.corpus.dropped import EMPTY
 from nmt.corpus.formats import po, tbx, tmx, xliff
 from nmt.corpus.formats.aligned import read_aligned
+from nmt.corpus.formats.binary import open_zip
 from nmt.corpus.formats.detection import is_archive, reader_of
 from nmt.corpus.formats.finding import Part, listed, parts_of_zip
 from nmt.corpus.formats.reading import OtherLanguages, Reading, Texts
 from nmt.corpus.languages import distance
 from nmt.errors import UserError
+from nmt.text import open_raw
 
 
 def read_parts(name: str, parts: list[Part], reading: Reading, is_zipped: bool = False) -> Texts:
+    """`name` is the corpus's path, for messages."""
     if len(parts) == 1:
         yield from _read(parts[0], reading, is_zipped)
     else:
@@ -34,8 +36,8 @@ def _read(part: Part, reading: Reading, is_zipped: bool) -> Texts:
         reading.has_met_columns |= reader not in (po.read, tbx.read, tmx.read, xliff.read)
         yield from reader(file, reading)
     else:
-        with open_stored(file) as stored:
-            members = parts_of_zip(file, open_zip(file, stored), reading.direction)
+        with open_raw(file) as raw:
+            members = parts_of_zip(file, open_zip(file, raw), reading.direction)
             yield from read_parts(str(file), members, reading, is_zipped=True)
 
 
@@ -58,7 +60,10 @@ def _read_several(name: str, parts: list[Part], reading: Reading, is_zipped: boo
 
 
 def _whole_pairs(texts: Texts, reading: Reading) -> Iterator[tuple[str, str]]:
-    """A file may turn out at its end to be in other languages, and must have left no trace."""
+    """Leaves out pairs with an empty side, which are all that a file in other languages gives.
+
+    They are counted at the end, since only then is such a file known and skipped.
+    """
     halves = 0
     for text in texts:
         if all(text):

@@ -1,14 +1,15 @@
-"""gettext catalogs, parsed by polib some entries at a time."""
+"""gettext catalogs, parsed by polib in batches of entries, so that a large one streams."""
 
 import gettext
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from typing import NamedTuple
 
 import polib
 
-from nmt.compression import File
 from nmt.corpus.dropped import FUZZY, UNTRANSLATED
 from nmt.corpus.formats.reading import (
     MAX_UNIT_CHARACTERS,
@@ -18,91 +19,124 @@ from nmt.corpus.formats.reading import (
     sentence,
 )
 from nmt.errors import UserError
-from nmt.text import read_lines
+from nmt.text import File, read_lines
 
+CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}
 _CHARSET = rb'(?m)^"Content-Type:[^"\n]*charset= *([\w.-]+)'
-_CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}
 _OTHER_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # polib would cut there
-_CHARACTERS_AT_ONCE = 200_000
+_BATCH_CHARACTERS = 200_000
+
+
+class Entry(NamedTuple):
+    message: polib.POEntry
+    lines: range  # counted from 0: from the end of the entry before, to its own last string
+
+
+def parse(file: File) -> tuple[dict[str, str], Iterator[Entry]]:
+    """Returns the fields of the header, and a stream of the other entries."""
+    batches = (_parse_batch(file, lines, borders) for lines, borders in _batches(file))
+    header, first_entries = next(batches)
+    return header, chain(first_entries, chain.from_iterable(entries for _, entries in batches))
+
+
+def encoding_of(file: File) -> str | None:
+    return declared_encoding(file, _CHARSET)
+
+
+def plural_forms(header: dict[str, str], numbers: Iterable[int]) -> list[int] | None:
+    """Returns the `msgstr` index for each number, or None if the header has no valid formula."""
+    formula = re.search(r"\bplural *=([^;]+)", header.get("Plural-Forms", ""))
+    if formula:
+        with suppress(ValueError, ZeroDivisionError):
+            return list(map(gettext.c2py(formula[1]), numbers))
+    return None
 
 
 def read(file: File, reading: Reading) -> Texts:
-    pieces = _pieces(file)
-    first = next(pieces)
-    header = first[1].metadata
-    # By gettext's convention, a msgid is English.
-    source, target = header.get("X-Source-Language") or "en", header.get("Language")
-    if not (step := reading.step(file, source, target)):
+    header, entries = parse(file)
+    source = header.get("X-Source-Language") or "en"  # by gettext's convention
+    target = header.get("Language")
+    orientation = reading.orientation(file, source, target)
+    if not orientation:
         raise reading.other_languages(file, f"{source} and {target or 'another language'}")
     if not target:
         reading.unstated.append(str(file))
-    forms = _forms(header.get("Plural-Forms", ""))
-    for line, entries in chain([first], pieces):
-        for entry in entries:
-            if reason := _reason_to_leave_out(entry):
-                reading.left_out[reason] += 1
-                continue
-            for texts in _texts(entry, *forms):
-                msgid, msgstr = (sentence(text, file, line + entry.linenum) for text in texts)
-                if not msgstr:
-                    reading.left_out[UNTRANSLATED] += 1
-                else:
-                    yield (msgid, msgstr) if step > 0 else (msgstr, msgid)
+    singular, plural = plural_forms(header, [1, 5]) or [0, 1]  # Arabic's first form is for 0
+    for message, lines in entries:
+        if reason := _reason_to_leave_out(message):
+            reading.left_out[reason] += 1
+            continue
+        for texts in _texts(message, singular, plural):
+            msgid, msgstr = (sentence(text, file, lines.stop) for text in texts)
+            if msgstr:
+                yield orientation.apply(msgid, msgstr)
+            else:
+                reading.left_out[UNTRANSLATED] += 1
 
 
-def _reason_to_leave_out(entry: polib.POEntry) -> str | None:
-    if entry.obsolete:
+def _reason_to_leave_out(message: polib.POEntry) -> str | None:
+    if message.obsolete:
         return "obsolete"
-    if entry.fuzzy:
+    if message.fuzzy:
         return FUZZY
-    return "translators' credits" if entry.msgid in _CREDITS else None
+    return "translators' credits" if message.msgid in CREDITS else None
 
 
-def _forms(rule: str) -> tuple[int, int]:
-    """Which translations are for one thing and for several. In Arabic, the first is for none."""
-    if formula := re.search(r"\bplural *=([^;]+)", rule):
-        with suppress(ValueError, ZeroDivisionError):
-            form = gettext.c2py(formula[1])
-            return form(1), form(5)
-    return 0, 1
+def _texts(message: polib.POEntry, singular: int, plural: int) -> list[tuple[str, str]]:
+    if not message.msgid_plural:
+        return [(message.msgid, message.msgstr)]
+    msgids = {singular: message.msgid, plural: message.msgid_plural}  # one, if the forms are one
+    return [(msgid, message.msgstr_plural.get(form, "")) for form, msgid in msgids.items()]
 
 
-def _texts(entry: polib.POEntry, one: int, several: int) -> list[tuple[str, str]]:
-    if not entry.msgid_plural:
-        return [(entry.msgid, entry.msgstr)]
-    msgids = {one: entry.msgid} | {several: entry.msgid_plural}
-    return [(msgid, entry.msgstr_plural.get(form, "")) for form, msgid in msgids.items()]
+def _batches(file: File) -> Iterator[tuple[list[str], list[int]]]:
+    """Yields the lines of some entries, with comments other than flags made blank.
 
-
-def _pieces(file: File) -> Iterator[tuple[int, polib.POFile]]:
-    """Each with the number of lines before it."""
+    With them come the borders: where the batch starts in the file, then where each entry ends.
+    """
     lines: list[str] = []
-    before, size, is_in_msgstr = 0, 0, False
-    for number, line in enumerate(read_lines(file, declared_encoding(file, _CHARSET)), 1):
+    borders, end, size, is_in_msgstr = [0], 0, 0, False
+    for number, line in enumerate(read_lines(file, encoding_of(file)), 1):
         line = line.strip()
-        bare = line.removeprefix("#~").lstrip()
-        if bare.startswith("|") or bare.startswith("#") and not bare.startswith("#,"):
-            line = bare = ""  # a comment
-        if bare and not bare.startswith('"'):
-            if is_in_msgstr and not bare.startswith("msgstr") and size > _CHARACTERS_AT_ONCE:
-                yield before, _parsed(file, before, lines)
-                lines, before, size = [], number - 1, 0
-            is_in_msgstr = bare.startswith("msgstr")
+        content = line.removeprefix("#~").lstrip()  # of an obsolete entry too
+        if content.startswith(("|", "#")) and not content.startswith("#,"):
+            line = content = ""
+        if content and not content.startswith('"'):
+            if is_in_msgstr and not content.startswith("msgstr"):  # the next entry begins
+                borders.append(end)
+                if size > _BATCH_CHARACTERS:
+                    count = end - borders[0]
+                    yield lines[:count], borders
+                    lines, borders, size = lines[count:], [end], 0
+            is_in_msgstr = content.startswith("msgstr")
         if line and not line.startswith("#") and not line.endswith('"'):
             raise UserError(f"{file}:{number}: broken PO (no closing quote); check it with msgfmt")
-        if (size := size + len(line) + 1) > MAX_UNIT_CHARACTERS:
+        size += len(line) + 1
+        if size > MAX_UNIT_CHARACTERS:
             raise UserError(
                 f"{file}:{number}: an entry has over {MAX_UNIT_CHARACTERS:,} characters; split it"
             )
-        lines.append(line if bare else "")
-    yield before, _parsed(file, before, lines)
+        lines.append(line if content else "")
+        if content:
+            end = number
+    yield lines, [*borders, end]
 
 
-def _parsed(file: File, before: int, lines: list[str]) -> polib.POFile:
+def _parse_batch(
+    file: File, lines: list[str], borders: list[int]
+) -> tuple[dict[str, str], list[Entry]]:
+    start = borders[0]
+    # With a line break in it, polib does not take the text for a path.
+    text = _OTHER_LINE_ENDS.sub(" ", "\n".join(lines)) + "\n"
     try:
-        # With a line break in it, polib does not take the text for a path.
-        return polib.pofile(_OTHER_LINE_ENDS.sub(" ", "\n".join(lines)) + "\n", encoding="utf-8")
+        catalog = polib.pofile(text, encoding="utf-8")
     except (OSError, ValueError) as error:
         found = re.search(r"line (\d+)", str(error))
-        line = before + (int(found[1]) if found else 1)
+        line = start + (int(found[1]) if found else 1)
         raise UserError(f"{file}:{line}: broken PO; check it with msgfmt") from None
+    entries = []
+    for message in catalog:
+        # polib counts lines from 1, but gives the first entry 0.
+        index = bisect_right(borders, start + max(message.linenum - 1, 0))
+        entries.append(Entry(message, range(borders[index - 1], borders[index])))
+    return catalog.metadata, entries

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from nmt.compression import File, read_byte_blocks
 from nmt.console import warn
 from nmt.corpus.dropped import EMPTY as EMPTY
 from nmt.corpus.dropped import describe_dropped as describe_dropped
-from nmt.corpus.languages import Direction
+from nmt.corpus.languages import Direction, Orientation
 from nmt.errors import UserError
-from nmt.text import MAX_LINE_CHARACTERS
+from nmt.text import MAX_LINE_CHARACTERS, File, read_byte_blocks
 
 Texts = Iterator[tuple[str, str]]
 
@@ -24,7 +23,7 @@ _BREAKS = re.compile(r"[\t\r\n]")
 
 
 class OtherLanguages(UserError):
-    """The file is sound, so among other files it is merely left out."""
+    """A sound file in other languages. Among several files, it is only left out."""
 
 
 @dataclass
@@ -34,24 +33,27 @@ class Reading:
     direction: Direction
     columns: tuple[int | str, ...] = ()
     keeps_codes: bool = False  # TMX's and XLIFF's inline ones, as placeholders
-    left_out: Counter[str] = field(default_factory=Counter)
-    stated: dict[tuple[str, str], str] = field(default_factory=dict)  # languages, and first where
+    left_out: Counter[str] = field(default_factory=Counter)  # entries, by reason
+    # Each pair of languages that a file stated, with the first place that did.
+    stated: dict[tuple[str, str], str] = field(default_factory=dict)
     unstated: list[str] = field(default_factory=list)  # catalogs that name no language
     has_met_columns: bool = False
-    _said: set[object] = field(default_factory=set)
+    _warned_of: set[object] = field(default_factory=set)
 
     def warn_once(self, subject: object, message: str) -> None:
         """A thousand files that are alike get one warning."""
-        if subject not in self._said:
-            self._said.add(subject)
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
             warn(message)
 
-    def step(self, place: object, source: str | None, target: str | None) -> int:
-        """For a pair in these languages: 1 to keep it, -1 to turn it round, 0 to leave it out."""
-        step = self.direction.step(source, target)
-        if step and source and target:
-            self.stated.setdefault((source, target) if step > 0 else (target, source), str(place))
-        return step
+    def orientation(
+        self, place: object, first: str | None, second: str | None
+    ) -> Orientation | None:
+        """Returns how a pair in these languages fits, or None if it is to be left out."""
+        orientation = self.direction.orientation(first, second)
+        if orientation and first and second:
+            self.stated.setdefault(orientation.apply(first, second), str(place))
+        return orientation
 
     def other_languages(self, place: object, found: str) -> OtherLanguages:
         return OtherLanguages(
@@ -64,7 +66,7 @@ Reader = Callable[[File, Reading], Texts]
 
 
 def sentence(text: str, place: object, line: int) -> str:
-    """On one line, without surrounding white space."""
+    """Returns the text on one line, without surrounding white space."""
     if len(text) > MAX_LINE_CHARACTERS:
         raise UserError(
             f"{place}:{line}: a text has over {MAX_LINE_CHARACTERS:,} characters; split it"
@@ -81,12 +83,13 @@ def head_of(file: File) -> bytes:
 
 
 def declared_encoding(file: File, pattern: bytes) -> str | None:
-    """The legacy encoding that a file names for itself. Unicode's are known by their BOM."""
+    """Returns the legacy encoding that a file names for itself. Unicode's go by their BOM."""
     found = re.search(pattern, head_of(file))
     if not found or re.match(rb"(?i)utf|ucs|unicode|(us-)?ascii|charset", found[1]):
         return None
+    name = found[1].decode()
     try:
-        "".encode(name := found[1].decode())  # also fails for a codec that is not one of text
+        "".encode(name)  # also fails for a codec that is not one of text
     except LookupError:
         raise UserError(f"{file}: its encoding, {name}, is unknown; save it as UTF-8") from None
     return codecs.lookup(name).name

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from statistics import median
+from typing import NamedTuple
 
 from nmt.corpus.formats import columns
 from nmt.corpus.formats.columns import NUMBER, Header
@@ -11,32 +12,35 @@ from nmt.corpus.formats.reading import Reading, Texts
 from nmt.corpus.languages import distance
 from nmt.errors import UserError
 
-Row = tuple[int, list[str]]  # with its line
-
 _SAMPLED_ROWS, _MOST_TITLE_ROWS = 200, 10
 _LONGEST_LABEL = 4  # words
 _SENTENCE_CHARACTERS = 16
 
 
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
 class Table:
-    """`separator` names what parts the cells in a text file, where a stray one shifts them."""
+    """`separator` is the name of a text file's delimiter, such as `tab`. A sheet has none."""
 
     def __init__(
         self, place: str, rows: Iterator[Row], reading: Reading, separator: str | None = None
     ) -> None:
         self.place, self.reading, self.separator = place, reading, separator
         head = list(islice(rows, _SAMPLED_ROWS))
-        filled = [row for row in head if any(row[1])]
+        filled = [row for row in head if any(row.cells)]
         line, self.header = self._find_header(filled)
-        self._sample = [row for row in filled if row[0] > line]
-        self._rows = chain((row for row in head if row[0] > line), rows)
+        self._sample = [row for row in filled if row.line > line]
+        self._rows = chain((row for row in head if row.line > line), rows)
 
     @property
     def is_empty(self) -> bool:
         return not self._sample
 
     def pairs(self) -> Texts:
-        """Faults in the choice of columns show at once, before any pair is asked for."""
+        """Raises at once if the columns are unclear, before any pair is asked for."""
         if not self.header:
             chosen, width = self._by_position()
             return columns.pairs_of(self._cells(chosen, width), self.place, self.reading)
@@ -44,7 +48,7 @@ class Table:
         chosen, names = columns.choose(header, reading), list(header.names)
         is_by_name = any(isinstance(column, str) for column in reading.columns)
         if not is_by_name and not all(columns.by_language(header, reading.direction)):
-            source, target = ("".join(names[index : index + 1]) for index in chosen[:2])
+            source, target = (names[index] if index < len(names) else "" for index in chosen[:2])
             reading.warn_once(
                 tuple(names),
                 f"{header.place}: taking this row for a header, "
@@ -53,11 +57,13 @@ class Table:
         return columns.pairs_of(self._cells(chosen, len(names)), self.place, reading)
 
     def _find_header(self, rows: list[Row]) -> tuple[int, Header | None]:
+        """Returns the header's line and the header, or 0 and None."""
         widest, previous = 0, 0
         for index, (line, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
             width, below = sum(map(bool, cells)), rows[index + 1 :]
             is_first = width > max(widest, 1)  # all above it is a title
-            if is_first or width > 1 and line > previous + 1:
+            follows_gap = width > 1 and line > previous + 1
+            if is_first or follows_gap:
                 header = Header(f"{self.place}:{line}", cells, _text_columns(cells, below))
                 if _is_surely_header(header, self.reading):
                     return line, header
@@ -67,28 +73,34 @@ class Table:
         return 0, None
 
     def _by_position(self) -> tuple[list[int], int]:
-        line, first = self._sample[0] if self._sample else (1, [])
-        if given := self.reading.columns:
+        """For a table without a header, returns the two columns and the width of a row."""
+        line, first = self._sample[0] if self._sample else Row(1, [])
+        given = self.reading.columns
+        if given:
             names = [column for column in given if isinstance(column, str)]
             if names and self._sample:
-                widest = max(self._sample[:_MOST_TITLE_ROWS], key=lambda row: len(row[1]))[1]
+                widest = max((row.cells for row in self._sample[:_MOST_TITLE_ROWS]), key=len)
                 name = next((name for name in names if not columns.named(name, widest)), names[0])
                 raise Header(self.place, widest, ()).unclear(f"no column is {name!r}")
             return [column - 1 if isinstance(column, int) else 0 for column in given], 0
         if not self.separator:  # a sheet's rows end with their last text
             first = max((cells for _, cells in self._sample), key=len, default=[])
         used = _used_columns(first, self._sample)
-        if len(first) <= 2 or set(used) <= {0, 1} or self.separator and not any(first[2:]):
+        if len(first) <= 2 or set(used) <= {0, 1} or (self.separator and not any(first[2:])):
             return [0, 1], 2
-        if len(texts := _text_columns(first, self._sample)) == 2:
+        texts = _text_columns(first, self._sample)
+        if len(texts) == 2:
             return texts, max(used) + 1
+        remedy = "choose the source and the target with data.columns: [1, 2]"
+        if self.separator:
+            remedy += f", or remove a stray {self.separator}"
         raise UserError(
             f"{self.place}:{line}: found {len(first)} columns and no header: "
-            f"{Header('', first, ()).listed()}; choose the source and the target with "
-            "data.columns: [1, 2]" + f", or remove a stray {self.separator}" * bool(self.separator)
+            f"{Header('', first, ()).listed()}; {remedy}"
         )
 
     def _cells(self, chosen: list[int], width: int) -> Iterator[list[str]]:
+        """Yields the chosen cells of each row."""
         names = self.header.names if self.header else []
         needed, first = max(chosen) + 1, chosen[0]
         is_strict = self.separator and not self.reading.columns
@@ -125,7 +137,7 @@ def _used_columns(names: Sequence[str], rows: Sequence[Row]) -> list[int]:
 
 
 def _text_columns(names: list[str], rows: Sequence[Row]) -> list[int]:
-    """Numbers are ids or scores, and nothing is nothing, unless the column's name says more."""
+    """Returns the columns that hold text, or whose name gives a side or a language."""
 
     def is_text(index: int) -> bool:
         label, cells = label_of(names[index]), _column(index, rows)
@@ -136,7 +148,7 @@ def _text_columns(names: list[str], rows: Sequence[Row]) -> list[int]:
 
 
 def _is_surely_header(header: Header, reading: Reading) -> bool:
-    """It names both sides."""
+    """True if the row names both sides."""
     given = [column for column in reading.columns if isinstance(column, str)]
     if given and all(columns.named(name, header.names) for name in given):
         return True
@@ -149,7 +161,7 @@ def _is_surely_header(header: Header, reading: Reading) -> bool:
 
 
 def _is_likely_header(header: Header, below: list[Row], reading: Reading) -> bool:
-    """It has short names that stand out from the rows below, or names one language."""
+    """True if the row has short names that stand out from the rows below, or names a language."""
     names = [name for name in header.names if name]
     if not below or any(len(n.split()) > _LONGEST_LABEL or n[-1] in ".!?…。" for n in names):
         return False
@@ -167,11 +179,13 @@ def _is_likely_header(header: Header, below: list[Row], reading: Reading) -> boo
             return True
     if median(max(map(len, cells)) for _, cells in below) < _SENTENCE_CHARACTERS:
         return False
+    if names == [str(number) for number in range(len(names))]:  # as pandas writes
+        return True
+    if any(label.is_generic for label in labels):
+        if all(label.is_generic or label.side is not None for label in labels):
+            return True
     return (
-        names == [str(number) for number in range(len(names))]  # as pandas writes
-        or any(label.is_generic for label in labels)
-        and all(label.is_generic or label.side is not None for label in labels)
-        or all(label.is_code for label in labels)
+        all(label.is_code for label in labels)
         or any(label.is_surely_language and not label.is_code for label in labels)
         or any(label.spelling.lower() in ("en", "eng") for label in labels)
     )

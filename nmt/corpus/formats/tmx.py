@@ -2,32 +2,33 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from xml.etree.ElementTree import Element
 
-from nmt.compression import File
 from nmt.corpus.formats import xml
+from nmt.corpus.formats.inline import text_of
 from nmt.corpus.formats.reading import OtherLanguages, Reading, Texts
-from nmt.corpus.languages import Direction, as_written
+from nmt.corpus.formats.xml import Element
+from nmt.corpus.languages import SOURCE, TARGET, Direction, as_written
 from nmt.errors import UserError
+from nmt.text import File
 
 _LISTED = 50
 
 
 def read(file: File, reading: Reading) -> Texts:
     """A unit that lacks one of the languages gives an empty side."""
-    direction = Direction(*(as_written(side, _all_codes(file)) for side in reading.direction))
+    direction = Direction(*(as_written(side, _all_languages(file)) for side in reading.direction))
     is_paired, seen = False, set[str]()
-    for unit, _, line in xml.units(file, ["tu"]):
-        variants = unit.findall("tuv")
-        codes = tuple(map(_code, variants))
+    for unit in xml.units(file, ["tu"]):
+        variants = list(unit.iterchildren("{*}tuv"))
+        languages = tuple(map(xml.language_of, variants))
         if not is_paired and len(seen) < _LISTED:
-            seen.update(codes)
+            seen.update(languages)
         if not all(direction):
             break
-        sides = (
-            None if at is None else variants[at].find("seg") for at in _places(direction, codes)
+        source, target = (
+            "" if index is None else _text(variants[index], file, reading)
+            for index in _chosen_variants(direction, languages)
         )
-        source, target = (xml.text_of(side, file, line, {}, reading.keeps_codes) for side in sides)
         is_paired = is_paired or bool(source and target)
         yield source, target
     if not is_paired:
@@ -40,15 +41,20 @@ def read(file: File, reading: Reading) -> Texts:
         raise UserError(f"{file}: {remedy}")
 
 
-def _code(variant: Element) -> str:
-    return variant.get("xml:lang") or variant.get("lang", "")
+def _text(variant: Element, file: File, reading: Reading) -> str:
+    return text_of(xml.child(variant, "seg"), file, reading.keeps_codes)
 
 
-def _all_codes(file: File) -> Iterator[str]:
-    return (_code(tuv) for unit, *_ in xml.units(file, ["tu"]) for tuv in unit.findall("tuv"))
+def _all_languages(file: File) -> Iterator[str]:
+    for unit in xml.units(file, ["tu"]):
+        yield from map(xml.language_of, unit.iterchildren("{*}tuv"))
 
 
 @lru_cache(1024)
-def _places(direction: Direction, codes: tuple[str, ...]) -> tuple[int | None, int | None]:
-    source = next(iter(direction.closest(0, codes)), None)
-    return source, next((place for place in direction.closest(1, codes) if place != source), None)
+def _chosen_variants(
+    direction: Direction, languages: tuple[str, ...]
+) -> tuple[int | None, int | None]:
+    """Returns the indices of the source and of the target, or None for one that is missing."""
+    source = next(iter(direction.closest(SOURCE, languages)), None)
+    targets = (index for index in direction.closest(TARGET, languages) if index != source)
+    return source, next(targets, None)

@@ -1,81 +1,108 @@
 """XLIFF 1.2 and 2.0, in which translation tools exchange a job."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
-from xml.etree.ElementTree import Element
 
-from nmt.compression import File
 from nmt.corpus.dropped import FOREIGN, FUZZY, UNTRANSLATED
 from nmt.corpus.formats import xml
+from nmt.corpus.formats.inline import text_of
 from nmt.corpus.formats.reading import Reading, Texts
+from nmt.corpus.formats.xml import Element
+from nmt.text import File
 
-FOR_REVIEW = "nmt:needs-review"  # a subState of version 2
-UNTRANSLATED_STATES = {"new", "needs-translation", "needs-l10n", "initial"}
+UNIT_NAMES = ("trans-unit", "unit")
+_UNTRANSLATED_STATES = {"new", "needs-translation", "needs-l10n", "initial"}
+_FOR_REVIEW = "nmt:needs-review"  # a subState of version 2
 
 
-class _Segment(NamedTuple):
-    source: Element | None
-    target: Element | None
-    status: dict[str, str]
+class Segment:
+    """A `<trans-unit>` of version 1.2, or a `<segment>` of version 2."""
+
+    def __init__(self, element: Element, attributes: dict[str, str]) -> None:
+        """`attributes` are those of its unit, and of all that encloses the unit."""
+        self._element, self._attributes = element, attributes
+        self._is_version_2 = xml.name_of(element) == "segment"
+        # Suggestions from a memory have a source and a target too, but lie deeper.
+        self.source = xml.child(element, "source")
+        self.target = xml.child(element, "target")
+        self.split_source = None if self._is_version_2 else xml.child(element, "seg-source")
+
+    @property
+    def languages(self) -> tuple[str | None, str | None]:
+        get = self._attributes.get
+        target = self._status(xml.LANG) or get("target-language") or get("trgLang")
+        return get("source-language") or get("srcLang"), target
+
+    @property
+    def is_translatable(self) -> bool:
+        return self._attributes.get("translate") != "no"
+
+    @property
+    def is_new(self) -> bool:
+        """True if its state says that it is not translated, whatever its target holds."""
+        return self._status("state") in _UNTRANSLATED_STATES
+
+    @property
+    def is_unreviewed(self) -> bool:
+        """True if a memory or a machine gave the target, and nobody has looked at it since."""
+        state = self._status("state")
+        if state.startswith("needs"):
+            return self._status("state-qualifier") in ("fuzzy-match", "mt-suggestion")
+        return state == "translated" and self._status("subState") == _FOR_REVIEW
+
+    def mark_unreviewed(self) -> None:
+        if self._is_version_2:
+            self._element.set("state", "translated")
+            self._element.set("subState", _FOR_REVIEW)
+        elif self.target is not None:
+            self.target.set("state", "needs-review-translation")
+            self.target.set("state-qualifier", "mt-suggestion")
+
+    def sentences(self) -> list[tuple[Element | None, Element | None]]:
+        """Returns each source with its target: several, if a tool has split a paragraph."""
+        sources = sentence_marks(self.split_source)
+        targets = sentence_marks(self.target) if sources else {}
+        if not targets:
+            return [(self.source, self.target)]
+        return [(source, targets.get(mid)) for mid, source in sources.items()]
+
+    def _status(self, key: str) -> str:
+        holder = self._element if self._is_version_2 else self.target
+        return "" if holder is None else holder.get(key, "")
+
+
+def segments(unit: Element) -> Iterator[Segment]:
+    attributes = xml.inherited_attributes(unit)
+    if attributes.get("restype") == "x-gettext-domain-header":
+        return
+    elements = unit.iterchildren("{*}segment") if xml.name_of(unit) == "unit" else [unit]
+    for element in elements:
+        yield Segment(element, attributes)
+
+
+def sentence_marks(side: Element | None) -> dict[str | None, Element]:
+    """Returns the `<mrk>` around each sentence of a source or a target, by its id."""
+    marks = () if side is None else side.iter("{*}mrk")
+    return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
 
 def read(file: File, reading: Reading) -> Texts:
     foreign, is_used = "", False
-    for unit, inherited, line in xml.units(file, ["trans-unit", "unit"]):
-        keys = inherited | unit.attrib
-        if keys.get("restype") == "x-gettext-domain-header":
-            continue
-        codes = {data.get("id", ""): data.text or "" for data in unit.iter("data")}
-        for segment in _segments(unit):
-            languages = (
-                keys.get("source-language") or keys.get("srcLang"),
-                segment.status.get("xml:lang")
-                or keys.get("target-language")
-                or keys.get("trgLang"),
-            )
-            if not (step := reading.step(file, *languages)):
-                foreign = " and ".join(filter(None, languages))
-                reading.left_out[FOREIGN] += 1
+    for unit in xml.units(file, UNIT_NAMES):
+        data = {item.get("id", ""): item.text or "" for item in unit.iter("{*}data")}
+        for segment in segments(unit):
+            orientation = reading.orientation(file, *segment.languages)
+            if not orientation:
+                foreign = " and ".join(filter(None, segment.languages))
+                reading.left_out[FOREIGN] += len(segment.sentences())
                 continue
             is_used = True
-            source, target = (
-                xml.text_of(side, file, line, codes, reading.keeps_codes) for side in segment[:2]
-            )
-            state = segment.status.get("state", "")
-            if not target or state in UNTRANSLATED_STATES or keys.get("translate") == "no":
-                reading.left_out[UNTRANSLATED] += 1
-            elif _is_a_guess(segment.status):
-                reading.left_out[FUZZY] += 1
-            else:
-                yield (source, target) if step > 0 else (target, source)
+            for sides in segment.sentences():
+                source, target = (text_of(side, file, reading.keeps_codes, data) for side in sides)
+                if not target or segment.is_new or not segment.is_translatable:
+                    reading.left_out[UNTRANSLATED] += 1
+                elif segment.is_unreviewed:
+                    reading.left_out[FUZZY] += 1
+                else:
+                    yield orientation.apply(source, target)
     if foreign and not is_used:
         raise reading.other_languages(file, foreign)
-
-
-def _is_a_guess(status: dict[str, str]) -> bool:
-    """Whether a memory or a machine gave it, and nobody has looked at it since."""
-    if status.get("state", "").startswith("needs"):
-        return status.get("state-qualifier") in ("fuzzy-match", "mt-suggestion")
-    return status.get("state") == "translated" and status.get("subState") == FOR_REVIEW
-
-
-def _segments(unit: Element) -> Iterator[_Segment]:
-    """Suggestions from a memory have a source and a target too, but lie deeper."""
-    if unit.tag == "unit":
-        for segment in unit.findall("segment"):
-            yield _Segment(segment.find("source"), segment.find("target"), segment.attrib)
-        return
-    target = unit.find("target")
-    status = {} if target is None else target.attrib
-    sources, targets = _marked(unit.find("seg-source")), _marked(target)
-    if not (sources and targets):
-        yield _Segment(unit.find("source"), target, status)
-        return
-    for name, source in sources.items():
-        yield _Segment(source, targets.get(name), status)
-
-
-def _marked(side: Element | None) -> dict[str | None, Element]:
-    """The sentences into which a tool has cut a paragraph."""
-    marks = () if side is None else side.iter("mrk")
-    return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}

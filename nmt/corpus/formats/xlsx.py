@@ -1,70 +1,35 @@
-"""Excel workbooks, read by openpyxl."""
+"""Excel workbooks, read by python-calamine."""
 
-import warnings
-import zipfile
-from array import array
 from collections.abc import Iterator
-from datetime import datetime, time
-from tempfile import TemporaryFile
-from typing import IO, Any
 
-from nmt.compression import File, blaming, open_stored, open_zip
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
 from nmt.console import warn
-from nmt.corpus.formats import xml
+from nmt.corpus.formats.binary import open_zip
 from nmt.corpus.formats.reading import Reading, Texts, sentence
 from nmt.corpus.formats.table import Row, Table
 from nmt.errors import UserError
+from nmt.text import File, open_raw, reporting_damage
 
-_MOST_ROWS = 2**20  # Excel's own limit
+# calamine empties a cell with an error, but not one into which the error was pasted as text.
+_ERRORS = {"#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A"}
 
 
 def read(file: File, reading: Reading) -> Texts:
-    with blaming(file, "XLSX"), open_stored(file) as stored, TemporaryFile() as scratch:
+    with reporting_damage(file, "XLSX"), open_raw(file) as raw:
+        open_zip(file, raw)  # refuses one that expands too much
+        raw.seek(0)
+        workbook = CalamineWorkbook.from_filelike(raw)
         tables = []
-        for sheet in _open_workbook(file, stored, scratch).worksheets:
-            place = f"{file}[{sheet.title}]"
-            if sheet.sheet_state == "visible":
-                tables.append(Table(place, _rows(sheet, place), reading))
-        for pairs in _of_useful_sheets([table for table in tables if not table.is_empty]):
+        for sheet in workbook.sheets_metadata:
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
+                place = f"{file}[{sheet.name}]"
+                tables.append(Table(place, _rows(workbook, sheet.name, place), reading))
+        for pairs in _useful_sheets([table for table in tables if not table.is_empty]):
             yield from pairs
 
 
-def _open_workbook(file: File, stored: IO[bytes], scratch: IO[bytes]) -> Any:
-    from openpyxl.reader.excel import ExcelReader
-    from openpyxl.xml.constants import SHARED_STRINGS
-
-    archive = open_zip(file, stored)
-    for name in archive.namelist():
-        if name.endswith((".xml", ".rels")):
-            xml.check_limits(zipfile.Path(archive, name))
-
-    class Reader(ExcelReader):
-        def read_strings(self) -> None:
-            if part := self.package.find(SHARED_STRINGS):
-                self.shared_strings = _Strings(zipfile.Path(archive, part.PartName[1:]), scratch)
-
-    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and such, which it would lose
-    reader = Reader(stored, read_only=True, data_only=True, keep_links=False)
-    reader.read()
-    return reader.wb
-
-
-class _Strings:
-    """A workbook has all its text in one table, which openpyxl would hold in memory."""
-
-    def __init__(self, table: File, scratch: IO[bytes]) -> None:
-        self._scratch, self._ends = scratch, array("q", [0])
-        for item, _, _ in xml.units(table, ["si"]):
-            runs = item.findall("t") + item.findall("r/t")  # not the readings above Japanese
-            size = scratch.write("".join(run.text or "" for run in runs).encode())
-            self._ends.append(self._ends[-1] + size)
-
-    def __getitem__(self, index: int) -> str:
-        self._scratch.seek(start := self._ends[index])
-        return self._scratch.read(self._ends[index + 1] - start).decode()
-
-
-def _of_useful_sheets(tables: list[Table]) -> list[Texts]:
+def _useful_sheets(tables: list[Table]) -> list[Texts]:
     """Beside other sheets, one without the header that we need is taken to hold notes."""
     if len(tables) < 2:
         return [table.pairs() for table in tables]
@@ -83,27 +48,35 @@ def _of_useful_sheets(tables: list[Table]) -> list[Texts]:
     return useful
 
 
-def _rows(sheet: Any, place: str) -> Iterator[Row]:
-    from openpyxl.cell.cell import ERROR_CODES
-    from openpyxl.utils.escape import unescape
-
-    sheet.reset_dimensions()  # some programs state a wrong size, which would cut the rows short
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if line > _MOST_ROWS:
-            raise UserError(f"{place}: a sheet has at most {_MOST_ROWS:,} rows; save it again")
-        texts = ("" if value in ERROR_CODES else _shown(value) for value in values)
-        cells = [text and sentence(unescape(text), place, line) for text in texts]
+def _rows(workbook: CalamineWorkbook, name: str, place: str) -> Iterator[Row]:
+    """Yields the rows that have any text, from column A to their last text."""
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    except CalamineError as error:
+        if "Cell limit" not in str(error):
+            raise
+        raise UserError(
+            f"{place}: its filled cells span over 100,000,000 cells; "
+            "delete the stray ones far below or to the right of the table"
+        ) from None
+    if sheet.start is None:
+        return
+    _, first_column = sheet.start  # calamine gives the empty rows above, but not these columns
+    for line, values in enumerate(sheet.iter_rows(), 1):
+        if values.count("") == len(values):
+            continue
+        cells = [""] * first_column + [sentence(_shown(value), place, line) for value in values]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            yield line, cells
+            yield Row(line, cells)
 
 
 def _shown(value: object) -> str:
+    """Returns a cell's text. calamine gives a number's value, but not its format."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, float):
-        return f"{value:.15g}"
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    return "" if value is None else str(value)
+        is_exact = value.is_integer() and abs(value) < 1e16
+        return str(int(value)) if is_exact else f"{value:.15g}"
+    return "" if value in _ERRORS else str(value)

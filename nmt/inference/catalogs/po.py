@@ -1,91 +1,89 @@
 """Fills a gettext catalog. Its lines are edited, since polib would write every entry anew."""
 
-import gettext
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 
 import polib
 
 from nmt.corpus.formats import po
 from nmt.corpus.placeholder_syntax import is_intact
-from nmt.inference.catalogs.document import Document, Translate, translated_in_place, whole_text
+from nmt.inference.catalogs.document import Document, Translate, refuse_too_large, translate_by_line
+from nmt.text import read_text_blocks
+
+_LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
 
 
-class Catalog(Document):
+class PoDocument(Document):
     def __init__(self, path: str) -> None:
-        header = [entries.metadata for _, entries in po._pieces(path)][0]  # it checks the file
+        encoding = po.encoding_of(path)
+        refuse_too_large(path, read_text_blocks(path, encoding))
+        header, entries = po.parse(path)
         self.language = header.get("Language") or None
-        self._counts = _numbers_by_form(header.get("Plural-Forms", ""))
-        # The result is in UTF-8, which can write whatever the model does.
-        charset = r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+'
-        text = re.sub(charset, r"\1UTF-8", whole_text(path, po._CHARSET), count=1)
-        self._end = "\r\n" if "\r\n" in text else "\n"
-        self._blocks = list(_blocks(re.findall(r"[^\n]*\n|[^\n]+", text)))
-        self._open = {}
-        for index, lines in enumerate(self._blocks):
-            kept = [line.strip() for line in lines if not line.lstrip().startswith("#")]
-            for entry in po._parsed(path, 0, kept):
-                is_empty = not entry.msgstr and not any(entry.msgstr_plural.values())
-                if is_empty and entry.msgid and entry.msgid not in po._CREDITS:
-                    self._open[index] = entry
+        self._numbers_by_form = _numbers_by_form(header)
+        self._untranslated = [entry for entry in entries if _is_untranslated(entry.message)]
+        text = "".join(read_text_blocks(path, encoding))
+        # The result is in UTF-8, which can hold whatever the model writes.
+        text = _LEGACY_CHARSET.sub(r"\1UTF-8", text, count=1)
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._lines = re.findall(r"[^\n]*\n|[^\n]+", text)
 
     def translated(self, translate: Translate, protects: bool) -> bytes:
-        sources = {index: self._sources(entry) for index, entry in self._open.items()}
-        texts = [text for forms in sources.values() for text in forms.values()]
-        found, blocks = iter(translated_in_place(texts, translate)), list(self._blocks)
-        for index, forms in sources.items():
-            lines = [f'{key} "{polib.escape(next(found))}"{self._end}' for key in forms]
-            blocks[index] = self._filled(blocks[index], lines)
+        sources = [self._sources(entry.message) for entry in self._untranslated]
+        texts = [text for by_keyword in sources for text in by_keyword.values()]
+        translations = map(polib.escape, translate_by_line(texts, translate))
+        output, done = [], 0
+        for (_, lines), keywords in zip(self._untranslated, sources, strict=True):
+            output += self._lines[done : lines.start]
+            output += self._fuzzy_head(self._lines[lines.start : lines.stop])
+            output += [f'{keyword} "{next(translations)}"{self._newline}' for keyword in keywords]
+            done = lines.stop
+        output += self._lines[done:]
         self.filled = len(sources)
-        return "".join(map("".join, blocks)).encode()
+        return "".join(output).encode()
 
-    def _sources(self, entry: polib.POEntry) -> dict[str, str]:
-        """What each `msgstr` translates. Russian's form for 1 serves 21 too, so needs its `%d`."""
-        if not entry.msgid_plural:
-            return {"msgstr": entry.msgid}
-        is_alike = is_intact(entry.msgid_plural, entry.msgid)
-        return {
-            f"msgstr[{form}]": entry.msgid
-            if 1 in numbers and (max(numbers) == 1 or is_alike and len(self._counts) > 1)
-            else entry.msgid_plural
-            for form, numbers in enumerate(self._counts)
-        }
+    def _sources(self, message: polib.POEntry) -> dict[str, str]:
+        """Returns the text to translate for each keyword, such as `msgstr[1]`."""
+        if not message.msgid_plural:
+            return {"msgstr": message.msgid}
+        # Russian's form for 1 serves 21 too, so it needs the `%d` that "One file" lacks.
+        has_forms = len(self._numbers_by_form) > 1
+        singular_fits_any = has_forms and is_intact(message.msgid_plural, message.msgid)
+        sources = {}
+        for form, numbers in enumerate(self._numbers_by_form):
+            is_singular = 1 in numbers and (max(numbers) == 1 or singular_fits_any)
+            sources[f"msgstr[{form}]"] = message.msgid if is_singular else message.msgid_plural
+        return sources
 
-    def _filled(self, lines: list[str], translations: list[str]) -> list[str]:
-        def first(*starts: str) -> int:
-            return next(n for n, line in enumerate(lines) if line.lstrip().startswith(starts))
-
-        kept, place = lines[: first("msgstr")], first("#,", "#|", "msg")
-        if not kept[place].lstrip().startswith("#,"):
-            kept.insert(place, f"#, fuzzy{self._end}")
-        elif not any(re.match(r"\s*#,.*\bfuzzy\b", line) for line in kept):
-            kept[place] = kept[place].replace("#,", "#, fuzzy,", 1)
-        return kept + translations
-
-
-def _blocks(lines: list[str]) -> Iterator[list[str]]:
-    """Each ends with an entry's last string."""
-    block: list[str] = []
-    blanks: list[str] = []
-    is_in_msgstr = False
-    for line in lines:
-        bare = line.strip().removeprefix("#~").lstrip()
-        if not line.strip():
-            blanks.append(line)
-            continue
-        if is_in_msgstr and not bare.startswith(('"', "msgstr")):
-            yield block
-            block, is_in_msgstr = [], False
-        block, blanks = [*block, *blanks, line], []
-        is_in_msgstr |= bare.startswith("msgstr")
-    yield from (block, blanks)
+    def _fuzzy_head(self, lines: list[str]) -> list[str]:
+        """Returns an entry's lines before its `msgstr`, with the flag `fuzzy`."""
+        head = lines[: _first_line(lines, "msgstr")]
+        if not head[-1].endswith("\n"):  # the file ends before the `msgstr`
+            head[-1] += self._newline
+        flags = _first_line(head, "#,", "#|", "msg")
+        if not head[flags].lstrip().startswith("#,"):
+            head.insert(flags, f"#, fuzzy{self._newline}")
+        elif not any(re.match(r"\s*#,.*\bfuzzy\b", line) for line in head):
+            head[flags] = head[flags].replace("#,", "#, fuzzy,", 1)
+        return head
 
 
-def _numbers_by_form(rule: str) -> list[set[int]]:
-    """Some of the numbers that each form is for. A template has English's two."""
-    if found := re.search(r"nplurals *= *([1-9])\b.*\bplural *=([^;]+)", rule):
-        with suppress(ValueError, ZeroDivisionError):
-            form = gettext.c2py(found[2])
-            return [{n for n in range(200) if form(n) == index} for index in range(int(found[1]))]
-    return [{1}, {0, 2}]
+def _is_untranslated(message: polib.POEntry) -> bool:
+    if message.obsolete or not message.msgid or message.msgid in po.CREDITS:
+        return False
+    return not message.msgstr and not any(message.msgstr_plural.values())
+
+
+def _first_line(lines: list[str], *starts: str) -> int:
+    """Returns the index of the first line with one of these starts, or else the count of lines."""
+    for index, line in enumerate(lines):
+        if line.lstrip("\ufeff \t").startswith(starts):
+            return index
+    return len(lines)
+
+
+def _numbers_by_form(header: dict[str, str]) -> list[set[int]]:
+    """Returns some of the numbers that each plural form is for. A template has English's two."""
+    count = re.search(r"nplurals *= *([1-9])\b", header.get("Plural-Forms", ""))
+    forms = po.plural_forms(header, range(200))
+    if not (count and forms):
+        return [{1}, {0, 2}]
+    return [{n for n, own in enumerate(forms) if own == form} for form in range(int(count[1]))]
