@@ -1,17 +1,16 @@
-"""Small random models of each family, with real tokenizer files, saved by `transformers`."""
+"""Tiny models of each Hugging Face family, and what `transformers` computes with them.
 
-import io
+`make_hub_models.py` wrote the archive, so tests need neither `transformers` nor PyTorch.
+"""
+
 import json
-
-import sentencepiece
-import torch
-import transformers
+import tarfile
+from pathlib import Path
 
 from tools.demo_corpus import sentence_pairs
 
-PAIRS = sentence_pairs(300)
-LONG = " ".join(source for source, _ in PAIRS[:12])  # reaches T5's far buckets
-SOURCES = [source for source, _ in PAIRS[:3]] + ["Zwölf  Boxkämpfer, ☃ und m²!", LONG]
+ARCHIVE = Path(__file__).with_name("hub_models.tar.xz")
+T5 = "google-t5/t5-small"
 PREFIXES = {
     "marian": {"source_prefix": ">>de<<"},
     "marian-apart": {},
@@ -19,120 +18,40 @@ PREFIXES = {
     "nllb": {"source_prefix": "eng_Latn", "target_prefix": "deu_Latn"},
     "mt5": {"source_prefix": "A cat"},
 }
-_SHAPE = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 2, "max_position_embeddings": 512}
-_SHAPE |= {
-    f"{s}coder_{k}": v for s in ("en", "de") for k, v in (("attention_heads", 2), ("ffn_dim", 24))
-}
+T5_PREFIX = {"source_prefix": "translate English to German: "}
+
+PAIRS = sentence_pairs(300)
+LONG = " ".join(source for source, _ in PAIRS[:12])  # reaches T5's far buckets
+SOURCES = [source for source, _ in PAIRS[:3]] + ["Zwölf  Boxkämpfer, ☃ und m²!", LONG]
+EXAMPLES = list(zip(SOURCES, [*(target for _, target in PAIRS[:4]), LONG], strict=True))
+CAPTIONS = [
+    ("A man in an orange hat is staring at something.", "Ein Mann mit einem Hut starrt etwas an."),
+    ("Two dogs play in the snow!", "Zwei Hunde spielen!"),
+]
+ODD_LINES = [
+    *SOURCES,
+    "ﬁne  ½ ｗｉｄｅ\ttabs\u00a0and\u200bspaces",
+    "e\u0301\u0323 Vie\u0302\u0323t ™️ 👩‍👩‍👧 ☃☃",
+    "日本語とภาษาไทย, ▁marks▁ and _______",
+    "0000000 ......... aaaaaaa",
+    "",
+]
+ADDED_WORDS = ["Kubernetes", "<b>"]
+LINES_WITH_WORDS = ["The <b>Kubernetes cat", "aKubernetes."]
 
 
 def build(name, folder):
+    """Unpacks a model. `name` is a family, `FAMILY-saved`, `nllb-legacy` or `mt5-words`."""
     folder.mkdir(parents=True)
-    torch.manual_seed(3)
-    builder = {"marian": _marian, "m2m100": _m2m100, "nllb": _nllb, "mt5": _mt5}[name.split("-")[0]]
-    model, tokenizer = builder(folder, *["apart"] * name.endswith("apart"))
-    with torch.no_grad():  # so that no bias is zero, no gain is one, and outputs vary
-        for key, tensor in model.state_dict(keep_vars=True).items():
-            if "embed_positions" not in key:
-                is_plain = name == "mt5" or "embed" in key or "shared" in key or "bias" in key
-                tensor += (0.05 if is_plain else 0.4) * torch.randn_like(tensor)
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    with tarfile.open(ARCHIVE) as archive:
+        for member in archive:
+            if Path(member.name).parent.name == name:
+                (folder / Path(member.name).name).write_bytes(archive.extractfile(member).read())
+    assert any(folder.iterdir()), f"the archive has no {name}"
     return folder
 
 
-def save_again(source, folder, words=(), **settings):
-    """As `transformers` 5 saves a model after tuning it: T5 and NLLB get only tokenizer.json."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source, **settings)
-    tokenizer.add_tokens(list(words))
-    tokenizer(SOURCES, padding=True, truncation=True, max_length=4)  # which it saves too
-    tokenizer.save_pretrained(folder)
-    transformers.AutoModelForSeq2SeqLM.from_pretrained(source).save_pretrained(folder)
-    return folder
-
-
-def _sentencepiece(path, sides, **options):
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([pair[side] for pair in PAIRS for side in sides]),
-        model_writer=model,
-        vocab_size=120,
-        minloglevel=2,
-        num_threads=1,
-        **options,
-    )
-    path.write_bytes(model.getvalue())
-    processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    return processor.id_to_piece(list(range(3, 120)))
-
-
-def _vocabulary(path, tokens):
-    path.write_text(json.dumps({token: i for i, token in enumerate(dict.fromkeys(tokens))}))
-    return str(path)
-
-
-def _marian(folder, apart=False):
-    source, target = (
-        _sentencepiece(folder / f"{s}.spm", [i]) for i, s in enumerate(("source", "target"))
-    )
-    keys = {}
-    if apart:
-        vocabulary = _vocabulary(folder / "vocab.json", ["</s>", "<unk>", "<pad>", *source])
-        file = _vocabulary(folder / "target_vocab.json", ["</s>", "<unk>", "<pad>", *target, "ß"])
-        keys = {"target_vocab_file": file, "separate_vocabs": True}
-    else:
-        tokens = ["</s>", "<unk>", *sorted(source + target), ">>de<<", ">>fr<<", "<pad>"]
-        vocabulary = _vocabulary(folder / "vocab.json", tokens)
-    models = (str(folder / f"{side}.spm") for side in ("source", "target"))
-    tokenizer = transformers.MarianTokenizer(*models, vocabulary, **keys)
-    config = transformers.MarianConfig(
-        vocab_size=len(tokenizer.encoder),
-        decoder_vocab_size=len(tokenizer.decoder),
-        share_encoder_decoder_embeddings=not apart,
-        pad_token_id=tokenizer.pad_token_id,
-        decoder_start_token_id=tokenizer.pad_token_id,
-        eos_token_id=0,
-        forced_eos_token_id=None,
-        activation_function="swish",
-        scale_embedding=True,
-        **_SHAPE,
-    )
-    model = transformers.MarianMTModel(config)
-    model.generation_config.bad_words_ids = [[tokenizer.pad_token_id]]  # as Opus-MT's has
-    return model, tokenizer
-
-
-def _m2m100(folder):
-    pieces = _sentencepiece(folder / "sentencepiece.bpe.model", [0, 1], model_type="bpe")
-    vocabulary = _vocabulary(
-        folder / "vocab.json", ["<s>", "<pad>", "</s>", "<unk>", *sorted(pieces)]
-    )
-    tokenizer = transformers.M2M100Tokenizer(
-        vocabulary, str(folder / "sentencepiece.bpe.model"), "en", "de"
-    )
-    return _m2m100_model(len(pieces) + 4 + 100 + 8), tokenizer
-
-
-def _nllb(folder):
-    """The files of the published models: the tags are only listed, and there is no vocab.json."""
-    pieces = _sentencepiece(folder / "sentencepiece.bpe.model", [0, 1], model_type="bpe")
-    tags = ["deu_Latn", "eng_Latn", "fra_Latn"]
-    tokenizer = transformers.NllbTokenizer.from_pretrained(
-        folder, extra_special_tokens=tags, src_lang="eng_Latn", tgt_lang="deu_Latn"
-    )
-    return _m2m100_model(len(pieces) + 4 + len(tags) + 3), tokenizer
-
-
-def _m2m100_model(size):
-    config = transformers.M2M100Config(vocab_size=size, **_SHAPE)
-    return transformers.M2M100ForConditionalGeneration(config)
-
-
-def _mt5(folder):
-    _sentencepiece(folder / "spiece.model", [0, 1], pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
-    tokenizer = transformers.T5Tokenizer.from_pretrained(folder, extra_ids=0)
-    shape = {"d_model": 16, "d_kv": 4, "num_heads": 3, "d_ff": 24, "num_layers": 2}
-    model = transformers.MT5ForConditionalGeneration(
-        transformers.MT5Config(vocab_size=128, **shape)
-    )
-    model.lm_head.weight = torch.nn.Parameter(torch.randn(128, 16) / 4)  # untied, as published
-    return model, tokenizer
+def recorded(kind, name):
+    """The `outputs` or the `tokens` of a model, as `make_hub_models.py`'s functions gave them."""
+    with tarfile.open(ARCHIVE) as archive:
+        return json.load(archive.extractfile("recorded.json"))[kind][name]

@@ -4,11 +4,10 @@ import sys
 from pathlib import Path
 
 import huggingface_hub.utils
+import ml_dtypes
 import numpy as np
 import pytest
-import torch
-import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load_file, save_file
 
 from nmt.cli import main
 from nmt.config.schema import RunConfig
@@ -16,43 +15,34 @@ from nmt.errors import UserError
 from nmt.interop import hub, to_ctranslate2
 from nmt.interop.sources import open_model
 from tests.interop.helpers import LENGTH, Opened
-from tests.interop.hub_models import PAIRS, PREFIXES, SOURCES
-
-T5_PREFIX = {"source_prefix": "translate English to German: "}
-CAPTIONS = ["A man in an orange hat is staring at something.", "Two dogs play in the snow!"]
+from tests.interop.hub_models import CAPTIONS, EXAMPLES, PREFIXES, SOURCES, T5, T5_PREFIX, recorded
 
 
-def assert_equal_to_transformers(source, prefixes, lines, targets):
-    ours = Opened(source, **prefixes)
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(source).eval()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
-    is_tagged_by_tokenizer = "target_prefix" in prefixes
-    opening = "" if is_tagged_by_tokenizer else prefixes.get("source_prefix", "").strip()
-    forced, codec = list(ours.codec.target_prefix), ours.codec
-    for line, target, ids, greedy in zip(
-        lines, targets, ours.framed(lines), ours.search(lines), strict=True
+def assert_computes(ours, pairs, outputs):
+    """`outputs` are from `transformers`. They may hold only the last positions' first logits."""
+    codec, lines = ours.codec, [source for source, _ in pairs]
+    targets = codec.target.encode([target for _, target in pairs])
+    for source, target, greedy, theirs in zip(
+        ours.framed(lines),
+        map(codec.frame_target, targets),
+        ours.search(lines),
+        outputs,
+        strict=True,
     ):
-        inputs = tokenizer(f"{opening} {line}".strip(), text_target=target, return_tensors="pt")
-        target_ids = codec.frame_target(codec.target.encode([target])[0])
-        assert (ids, target_ids[1:]) == (inputs.input_ids[0].tolist(), inputs.labels[0].tolist())
-        with torch.no_grad():
-            expected = model(**inputs).logits[0].numpy()
-        np.testing.assert_allclose(ours.logits(ids, target_ids), expected, rtol=0, atol=1e-4)
-        generated = model.generate(
-            inputs.input_ids,
-            num_beams=1,
-            max_new_tokens=LENGTH + len(forced),
-            forced_bos_token_id=forced[0] if forced else None,
-        )[0, 1:].tolist()
-        assert generated == [*forced, *greedy, codec.target.end_id][: LENGTH + len(forced)]
-    assert codec.target.decode(codec.frame_target(codec.target.encode(targets)[0])) == targets[0]
-    return ours
+        assert (source, target[1:]) == (theirs["source"], theirs["target"])
+        positions, columns = np.shape(theirs["logits"])
+        logits = ours.logits(source, target)[-positions:, :columns]
+        np.testing.assert_allclose(logits, theirs["logits"], rtol=0, atol=1e-4)
+        assert (
+            theirs["greedy"] == codec.frame_target(greedy)[: 1 + len(codec.target_prefix) + LENGTH]
+        )
+    assert codec.target.decode(codec.frame_target(targets[0])) == pairs[0][1]
 
 
 @pytest.mark.parametrize("name", PREFIXES)
 def test_a_family_agrees_with_transformers_and_ctranslate2(hub_folder, tmp_path, name):
-    targets = [target for _, target in PAIRS[: len(SOURCES) - 1]] + [SOURCES[-1]]
-    ours = assert_equal_to_transformers(hub_folder(name), PREFIXES[name], SOURCES, targets)
+    ours = Opened(hub_folder(name), **PREFIXES[name])
+    assert_computes(ours, EXAMPLES, recorded("outputs", name))
     to_ctranslate2.write(ours.stored, tmp_path, ours.config, None)
     sources = ours.codec.source.encode(SOURCES)
     found = to_ctranslate2.translate(tmp_path, ours.codec, ours.config, sources)
@@ -60,74 +50,84 @@ def test_a_family_agrees_with_transformers_and_ctranslate2(hub_folder, tmp_path,
     assert len({tuple(ids) for ids in found}) > 1
 
 
-@pytest.mark.parametrize(
-    ("name", "opening"),
-    [
-        ("google-t5/t5-small", "Zwei Hunde"),
-        pytest.param("google/flan-t5-small", "Beide", marks=pytest.mark.slow),
-    ],
-)
-def test_a_real_t5_agrees_with_transformers(name, opening):
-    targets = ["Ein Mann mit einem orangefarbenen Hut starrt etwas an.", "Zwei Hunde spielen!"]
-    ours = assert_equal_to_transformers(name, T5_PREFIX, CAPTIONS, targets)
-    assert ours.codec.target.decode(ours.search(CAPTIONS)[1]).startswith(opening)
+def test_the_real_t5_agrees_with_transformers():
+    ours, outputs = Opened(T5, **T5_PREFIX), recorded("outputs", T5)
+    assert_computes(ours, CAPTIONS, outputs)
+    assert ours.codec.target.decode(outputs[1]["greedy"]).startswith("Zwei Hunde")
+
+
+def export_with_new_tag(source, name, folder):
+    """Returns the export's folder and the tag, which is None for a model without tags."""
+    (folder / "run.yml").write_text(json.dumps({"data": PREFIXES[name]}))
+    start = ["--config", str(folder / "run.yml"), "--checkpoint_path", str(source)]
+    tag = {"marian": ">>gsw<<", "marian-apart": None}.get(name, "gsw_Latn")
+    if tag:
+        assert (
+            main(["update_vocab", *start, "--add_tokens", tag, "--output_dir", f"{folder}/new"])
+            == 0
+        )
+        start = ["--checkpoint_path", f"{folder}/new"]
+    assert main(["export", *start, "--format", "huggingface", "--output_dir", f"{folder}/out"]) == 0
+    return folder / "out", tag
 
 
 @pytest.mark.parametrize("name", PREFIXES)
-def test_an_export_with_a_new_tag_is_what_transformers_expects(hub_folder, tmp_path, name):
-    prefixes, tag = PREFIXES[name], ">>gsw<<" if "marian" in name else "gsw_Latn"
-    (tmp_path / "run.yml").write_text(json.dumps({"data": prefixes}))
-    start = ["--config", str(tmp_path / "run.yml"), "--checkpoint_path", str(hub_folder(name))]
-    adding = ["--add_tokens", tag] if name != "marian-apart" else None
-    if adding:
-        assert main(["update_vocab", *start, *adding, "--output_dir", f"{tmp_path}/new"]) == 0
-        start = ["--checkpoint_path", f"{tmp_path}/new"]
-    out = tmp_path / "out"
-    assert main(["export", *start, "--format", "huggingface", "--output_dir", str(out)]) == 0
-    exported = assert_equal_to_transformers(out, prefixes, SOURCES[:2], [PAIRS[0][1]] * 2)
-    assert Opened(out).framed(SOURCES) == exported.framed(SOURCES)  # with no prefix given
-    assert Opened(out).codec.target_prefix == exported.codec.target_prefix
+def test_an_export_has_the_originals_tensors_its_prefixes_and_a_new_tag(hub_folder, tmp_path, name):
+    out, tag = export_with_new_tag(hub_folder(name), name, tmp_path)
+    before, after = (load_file(f / "model.safetensors") for f in (hub_folder(name), out))
+    assert after.keys() == {key for key in before if "embed_positions" not in key}
+    for key, values in after.items():
+        old_part = values[tuple(map(slice, before[key].shape))]
+        assert np.array_equal(old_part, before[key]) or key.endswith("k_proj.bias"), key
+    original, exported = Opened(hub_folder(name), **PREFIXES[name]), Opened(out)
+    assert exported.framed(SOURCES) == original.framed(SOURCES)
+    assert exported.codec.target_prefix == original.codec.target_prefix
     assert Opened(out, source_prefix="").codec.source_prefix == ()
-    assert exported.search(SOURCES) == Opened(hub_folder(name), **prefixes).search(SOURCES)
-    if adding:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(out)
-        assert tokenizer.convert_tokens_to_ids(tag) == exported.codec.source.size - 1
+    assert not tag or exported.codec.source.tokens() == [*original.codec.source.tokens(), tag]
+    generation = json.loads((out / "generation_config.json").read_bytes())
+    assert [generation.get("forced_bos_token_id")] == list(original.codec.target_prefix or [None])
 
 
 @pytest.fixture
 def marian(hub_folder, tmp_path):
     """A copy to spoil, and its tensors."""
     folder = shutil.copytree(hub_folder("marian"), tmp_path / "marian")
-    return folder, {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+    return folder, {k: v.copy() for k, v in load_file(folder / "model.safetensors").items()}
 
 
 def test_pickles_shards_and_half_precision_are_read(marian, monkeypatch):
+    import torch
+
     folder, tensors = marian
     expected = Opened(folder).stored.weights()
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
-    state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    state = {name: torch.from_numpy(values) for name, values in tensors.items()}
+    for side in ("encoder", "decoder"):  # a pickle has each tied copy, and the sinusoids
+        state[f"model.{side}.embed_tokens.weight"] = state["model.shared.weight"].clone()
+        state[f"model.{side}.embed_positions.weight"] = torch.zeros(512, 16)
+    state["lm_head.weight"] = state["model.shared.weight"].clone()
     (folder / "model.safetensors").unlink()
-    for as_zip in (True, False):  # with every copy of the tied matrix, and the sinusoids
+    for as_zip in (True, False):
         torch.save(state, folder / "pytorch_model.bin", _use_new_zipfile_serialization=as_zip)
         np.testing.assert_equal(Opened(folder).stored.weights(), expected)
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="pip install torch"):
-        patch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(UserError, match="pip install torch"):
         Opened(folder)
     shards = {name: f"model-{index % 2}.safetensors" for index, name in enumerate(tensors)}
     for shard in set(shards.values()):
-        save_file(
-            {k: v.bfloat16() for k, v in tensors.items() if shards[k] == shard}, folder / shard
-        )
+        own = {k: v.astype(ml_dtypes.bfloat16) for k, v in tensors.items() if shards[k] == shard}
+        save_file(own, folder / shard)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    monkeypatch.setitem(sys.modules, "torch", None)
     for name, values in Opened(folder).stored.weights().items():
         np.testing.assert_allclose(values, expected[name], rtol=2**-8)
 
 
 def test_a_pickle_that_holds_code_is_refused(marian):
+    import torch
+
     folder, tensors = marian
     (folder / "model.safetensors").unlink()
-    torch.save(tensors | {"extra": Path("code")}, folder / "pytorch_model.bin")
+    state = {name: torch.from_numpy(values) for name, values in tensors.items()}
+    torch.save(state | {"extra": Path("code")}, folder / "pytorch_model.bin")
     with pytest.raises(UserError, match="cannot be read as weights"):
         Opened(folder)
 
@@ -137,9 +137,9 @@ def test_a_pickle_that_holds_code_is_refused(marian):
     [
         ("model.encoder.layers.0.fc1.bias", None, "fc1.bias is missing"),
         ("model.encoder.layers.0.self_attn.k_proj.bias", None, "k_proj.bias is missing"),
-        ("model.encoder.layers.1.fc1.bias", torch.zeros(24), "1.fc1.bias has no place"),
-        ("model.encoder.layers.0.fc1.bias", torch.zeros(25), r"has shape \[25\], not \[24\]"),
-        ("model.encoder.layers.0.fc1.bias", torch.full([24], np.nan), "is not finite"),
+        ("model.encoder.layers.1.fc1.bias", np.zeros(24), "1.fc1.bias has no place"),
+        ("model.encoder.layers.0.fc1.bias", np.zeros(25), r"has shape \[25\], not \[24\]"),
+        ("model.encoder.layers.0.fc1.bias", np.full([24], np.nan), "is not finite"),
     ],
 )
 def test_a_wrong_tensor_is_named(marian, name, value, message):
@@ -181,14 +181,14 @@ def test_a_wrong_tag_shows_near_ones(hub_folder, name, prefix, message):
 
 
 def test_underscores_are_text_and_no_tag():
-    source = open_model("google-t5/t5-small", RunConfig()).codec.source
+    source = open_model(T5, RunConfig()).codec.source
     assert source.decode(source.encode(["Name: _______"])[0]) == "Name: _______"
 
 
 def test_fetching_is_quiet_and_leaves_the_callers_progress_bars_on(capfd, monkeypatch):
     monkeypatch.setenv("TQDM_POSITION", "-1")  # draws bars without a terminal too
     huggingface_hub.utils.enable_progress_bars()
-    hub.download("google-t5/t5-small")
+    hub.download(T5)
     assert not huggingface_hub.utils.are_progress_bars_disabled()
     assert "%|" not in capfd.readouterr().err
 

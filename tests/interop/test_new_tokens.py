@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tokenizers
 
 import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
@@ -19,10 +20,11 @@ from nmt.errors import UserError
 from nmt.inference.lines import encode_sources
 from nmt.interop import to_huggingface
 from nmt.interop.sources import open_model
-from nmt.tokens.codec import Codec
+from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.placeholders import SINGLE
-from tests.interop.hub_models import PAIRS, PREFIXES, save_again
+from nmt.tokens.storage import restore_codec, store_codec
+from tests.interop.hub_models import PAIRS, PREFIXES
 from tests.support import make_plan, weights_of, write_lines
 
 LOST = "Die ÖrtÖ {x} <b>a…b</b>"
@@ -41,25 +43,26 @@ def config_of(folder, source, family, **sections):
     return [config, sections]
 
 
-@pytest.mark.parametrize("family", [*PREFIXES, "mt5 json", "nllb json"])
-def test_every_family_gains_the_characters_that_it_lacks(hub_folder, tmp_path, family):
-    family, _, is_json = family.partition(" ")
-    source = save_again(hub_folder(family), tmp_path / "json") if is_json else hub_folder(family)
-    plan = make_plan(config_of(tmp_path, source, family))
+def export_with_new_characters(source, name, folder):
+    """Exports to `folder`/out the model that a run would start from, and returns the plan."""
+    plan = make_plan(config_of(folder, source, name.removesuffix("-saved")))
+    (folder / "out").mkdir()
+    to_huggingface.write(plan.initial, folder / "out", RunConfig())
+    return plan
+
+
+@pytest.mark.parametrize("name", [*PREFIXES, "mt5-saved", "nllb-saved"])
+def test_every_family_gains_the_characters_that_it_lacks(hub_folder, tmp_path, name):
+    plan, folder = export_with_new_characters(hub_folder(name), name, tmp_path), tmp_path / "out"
     assert {*"Ö{<…"} <= set(plan.added_characters)
-    (folder := tmp_path / "hub").mkdir()
-    to_huggingface.write(plan.initial, folder)
     for target in (plan.codec.target, open_model(str(folder), plan.config).codec.target):
         assert target.decode(target.encode([LOST])[0]) == LOST
     table, new = plan.initial.weights()[plan.layout.output_matrix], plan.added_tokens["target"]
     assert len(np.unique(table[new], axis=0)) == len(new) >= 4
-    if family != "m2m100":  # its tokenizer numbers its tags on from its vocabulary's end
-        from transformers import AutoTokenizer
-
-        theirs = AutoTokenizer.from_pretrained(folder)(
-            text_target="ÖrtÖ {a}", add_special_tokens=False
-        )
-        assert theirs["input_ids"] == plan.codec.target.encode(["ÖrtÖ {a}"])[0]
+    if (folder / "tokenizer.json").exists():
+        theirs = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
+        ids = theirs.encode("ÖrtÖ {a}", add_special_tokens=False).ids
+        assert ids == plan.codec.target.encode(["ÖrtÖ {a}"])[0]
 
 
 def test_adding_can_be_turned_off(hub_folder, tmp_path):
@@ -129,7 +132,7 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
         assert main(["export", "--checkpoint_path", folder, *flags]) == 0
         exported = nmt.load(tmp_path / format)
         assert exported.config.params.lexicon_weight == 1
-        assert set(lexicons_of(folder)) & set(exported._engine.codec.lexicon.glossary.terms)
+        assert set(lexicons_of(folder)) & set(lexicon_of(exported._engine.codec).glossary.terms)
     reopened = nmt.load(tmp_path / "huggingface")
     assert (reopened.config.params.beam_width, reopened.translate(lines)) == (4, own)
     files = [
@@ -164,8 +167,8 @@ def test_a_character_that_training_seldom_met_is_carried_too(hub_folder, tmp_pat
     with open(config[0]["data"]["train_file"], "a") as file:
         file.write("Håkon\tHåkon\nA `b\tEin b\n" + "A ~ {n}\tEin ~ {n}\n" * 100)
     codec = make_plan(config).codec
-    description, files = codec.store()
-    markup = Codec.restore(description, files.__getitem__).markup_in_use
+    description, files = store_codec(codec)
+    markup = restore_codec(description, files.__getitem__).markup_in_use
     # The translators replace `, and show ~ often enough. A brace they show only in placeholders.
     assert markup.source("Håkon ` ~ {") == f"{SINGLE[0]} ` ~ {SINGLE[1]}"
 

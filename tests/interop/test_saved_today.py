@@ -3,14 +3,11 @@
 import json
 import shutil
 import sys
-from functools import cache
 
 import numpy as np
 import pytest
 import tokenizers
-import torch
-import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load_file, save_file
 
 import nmt
 from nmt.checkpoints.checkpoint import write_model
@@ -22,45 +19,21 @@ from nmt.inference.engines.ctranslate2 import CTranslate2Engine
 from nmt.inference.translator import Translator
 from nmt.interop import to_ctranslate2, to_huggingface
 from nmt.interop.export import export
-from nmt.interop.hub_tokenizers import read_codec
 from nmt.interop.sources import open_model
 from nmt.interop.to_saved_model import source_places
+from nmt.tokens.storage import codec_identity
 from tests.interop.helpers import Opened
-from tests.interop.hub_models import PAIRS, PREFIXES, SOURCES, save_again
-from tests.interop.test_hub import CAPTIONS, T5_PREFIX, assert_equal_to_transformers
+from tests.interop.hub_models import LINES_WITH_WORDS, ODD_LINES, PREFIXES, SOURCES, recorded
 from tests.support import weights_of
-
-TARGETS = [target for _, target in PAIRS[:2]]
-ODD_LINES = [
-    "ﬁne  ½ ｗｉｄｅ\ttabs\u00a0and\u200bspaces",
-    "e\u0301\u0323 Vie\u0302\u0323t ™️ 👩‍👩‍👧 ☃☃",
-    "日本語とภาษาไทย, ▁marks▁ and _______",
-    "0000000 ......... aaaaaaa",
-    "",
-]
-
-
-@pytest.fixture(scope="module")
-def saved(hub_folder, tmp_path_factory):
-    @cache
-    def save(name, **settings):
-        return save_again(hub_folder(name), tmp_path_factory.mktemp(name), **settings)
-
-    return save
 
 
 def codec_of(folder):
     return open_model(str(folder), RunConfig()).codec
 
 
-def assert_same_tokens(ours, folder, lines):
-    theirs = transformers.AutoTokenizer.from_pretrained(folder)
-    expected = theirs(lines, add_special_tokens=False).input_ids
-    assert ours.encode(lines) == expected
-    texts = theirs.batch_decode(
-        expected, skip_special_tokens=True, clean_up_tokenization_spaces=False
-    )
-    assert list(map(ours.decode, expected)) == [text.strip() for text in texts]
+def assert_same_tokens(ours, lines, theirs):
+    assert ours.encode(lines) == theirs["ids"]
+    assert list(map(ours.decode, theirs["ids"])) == theirs["texts"]
 
 
 def edit(path, **keys):
@@ -68,12 +41,12 @@ def edit(path, **keys):
 
 
 @pytest.mark.parametrize("name", ["nllb", "mt5"])
-def test_tokenizer_json_alone_agrees_with_transformers(saved, hub_folder, name):
-    folder = saved(name)
+def test_tokenizer_json_alone_agrees_with_transformers(hub_folder, name):
+    folder = hub_folder(f"{name}-saved")
     assert not list(folder.glob("*.model"))
     assert json.loads((folder / "tokenizer.json").read_bytes())["truncation"]
     ours, before = (Opened(f, **PREFIXES[name]) for f in (folder, hub_folder(name)))
-    assert_same_tokens(ours.codec.source, folder, [*SOURCES, *ODD_LINES])
+    assert_same_tokens(ours.codec.source, ODD_LINES, recorded("tokens", f"{name}-saved"))
     assert ours.framed(SOURCES) == before.framed(SOURCES)
     assert ours.codec.source.texts_of("the ☃☃")[-1] == "☃☃"
     assert ours.codec.target.tokens() == before.codec.target.tokens()
@@ -82,99 +55,88 @@ def test_tokenizer_json_alone_agrees_with_transformers(saved, hub_folder, name):
 
 
 @pytest.mark.parametrize("name", ["marian", "marian-apart", "m2m100"])
-def test_the_other_families_read_as_before(saved, hub_folder, name):
-    assert Opened(saved(name)).framed(SOURCES) == Opened(hub_folder(name)).framed(SOURCES)
+def test_the_other_families_read_as_before(hub_folder, name):
+    assert Opened(hub_folder(f"{name}-saved")).framed(SOURCES) == Opened(hub_folder(name)).framed(
+        SOURCES
+    )
 
 
-def test_the_real_t5s_tokenizer_agrees_with_transformers(tmp_path):
-    transformers.AutoTokenizer.from_pretrained("google-t5/t5-small").save_pretrained(tmp_path)
-    ours = read_codec(tmp_path, {"model_type": "t5", "vocab_size": 32128}).source
-    assert_same_tokens(ours, tmp_path, [*CAPTIONS, *SOURCES, *ODD_LINES])
-
-
-@pytest.mark.slow
-def test_the_real_t5_saved_again_translates_and_exports_alike(tmp_path):
-    folder = save_again("google-t5/t5-small", tmp_path / "saved")
-    ours = assert_equal_to_transformers(folder, T5_PREFIX, CAPTIONS, TARGETS)
-    export(ours.stored, ours.model, "ctranslate2", tmp_path / "ct2", ours.config, CAPTIONS)
-    served = nmt.load(tmp_path / "ct2").translate(CAPTIONS)
-    assert served == list(map(ours.codec.target.decode, ours.search(CAPTIONS)))
-
-
-def test_text_never_gives_a_control_token(saved, tmp_path):
-    folder = shutil.copytree(saved("mt5"), tmp_path / "model")
+def test_text_never_gives_a_control_token(hub_folder, tmp_path):
+    folder = shutil.copytree(hub_folder("mt5-saved"), tmp_path / "model")
     keys = json.loads((folder / "tokenizer.json").read_bytes())["model"]
     keys["vocab"] += [[character, -9] for character in "</>"]
     edit(folder / "tokenizer.json", model=keys)
     ours, line = codec_of(folder).source, "the <s>cat</s> <pad>"
     assert ours.decode(ours.encode([line])[0]) == line
-    nllb = codec_of(saved("nllb")).source
+    nllb = codec_of(hub_folder("nllb-saved")).source
     assert not {nllb.end_id, *nllb.tags.values()} & set(nllb.encode(["a </s> deu_Latn"])[0])
 
 
 @pytest.mark.parametrize("has_sentencepiece", [False, True])
-def test_words_that_transformers_added_stay_whole(saved, hub_folder, tmp_path, has_sentencepiece):
-    folder = shutil.copytree(saved("mt5", words=("Kubernetes", "<b>")), tmp_path / "model")
+def test_words_that_transformers_added_stay_whole(hub_folder, tmp_path, has_sentencepiece):
+    folder = shutil.copytree(hub_folder("mt5-words"), tmp_path / "model")
     if has_sentencepiece:  # as `transformers` 4 saved
         shutil.copy(hub_folder("mt5") / "spiece.model", folder)
-    assert_same_tokens(codec_of(folder).source, folder, ["The <b>Kubernetes cat", "aKubernetes."])
+    assert_same_tokens(codec_of(folder).source, LINES_WITH_WORDS, recorded("tokens", "mt5-words"))
 
 
-def test_an_added_word_that_we_would_cut_is_named(saved, tmp_path, capsys):
-    folder = shutil.copytree(saved("m2m100"), tmp_path / "model")
+def test_an_added_word_that_we_would_cut_is_named(hub_folder, tmp_path, capsys):
+    folder = shutil.copytree(hub_folder("m2m100-saved"), tmp_path / "model")
     size = json.loads((folder / "config.json").read_bytes())["vocab_size"]
     (folder / "added_tokens.json").write_text(json.dumps({"Kubernetes": size - 1}))
     assert main(["import", str(folder), "--output_dir", f"{tmp_path}/ours"]) == 0
     assert "lacks 1 added word(s), such as 'Kubernetes'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["nllb", "mt5"])
-def test_new_words_and_tags_are_exported_as_they_were_learned(saved, tmp_path, name):
-    start, lines = saved(name), ["The Kubernetes cat, Istio.", *SOURCES]
+def export_with_new_words(start, name, folder):
+    """Adds words and a tag in two steps, and exports to `folder`/out."""
     for tokens in (["Kubernetes", "gsw_Latn"], ["Istio"]):
-        flags = [
-            "--checkpoint_path",
-            str(start),
-            "--output_dir",
-            str(start := tmp_path / tokens[0]),
-        ]
+        flags = ["--checkpoint_path", str(start), "--output_dir", str(folder / tokens[0])]
         assert main(["update_vocab", *flags, "--add_tokens", *tokens]) == 0
-    ours = Opened(start, **PREFIXES[name])
+        start = folder / tokens[0]
+    ours, lines = Opened(start, **PREFIXES[name]), ["The Kubernetes cat, Istio.", *SOURCES]
+    export(ours.stored, ours.model, "huggingface", folder / "out", ours.config, lines)
+    return ours, lines
+
+
+@pytest.mark.parametrize("name", ["nllb", "mt5"])
+def test_new_words_and_tags_are_exported_as_they_were_learned(hub_folder, tmp_path, name):
+    ours, lines = export_with_new_words(hub_folder(f"{name}-saved"), name, tmp_path)
     source = ours.codec.source
     assert {source.size - 3, source.size - 1} < set(source.encode(lines)[0])
-    export(ours.stored, ours.model, "huggingface", tmp_path / "out", ours.config, lines)
-    assert_same_tokens(source, tmp_path / "out", lines)
     (tmp_path / "ct2").mkdir()
     to_ctranslate2.write(ours.stored, tmp_path / "ct2", ours.config, None)
-    served = tokenizers.Tokenizer.from_file(f"{tmp_path}/ct2/tokenizer.json")
-    assert served.encode(lines[0], add_special_tokens=False).ids == source.encode(lines)[0]
+    for export_name in ("out", "ct2"):
+        theirs = tokenizers.Tokenizer.from_file(f"{tmp_path}/{export_name}/tokenizer.json")
+        found = theirs.encode_batch(lines, add_special_tokens=False)
+        assert [encoding.ids for encoding in found] == source.encode(lines)
 
 
-def test_a_checkpoint_cuts_and_frames_alike_without_the_folder(saved, tmp_path):
+def test_a_checkpoint_cuts_and_frames_alike_without_the_folder(hub_folder, tmp_path):
     """So a resumed run reads the same tokens, from the same entry of the cache."""
-    folder = shutil.copytree(saved("nllb", legacy_behaviour=True), tmp_path / "model")
+    folder = shutil.copytree(hub_folder("nllb-legacy"), tmp_path / "model")
     before = Opened(folder, **PREFIXES["nllb"])
     write_model(tmp_path / "ours", before.stored, before.config)
     shutil.rmtree(folder)
     after = Opened(tmp_path / "ours")
     assert after.framed(ODD_LINES) == before.framed(ODD_LINES)
-    assert after.codec.identity == before.codec.identity
+    assert codec_identity(after.codec) == codec_identity(before.codec)
 
 
-def test_legacy_behaviour_puts_the_sources_tag_last(saved, tmp_path):
-    folder, lines = saved("nllb", legacy_behaviour=True), SOURCES[:2]
+def test_legacy_behaviour_puts_the_sources_tag_last(hub_folder, tmp_path):
+    folder, lines = hub_folder("nllb-legacy"), SOURCES[:2]
     ours, tagged = Opened(folder, **PREFIXES["nllb"]), [f"eng_Latn {line}" for line in lines]
-    expected = transformers.AutoTokenizer.from_pretrained(folder)(lines).input_ids
+    expected = recorded("tokens", "nllb-legacy")["framed"][:2]
     assert ours.framed(lines) == Opened(folder).framed(tagged) == expected
-    assert expected != Opened(saved("nllb"), **PREFIXES["nllb"]).framed(lines)
+    assert expected != Opened(hub_folder("nllb-saved"), **PREFIXES["nllb"]).framed(lines)
     to_ctranslate2.write(ours.stored, tmp_path, ours.config, None)
     usage = json.loads((tmp_path / "tokenization.json").read_bytes())
     assert (usage["before_source"], usage["after_source"]) == ([], ["</s>", "eng_Latn"])
 
 
 @pytest.mark.slow
-def test_exports_put_the_tag_last_too(saved, tmp_path):
-    folder, lines = saved("nllb", legacy_behaviour=True), SOURCES[:2]
+def test_exports_put_the_tag_last_too(hub_folder, tmp_path):
+    folder, lines = hub_folder("nllb-legacy"), SOURCES[:2]
     ours, tagged = Opened(folder, **PREFIXES["nllb"]), [f"eng_Latn {line}" for line in lines]
     by_line, expected = Opened(folder, target_prefix="deu_Latn"), ours.search(lines)
     for format, model, given in (("ctranslate2", ours, lines), ("saved_model", by_line, tagged)):
@@ -183,8 +145,8 @@ def test_exports_put_the_tag_last_too(saved, tmp_path):
         assert served == list(map(ours.codec.target.decode, expected))
 
 
-def test_alignments_find_the_tokens_around_a_moved_tag(saved):
-    ours = Opened(saved("nllb", legacy_behaviour=True), **PREFIXES["nllb"])
+def test_alignments_find_the_tokens_around_a_moved_tag(hub_folder):
+    ours = Opened(hub_folder("nllb-legacy"), **PREFIXES["nllb"])
     (ids,) = ours.codec.source.encode([line := "deu_Latn the 東京"])
     framed, places = ours.codec.frame_source(ids), ours.codec.source_places(ids)
     assert [framed[place] for place in places] == ids and places[:2] == [len(framed) - 1, 0]
@@ -196,8 +158,8 @@ def test_alignments_find_the_tokens_around_a_moved_tag(saved):
 
 
 @pytest.mark.slow
-def test_ctranslate2_finds_the_attention_around_a_moved_tag(saved, tmp_path):
-    folder, params = saved("nllb", legacy_behaviour=True), {"replace_unknown_target": True}
+def test_ctranslate2_finds_the_attention_around_a_moved_tag(hub_folder, tmp_path):
+    folder, params = hub_folder("nllb-legacy"), {"replace_unknown_target": True}
     ours = Opened(folder, params | {"minimum_decoding_length": 2}, **PREFIXES["nllb"])
     (source,) = ours.codec.source.encode([f"deu_Latn {SOURCES[0]}"])
     to_ctranslate2.write(ours.stored, tmp_path, ours.config, None)
@@ -208,8 +170,8 @@ def test_ctranslate2_finds_the_attention_around_a_moved_tag(saved, tmp_path):
     np.testing.assert_allclose(served, own, atol=1e-5)
 
 
-def test_a_tokenizer_that_cannot_be_followed_is_refused(saved, tmp_path, monkeypatch):
-    folder = shutil.copytree(saved("mt5"), tmp_path / "model")
+def test_a_tokenizer_that_cannot_be_followed_is_refused(hub_folder, tmp_path, monkeypatch):
+    folder = shutil.copytree(hub_folder("mt5-saved"), tmp_path / "model")
     with monkeypatch.context() as patch, pytest.raises(UserError, match="'tokenizers<1'"):
         patch.setitem(sys.modules, "tokenizers", None)
         codec_of(folder)
@@ -226,33 +188,45 @@ def test_a_tokenizer_that_cannot_be_followed_is_refused(saved, tmp_path, monkeyp
         codec_of(folder)
 
 
-@pytest.fixture
-def stray(hub_folder, tmp_path):
-    """A tied Marian model whose file has an output matrix too."""
-    folder = shutil.copytree(hub_folder("marian"), tmp_path / "marian")
-    tensors = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
-    head = torch.randn_like(tensors["model.shared.weight"])
+def with_stray_output_matrix(marian, folder):
+    """Copies a tied Marian model, and gives its file an output matrix too, which it returns."""
+    tensors = load_file(shutil.copytree(marian, folder) / "model.safetensors")
+    shape = tensors["model.shared.weight"].shape
+    head = np.random.default_rng(0).standard_normal(shape, np.float32)
     save_file(tensors | {"lm_head.weight": head}, folder / "model.safetensors")
-    return folder, head.numpy()
+    return head
 
 
-def test_a_stray_output_matrix_is_named_and_left_out(stray, hub_folder, tmp_path, capsys):
-    assert main(["import", str(stray[0]), "--output_dir", f"{tmp_path}/ours"]) == 0
+def test_a_stray_output_matrix_is_named_and_left_out(hub_folder, tmp_path, capsys):
+    with_stray_output_matrix(hub_folder("marian"), tmp_path / "stray")
+    assert main(["import", f"{tmp_path}/stray", "--output_dir", f"{tmp_path}/ours"]) == 0
     assert "lm_head.weight is ignored" in capsys.readouterr().err
     assert main(["import", str(hub_folder("marian")), "--output_dir", f"{tmp_path}/clean"]) == 0
     assert "ignored" not in capsys.readouterr().err
     np.testing.assert_equal(weights_of(tmp_path / "ours"), weights_of(tmp_path / "clean"))
 
 
-@pytest.mark.parametrize("stored_as_tied", [pytest.param(False, marks=pytest.mark.slow), True])
-def test_an_untied_output_matrix_is_kept_and_exported(stray, tmp_path, stored_as_tied):
-    folder, head = stray
-    tied_config = (folder / "config.json").read_bytes()
-    edit(folder / "config.json", tie_word_embeddings=False)
-    ours = Opened(folder).stored
+def export_untied(marian, folder, stored_as_tied):
+    """Exports to `folder`/out a model with an output matrix of its own, which it returns."""
+    head = with_stray_output_matrix(marian, folder / "untied")
+    edit(folder / "untied/config.json", tie_word_embeddings=False)
+    ours = open_model(str(folder / "untied"), RunConfig())
     if stored_as_tied:  # as in a run that release 0.3.1 began
-        ours.codec.hub_files["config.json"] = tied_config
-    (out := tmp_path / "out").mkdir()
-    to_huggingface.write(ours, out)
-    again = assert_equal_to_transformers(out, PREFIXES["marian"], SOURCES[:1], TARGETS[:1]).stored
+        ours.codec.hub_files["config.json"] = (marian / "config.json").read_bytes()
+    (folder / "out").mkdir()
+    to_huggingface.write(ours, folder / "out", RunConfig())
+    return head
+
+
+@pytest.mark.parametrize("stored_as_tied", [False, True])
+def test_an_untied_output_matrix_is_kept_and_exported(hub_folder, tmp_path, stored_as_tied):
+    head = export_untied(hub_folder("marian"), tmp_path, stored_as_tied)
+    again = open_model(str(tmp_path / "out"), RunConfig())
     np.testing.assert_equal(again.weights()[again.layout.output_matrix], head)
+    # Told to tie nothing, `transformers` needs each copy of the embeddings.
+    assert json.loads((tmp_path / "out/config.json").read_bytes())["tie_word_embeddings"] is False
+    tensors = weights_of(tmp_path / "out")
+    for side in ("encoder", "decoder"):
+        np.testing.assert_equal(
+            tensors[f"model.{side}.embed_tokens.weight"], tensors["model.shared.weight"]
+        )
