@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from nmt.optim.options import choose
 from nmt.optim.rules import RULES
 from nmt.optim.rules.adam import Moments
 from nmt.optim.rules.lbfgs import Lbfgs
@@ -50,22 +49,15 @@ def auto_config(model_type: str, given_params: dict[str, Any]) -> dict[str, Any]
             "keep_checkpoint_max": 10,
             "average_last_checkpoints": 10,
         }
-    rule = _named(given_params.get("optimizer", params["optimizer"]), RULES)
+    rule = RULES.find(given_params.get("optimizer", params["optimizer"]))
     if rule is None or not issubclass(rule, Moments):
         del params["optimizer_params"]
     else:
         for flag in given_params:  # TF-Slim's flags stand beside optimizer_params
             params["optimizer_params"].pop(rule.aliases.get(flag), None)
-    schedule = _named(given_params.get("decay_type", params["decay_type"]), SCHEDULES)
+    schedule = SCHEDULES.find(given_params.get("decay_type", params["decay_type"]))
     if schedule is not SCHEDULES[params["decay_type"]] or "decay" in given_params or rule is Lbfgs:
         del params["decay_type"], params["decay_params"]
     if rule is Lbfgs:
         del params["learning_rate"]
     return {"data": data, "params": params, "train": train}
-
-
-def _named(name: Any, registry: dict[str, Any]) -> Any:
-    try:
-        return registry[choose(str(name), registry)]
-    except ValueError:
-        return None

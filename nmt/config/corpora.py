@@ -1,7 +1,7 @@
 """The keys that describe one corpus, or one validation set."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, ValidationError, WrapValidator
@@ -36,8 +36,8 @@ class TextFiles(NamedTuple):
     weights: str | None = None
 
 
-class Sided(Options):
-    """What a corpus or a validation set may have of its own. The rest is the `data` section's."""
+class ReadingKeys(Options):
+    """The keys of the `data` section that a corpus or a validation set may override."""
 
     source_language: Language | None = None
     target_language: Language | None = None
@@ -46,20 +46,20 @@ class Sided(Options):
     columns: tuple[Column, ...] = ()
 
     @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
+    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
         for key in ("source_language", "target_language"):
             if data.get(key) is False:
                 data[key] = "no"  # YAML reads Norwegian's code as a switch
-        yield from ()
+        return ()
 
     def conflicts(self) -> Iterator[Problem]:
-        if self.columns and len(set(self.columns)) != 2 or len(self.columns) > 2:
+        if self.columns and not len(self.columns) == len(set(self.columns)) == 2:
             yield Problem(
                 ("columns",), "expected [source column, target column], as names or counted from 1"
             )
 
 
-class EvalSet(Sided):
+class EvalSet(ReadingKeys):
     aliases = {
         "eval_features_file": "features_file",
         "eval_labels_file": "labels_file",
@@ -75,7 +75,8 @@ class EvalSet(Sided):
 
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
-        if (bool(self.features_file), bool(self.labels_file)) != (not self.file,) * 2:
+        given = [key for key in ("features_file", "labels_file", "file") if getattr(self, key)]
+        if given not in (["features_file", "labels_file"], ["file"]):
             yield Problem((), "give features_file and labels_file, or file alone")
 
 
@@ -94,14 +95,25 @@ class Cleaning(Options):
 
 
 def translate_clean(data: dict[str, Any], off: bool | None) -> Iterator[Problem]:
-    if isinstance(clean := data.get("clean"), bool):
+    """Rewrites `clean: true` as all the rules, and `clean: false` as `off`."""
+    clean = data.get("clean")
+    if isinstance(clean, bool):
         data["clean"] = {} if clean else off
     elif not isinstance(clean, Mapping | Cleaning | None):
         del data["clean"]
         yield Problem(("clean",), "expected true, false, or rules such as {numbers: false}")
 
 
-class CorpusConfig(Sided):
+_FORMS = (
+    {"file"},
+    {"source_file", "target_file"},
+    {"target_file", "back_translate"},
+    {"source_file", "distill"},
+)
+_ONE_DIRECTION_KEYS = ("source_prefix", "target_prefix", "alignments", "back_translate", "distill")
+
+
+class CorpusConfig(ReadingKeys):
     aliases = {"features_file": "source_file", "labels_file": "target_file"}
 
     file: FilePath | None = None
@@ -123,7 +135,7 @@ class CorpusConfig(Sided):
 
     @property
     def maker(self) -> str | None:
-        """The model that writes the side that is not given."""
+        """The model that writes the missing side, for back-translation or distillation."""
         return self.back_translate or self.distill
 
     @property
@@ -133,8 +145,8 @@ class CorpusConfig(Sided):
 
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
-        keys = "file source_file target_file back_translate distill".split()
-        if " ".join(key for key in keys if getattr(self, key)) not in _FORMS:
+        given = {key for form in _FORMS for key in form if getattr(self, key)}
+        if given not in _FORMS:
             yield Problem(
                 (),
                 "give file; source_file and target_file; target_file and back_translate; "
@@ -143,18 +155,11 @@ class CorpusConfig(Sided):
         if self.decoding and not self.maker:
             yield Problem(("decoding",), "is for the model of back_translate or distill")
         if self.both_directions:
-            for key in (
-                "source_prefix",
-                "target_prefix",
-                "alignments",
-                "back_translate",
-                "distill",
-            ):
+            for key in _ONE_DIRECTION_KEYS:
                 if getattr(self, key):
                     yield Problem((key,), "is for one direction; give the other its own corpus")
 
 
-_FORMS = ("file", "source_file target_file", "target_file back_translate", "source_file distill")
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 

@@ -1,18 +1,22 @@
 """The `data` section."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from nmt.config.corpora import Augment, CorpusConfig, Sided, translate_clean
-from nmt.config.corpora import Cleaning as Cleaning
-from nmt.config.corpora import Column as Column
-from nmt.config.corpora import EvalSet as EvalSet
-from nmt.config.corpora import FilePath as FilePath
-from nmt.config.corpora import Language as Language
-from nmt.config.corpora import TextFiles as TextFiles
+from nmt.config.corpora import (
+    Augment,
+    Cleaning,
+    CorpusConfig,
+    EvalSet,
+    FilePath,
+    Language,
+    ReadingKeys,
+    TextFiles,
+    translate_clean,
+)
 from nmt.optim.options import (
     Count,
     Fraction,
@@ -48,16 +52,14 @@ class Tokenization(Options):
     params: dict[str, Any] = {}
 
     @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
-        if "type" not in data:
+    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
+        if not data:
+            data["type"] = "SpaceTokenizer"
+        elif "type" not in data:  # the keys are then the OpenNMT tokenizer's options
             options = dict(data)
             data.clear()
-            data.update(
-                {"type": "OpenNMTTokenizer", "params": options}
-                if options
-                else {"type": "SpaceTokenizer"}
-            )
-        yield from ()
+            data.update(type="OpenNMTTokenizer", params=options)
+        return ()
 
     def conflicts(self) -> Iterator[Problem]:
         for key in ("nbest_size", "sp_nbest_size", "bpe_dropout"):
@@ -82,7 +84,7 @@ class _Patterns(Options):
     patterns: tuple[Regex, ...]
 
 
-class DataConfig(Sided):
+class DataConfig(ReadingKeys):
     corpora: dict[_Name, CorpusConfig] = {}
     temperature: Annotated[Positive, Field(ge=0.1)] = 1
     augment: Augment | None = None
@@ -116,24 +118,25 @@ class DataConfig(Sided):
     def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
         yield from super().translate(data)
         yield from translate_clean(data, off=None)
-        if isinstance(patterns := data.get("placeholders"), str | list | tuple):
-            patterns = [patterns] if isinstance(patterns, str) else patterns
+        patterns = data.get("placeholders")
+        if isinstance(patterns, str | list | tuple):
             try:
                 data["placeholders"] = list(_Patterns.parse({"patterns": patterns}).patterns)
-            except ParameterError as error:  # alone, it is clearer than as one of a union's
+            except ParameterError as error:  # clearer than pydantic's message for the union
                 del data["placeholders"]
                 yield Problem(("placeholders",), error.problems[0].message)
 
     @property
     def placeholder_patterns(self) -> tuple[str, ...] | None:
-        """The user's own. None unless placeholders are protected."""
-        given = self.placeholders
-        return tuple(given) if isinstance(given, list) else () if given else None
+        """The user's own patterns, or None if placeholders are not protected."""
+        if isinstance(self.placeholders, list):
+            return tuple(self.placeholders)
+        return () if self.placeholders else None
 
     @property
     def can_share_vocabulary(self) -> bool:
-        same = self.source_vocabulary == self.target_vocabulary is not None
-        return same or not self.has_word_vocabularies
+        is_one_file = self.source_vocabulary and self.source_vocabulary == self.target_vocabulary
+        return bool(is_one_file) or not self.has_word_vocabularies
 
     @property
     def has_word_vocabularies(self) -> bool:
@@ -184,11 +187,13 @@ class DataConfig(Sided):
         )
         return ({"eval": first} if first.files.paths else {}) | self.eval_sets
 
-    def for_corpus(self, part: Sided) -> Self:
-        """The section as one corpus or validation set sees it."""
-        own = {key: value for key, value in part if key in (*Sided.model_fields, "clean")}
+    def for_corpus(self, part: ReadingKeys) -> Self:
+        """This section, with the keys that one corpus or validation set overrides."""
+        own = {key: value for key, value in part if key in (*ReadingKeys.model_fields, "clean")}
         own = {key: value for key, value in own.items() if value is not None and value != ()}
-        return self.model_copy(update=own | ({"clean": None} if own.get("clean") is False else {}))
+        if own.get("clean") is False:
+            own["clean"] = None
+        return self.model_copy(update=own)
 
     @property
     def reversed_direction(self) -> Self:
@@ -197,37 +202,38 @@ class DataConfig(Sided):
 
     @property
     def directions(self) -> list[Self]:
-        """The section as each direction of each corpus sees it."""
-        views = (
-            (self.for_corpus(corpus), corpus.both_directions)
-            for corpus in self.all_corpora.values()
-        )
-        return [
-            view for own, is_both in views for view in [own, *[own.reversed_direction] * is_both]
-        ]
+        """`for_corpus` for each direction of each corpus."""
+        views = []
+        for corpus in self.all_corpora.values():
+            view = self.for_corpus(corpus)
+            views.append(view)
+            if corpus.both_directions:
+                views.append(view.reversed_direction)
+        return views
 
     @property
     def held_out_sets(self) -> dict[str, Self]:
-        """One for each direction that people have translated."""
-        real = {name: corpus for name, corpus in self.corpora.items() if not corpus.maker}
-        views = self.model_copy(update={"corpora": real}).directions if self.hold_out else []
+        """The sets of `hold_out` by name: one for each direction that has human translations."""
+        if not self.hold_out:
+            return {}
+        human = {name: corpus for name, corpus in self.corpora.items() if not corpus.maker}
+        views = self.model_copy(update={"corpora": human}).directions
         named = {f"{v.source_language}-{v.target_language}": v for v in reversed(views)}
         if len(named) < 2:
-            return {"held_out": views[0] if views else self} if self.hold_out else {}
+            return {"held_out": views[0] if views else self}
         return {"held_out." + re.sub(r"[^\w-]", "_", name): named[name] for name in sorted(named)}
 
     def for_eval_set(self, name: str) -> Self:
-        """A set that names no language has the one that all corpora share."""
+        """`for_corpus` for a validation set. Its languages default to those all corpora share."""
         if name not in self._eval_sets and name in self.held_out_sets:
             return self.held_out_sets[name]
-        view, keys = self.for_corpus(self._eval_sets.get(name, Sided())), {}
+        view = self.for_corpus(self._eval_sets.get(name, ReadingKeys()))
+        shared = {}
         for key in ("source_language", "target_language"):
-            if (
-                not getattr(view, key)
-                and len(found := {getattr(d, key) for d in self.directions}) == 1
-            ):
-                keys[key] = found.pop()
-        return view.model_copy(update=keys)
+            languages = {getattr(direction, key) for direction in self.directions}
+            if not getattr(view, key) and len(languages) == 1:
+                shared[key] = languages.pop()
+        return view.model_copy(update=shared)
 
     def _corpus_conflicts(self) -> Iterator[Problem]:
         for key in _SHORT_FORM:
@@ -267,7 +273,8 @@ class DataConfig(Sided):
             yield Problem(("eval_sets", "held_out"), "is the name of hold_out's set; pick another")
         corpora = len(self.train_file or self.train_features_file)
         for key in ("train_files_weights", "train_files_shares", "example_weights"):
-            if (entries := getattr(self, key)) and (len(entries) != corpora or not any(entries)):
+            entries = getattr(self, key)
+            if entries and (len(entries) != corpora or not any(entries)):
                 yield Problem(
                     (key,), f"needs an entry for each of the {corpora} corpora, not all 0"
                 )

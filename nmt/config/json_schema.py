@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from nmt.config.loader import SECTIONS, known_keys
 from nmt.config.model import CATALOG
 from nmt.config.schema import RunConfig
+from nmt.config.validation import SECTIONS, known_keys
 from nmt.optim.rules import RULES
 from nmt.optim.schedules import SCHEDULES
 

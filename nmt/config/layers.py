@@ -32,7 +32,7 @@ class Rank(IntEnum):
 
 class Entry(NamedTuple):
     path: Path
-    value: Any  # never a map with keys: each of those is an entry
+    value: Any  # never a map with keys, since each of those is an entry of its own
     is_dotted: bool = False  # it was named alone, as in `params.decay_params.warmup_steps`
 
 
@@ -41,51 +41,66 @@ class Layer:
     rank: Rank
     name: str
     entries: tuple[Entry, ...]
-    is_default: bool = False  # we chose it, so it only fills in what the user left open
+    is_default: bool = False  # we chose it, so it only fills in what the user left unset
     places: Places = field(default_factory=dict)
-    faults: tuple[str, ...] = ()
-    is_file: bool = False  # whose path is its name
-    gives_way: Mapping[Path, Path] = field(default_factory=dict)  # an entry, to a key in any layer
+    faults: tuple[str, ...] = ()  # found while reading it
+    is_file: bool = False  # `name` is then its path
+    # By an entry's path: a key that hides the entry if any layer sets it, even a lower one.
+    overridden_by: Mapping[Path, Path] = field(default_factory=dict)
 
 
 def layers_of(source: Source, rank: Rank, name: str, is_default: bool = False) -> list[Layer]:
-    """Each dotted key of a dict becomes a layer of its own, so that it changes only itself."""
+    """The layer of a YAML file, or those of a dict, which messages call `name`.
+
+    Each dotted key of a dict becomes a layer of its own, so that it changes only itself.
+    """
     if isinstance(source, str | os.PathLike):
-        keys, places, faults = read_yaml(name := os.fspath(source))
-        faults += [describe(problem, places) for problem in spellings.rename(keys, places)]
-        entries = tuple(_entries(keys))
-        return [Layer(rank, name, entries, is_default, places, tuple(faults), is_file=True)]
+        return [_file_layer(os.fspath(source), rank, is_default)]
     if isinstance(source, RunConfig):
         source = source.model_dump(exclude_unset=True)
     if not isinstance(source, Mapping):
         raise UserError(f"{name}: expected a path or a dict, not {type(source).__name__}")
+
+    def layer(keys: dict[str, Any], dotted_depth: int) -> Layer:
+        faults = tuple(f"{name}: {problem}" for problem in spellings.rename(keys, {}))
+        entries = tuple(_entries(keys, dotted_depth))
+        places = {entry.path: name for entry in entries}
+        return Layer(rank, name, entries, is_default, places, faults)
+
     given = _plain(source)
-    parts = [({key: value for key, value in given.items() if "." not in key}, 0)]
-    for key in (key for key in given if "." in key):
-        nested = given[key]
-        for part in reversed(key.split(".")):
-            nested = {part: nested}
-        parts.append((nested, key.count(".") + 1))
-    layers = []
-    for keys, depth in parts:
-        faults = [f"{name}: {problem}" for problem in spellings.rename(keys, {})]
-        entries = tuple(_entries(keys, depth))
-        places = dict.fromkeys((entry.path for entry in entries), name)
-        layers.append(Layer(rank, name, entries, is_default, places, tuple(faults)))
+    layers = [layer({key: value for key, value in given.items() if "." not in key}, 0)]
+    for key, value in given.items():
+        if "." in key:
+            parts = key.split(".")
+            for part in reversed(parts):
+                value = {part: value}
+            layers.append(layer(value, len(parts)))
     return layers
 
 
-def _entries(keys: dict[str, Any], dotted_depth: int = 0, above: Path = ()) -> Iterator[Entry]:
-    """A map that replaces those of lower layers is announced by an empty one."""
+def _file_layer(path: str, rank: Rank, is_default: bool) -> Layer:
+    keys, places, faults = read_yaml(path)
+    keys = _plain(keys)  # YAML's aliases share one object, and renaming changes it
+    faults += [describe(problem, places) for problem in spellings.rename(keys, places)]
+    entries = tuple(_entries(keys, dotted_depth=0))
+    return Layer(rank, path, entries, is_default, places, tuple(faults), is_file=True)
+
+
+def _entries(keys: dict[str, Any], dotted_depth: int, above: Path = ()) -> Iterator[Entry]:
+    """Flattens nested keys, whose first `dotted_depth` levels were written as one dotted name.
+
+    A map that replaces those of lower layers starts with an entry whose value is `{}`.
+    """
     for key, value in keys.items():
         path = (*above, key)
+        is_empty_section = value is None and not above and key in SECTIONS
         if isinstance(value, dict) and value:
-            is_whole = key in REPLACED_WHOLE or key in TOKENIZATIONS and "type" in value
+            is_whole = key in REPLACED_WHOLE or (key in TOKENIZATIONS and "type" in value)
             if is_whole and len(path) >= dotted_depth:
                 yield Entry(path, {})
             yield from _entries(value, dotted_depth, path)
-        elif value is not None or above or key not in SECTIONS:  # an empty section says nothing
-            yield Entry(path, value, len(path) == dotted_depth)
+        elif not is_empty_section:
+            yield Entry(path, value, is_dotted=len(path) == dotted_depth)
 
 
 def _plain(value: Any) -> Any:

@@ -13,9 +13,6 @@ Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
 PositionEncoding = Literal["opennmt", "marian", "m2m100", "rotary", "none"]
 DROPOUTS = ("dropout", "attention_dropout", "ffn_dropout")
 ALL_DROPOUTS = (*DROPOUTS, "embedding_dropout")  # no weight depends on them
-# Release 0.3.1 refuses these in a checkpoint's architecture, and the others too in a config.
-_UNSTORED_IF_OFF = ("qk_norm", "zero_init_outputs", "embedding_dropout")
-_NEWER_KEYS = (*_UNSTORED_IF_OFF, "gated_ffn", "rms_norm", "linear_bias")
 
 
 class Architecture(Options):
@@ -35,7 +32,7 @@ class Architecture(Options):
     embedding_dropout: Fraction = 0  # before the positions are added; `dropout` comes after them
     activation: Activation = "relu"
     norm_epsilon: Positive = 1e-6
-    position_encoding: PositionEncoding = "opennmt"  # rotary, or whose sinusoids
+    position_encoding: PositionEncoding = "opennmt"  # a toolkit's name means its sinusoids
     maximum_relative_position: Natural = 0  # Shaw et al., 2018
     qk_norm: bool = False  # unit mean square for keys, and for self-attention's queries
     gated_ffn: bool = False
@@ -44,14 +41,15 @@ class Architecture(Options):
     zero_init_outputs: bool = False  # each sublayer starts by adding nothing
     # The rest comes only with a pretrained model.
     head_dim: Count | None = None  # where it is not num_units / num_heads
-    position_buckets: Natural = 0  # T5's learned term on the scores
+    position_buckets: Natural = 0  # T5's learned position bias
     bucket_distance: Count = 128
     scale_embeddings: bool = True  # by the root of the width
     scale_queries: bool = True  # by 1 / the root of a head's width
     scale_outputs: bool = False  # by 1 / the root of the width
 
     def conflicts(self) -> Iterator[Problem]:
-        if not self.head_dim and self.num_units % self.num_heads or self.num_units % 2:
+        splits_into_heads = self.head_dim or self.num_units % self.num_heads == 0
+        if self.num_units % 2 or not splits_into_heads:
             yield Problem(
                 ("num_units",), f"must be even, and a multiple of num_heads ({self.num_heads})"
             )
@@ -59,12 +57,11 @@ class Architecture(Options):
             yield Problem(("num_heads",), "rotary positions need heads of an even width")
 
     def to_dict(self) -> dict[str, Any]:
-        """What a checkpoint stores. Earlier releases can read it unless it uses what they lack."""
-        return self.model_dump(exclude={key for key in _UNSTORED_IF_OFF if not getattr(self, key)})
+        return self.model_dump()  # old name
 
     def as_model_keys(self) -> dict[str, Any]:
         """The `model` section of a run that starts from it. The checkpoint holds the rest."""
-        return self.model_dump(include=set(ModelConfig.model_fields), exclude=set(_NEWER_KEYS))
+        return self.model_dump(include=set(ModelConfig.model_fields))
 
     @property
     def depth(self) -> int:
@@ -174,12 +171,11 @@ class ModelConfig(Options):
         one_vocabulary: bool = False,
     ) -> Architecture:
         """Applies `params.dropout`, then these keys, to the named or else the stored model."""
-        keys = (
-            stored.model_dump()
-            if stored and not self.type
-            else dict(CATALOG[self.type or "Transformer"])
-        )
-        if stored:  # a catalog name fits OpenNMT-tf's models too, whose epsilon is another
+        if stored and not self.type:
+            keys = stored.model_dump()
+        else:
+            keys = dict(CATALOG[self.type or "Transformer"])
+        if stored:  # a catalog name fits OpenNMT-tf's models too, which have another epsilon
             keys["norm_epsilon"] = stored.norm_epsilon
         if one_vocabulary and str(self.type).startswith("ScalingNmt"):
             keys["share_embeddings"] = "all"

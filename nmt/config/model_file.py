@@ -48,19 +48,21 @@ _WITHOUT_KEY: dict[str, tuple[tuple[Any, ...], str]] = {
     "trainable": ((True,), "set params.freeze_variables: [embeddings]"),
     "tokenizer": ((None,), "set data.source_tokenization and data.target_tokenization"),
 }
-_OPEN = "..."  # stands for a value that the user must fill in
-_OPEN_SHAPE = dict.fromkeys(("encoder_layers", "decoder_layers", *_TRANSFORMER[3:6]), _OPEN)
+_BLANK = "..."  # stands for a value that the user must fill in
+_BLANK_SHAPE = dict.fromkeys(
+    ("encoder_layers", "decoder_layers", "num_units", "num_heads", "ffn_inner_dim"), _BLANK
+)
 
 
 def model_layer(path: str) -> Layer:
-    """As in OpenNMT-tf, `params.dropout` replaces the file's rates."""
+    """The file's keys as a layer. As in OpenNMT-tf, `params.dropout` replaces its rates."""
     file = ModelFile(path)
     if file.faults:
         raise UserError(file.refusal())
     entries = tuple(Entry(("model", key), value) for key, value in file.keys.items())
     places: Any = {("model", key): f"{path}:{line}" for key, line in file.lines.items()}
-    gives_way: Any = {("model", key): ("params", "dropout") for key in DROPOUTS}
-    return Layer(Rank.FILE, path, entries, places=places, is_file=True, gives_way=gives_way)
+    overridden_by: Any = {("model", key): ("params", "dropout") for key in DROPOUTS}
+    return Layer(Rank.FILE, path, entries, places=places, is_file=True, overridden_by=overridden_by)
 
 
 class ModelFile:
@@ -75,7 +77,8 @@ class ModelFile:
             self._read_model(self._file.call)
 
     def refusal(self) -> str:
-        keys = self.keys or _OPEN_SHAPE
+        """The faults, and the keys to write in the config instead."""
+        keys = self.keys or _BLANK_SHAPE
         faults = sorted(set(self.faults))
         return "\n".join(
             [
@@ -105,9 +108,10 @@ class ModelFile:
             else:
                 self._expect_default(argument, written)
         if call.hides_arguments:
-            self.keys |= _OPEN_SHAPE | self.keys
+            self.keys |= _BLANK_SHAPE | self.keys
         rates = [self._embedding_dropout(side, written) for side, written in inputters.items()]
-        if given := [rate for rate in rates if rate and rate.value != 0]:
+        given = [rate for rate in rates if rate and rate.value != 0]
+        if given:
             self._read_key("embedding_dropout", given[0])
             if len(given) == 1 or given[0].value != given[1].value:
                 self._file.refuse(
@@ -123,21 +127,21 @@ class ModelFile:
             return
         if key in _CHOICES:
             is_tanh = is_from("opennmt", value) and _plain(value) == "gelu"
-            value = "gelu_tanh" if is_tanh else _CHOICES[key].get(_plain(value), _OPEN)
+            value = "gelu_tanh" if is_tanh else _CHOICES[key].get(_plain(value), _BLANK)
             choices = ", ".join(dict.fromkeys(_CHOICES[key].values()))
             fault = f"is not known here; model.{key} takes {choices}"
         else:
             value = 0 if value is None and key == "maximum_relative_position" else value
-            value = value if isinstance(value, int | float) else _OPEN
+            value = value if isinstance(value, int | float) else _BLANK
             fault = f"is not a literal value for model.{key}; write the value itself"
-        if value is _OPEN:
+        if value is _BLANK:
             self._file.refuse(written.node, fault)
         stacks = ("encoder_layers", "decoder_layers") if key == "num_layers" else (key,)
         for name in stacks:
             self._put(name, written._replace(value=value))
 
     def _embedding_dropout(self, side: str, inputter: Written | None) -> Written | None:
-        """Checks that the inputter is a plain embedding, as wide as the model."""
+        """Returns the inputter's dropout, and checks that it is an embedding of the right width."""
         if inputter is None or inputter.value is None:
             return None
         call = inputter.value
@@ -149,13 +153,13 @@ class ModelFile:
             self._file.refuse(inputter.node, "is not a WordEmbedder, the only input implemented")
             return None
         is_v1 = bool(call.positional) and isinstance(call.positional[0].value, str)
-        order = (
-            ["vocabulary_file_key", "embedding_size"] if is_v1 else ["embedding_size", "dropout"]
-        )
+        order = ["embedding_size", "dropout"]
+        if is_v1:
+            order = ["vocabulary_file_key", "embedding_size"]
         arguments = self._by_name(call, order)
         width = self.keys.get("num_units", Architecture(**CATALOG[self.keys["type"]]).num_units)
         size = arguments.pop("embedding_size", Written(None, call.node))
-        if size.value != width and width is not _OPEN:
+        if size.value != width and width is not _BLANK:
             self._file.refuse(
                 size.node, f"does not give embeddings the width of model.num_units, {width}"
             )
@@ -189,7 +193,7 @@ class ModelFile:
 def _plain(value: Any) -> Any:
     """A literal, or the last name of something of OpenNMT-tf's or TensorFlow's."""
     if isinstance(value, Call) and not value.positional and not value.named:
-        is_encoder = _plain(value.callee) == "SinusoidalPositionEncoder"  # version 1 takes one made
+        is_encoder = _plain(value.callee) == "SinusoidalPositionEncoder"  # v1 takes an instance
         value = value.callee if is_encoder else UNKNOWN
     if isinstance(value, Import):
         is_known = is_from("opennmt", value) or is_from("tensorflow", value)

@@ -1,4 +1,4 @@
-"""Finds the call that a Python file's `model()` comes to, by reading the file. Nothing is run."""
+"""Finds the constructor that a Python file's `model()` would call. The file is never run."""
 
 import ast
 from contextlib import suppress
@@ -64,7 +64,8 @@ class PythonFile:
                 source = file.read(MAX_BYTES + 1)
             if len(source) > MAX_BYTES:
                 raise UserError(f"{path}: over {MAX_BYTES:,} bytes; is this really a model file?")
-            self._block(body := ast.parse(source).body, self._globals)
+            body = ast.parse(source).body
+            self._block(body, self._globals)
             self.call = self._follow_model(body)
         except OSError as error:
             raise unreadable(path, error) from None
@@ -89,10 +90,11 @@ class PythonFile:
         for _ in range(_MAX_CALLS):
             if isinstance(found.callee, Import):
                 return found
-            before, found = found, self._enter(found)
+            last_call = found
+            found = self._enter(last_call)
             if not isinstance(found, Call):
                 break
-        self.refuse(before.node, "does not lead to a model's constructor")
+        self.refuse(last_call.node, "does not lead to a model's constructor")
         return None
 
     def _enter(self, call: Call) -> Any:
@@ -108,7 +110,8 @@ class PythonFile:
             return self._block(callee.body, self._bound(callee, call))
         if len(self._bases[callee]) != 1:
             return UNKNOWN
-        (base,), result = self._bases[callee], None
+        [base] = self._bases[callee]
+        result = None
         for member in callee.body:
             if isinstance(member, ast.FunctionDef) and member.name == "__init__":
                 result = self._block(member.body, self._bound(member, call, skipped=1), base)
@@ -122,12 +125,10 @@ class PythonFile:
     def _bound(
         self, function: ast.FunctionDef | ast.Lambda, call: Call, skipped: int = 0
     ) -> _Names:
-        """The names that the function's body sees."""
+        """The names that the function's body sees. `skipped` is 1 for a method, to skip `self`."""
         own = function.args
-        positional, others = (
-            [argument.arg for argument in group]
-            for group in ([*own.posonlyargs, *own.args][skipped:], own.kwonlyargs)
-        )
+        positional = [argument.arg for argument in [*own.posonlyargs, *own.args][skipped:]]
+        others = [argument.arg for argument in own.kwonlyargs]
         defaults = [*zip(positional[::-1], own.defaults[::-1], strict=False)]
         defaults += [
             (name, node) for name, node in zip(others, own.kw_defaults, strict=True) if node
@@ -168,7 +169,7 @@ class PythonFile:
         return result
 
     def _define(self, definition: Any) -> Any:
-        """Python settles base classes and default values here, and all other names when called."""
+        """Evaluates base classes and default values now, as Python does. The rest awaits a call."""
         if isinstance(definition, ast.ClassDef):
             self._bases[definition] = [self._value(b, self._globals) for b in definition.bases]
         for node in ast.walk(definition):
@@ -178,7 +179,7 @@ class PythonFile:
         return definition
 
     def _refuse_if_foreign(self, value: Any, node: ast.expr) -> None:
-        """Even if its result goes unused, such code could change what the model is."""
+        """Refuses a call of unknown code, which could change the model even if it is not used."""
         is_foreign = isinstance(value, Call) and not (
             isinstance(value.callee, _DEFINITIONS) or is_from("opennmt", value.callee)
         )
@@ -209,8 +210,8 @@ class PythonFile:
 
         plain = list(takewhile(lambda argument: not isinstance(argument, ast.Starred), node.args))
         unpacked: list[Any] = [*node.args[len(plain) :], *(k for k in node.keywords if not k.arg)]
-        for argument in unpacked[:1]:
-            self.refuse(argument, "hides the arguments; name each of them")
+        if unpacked:
+            self.refuse(unpacked[0], "hides the arguments; name each of them")
         named = {keyword.arg: written(keyword.value) for keyword in node.keywords if keyword.arg}
         return Call(callee, list(map(written, plain)), named, node, bool(unpacked))
 

@@ -6,31 +6,37 @@ A run's defaults follow from the user's keys and from facts, so they are found l
 under what is there, with `over`. No value is ever rewritten.
 """
 
-import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from nmt.config.auto import auto_config
 from nmt.config.layers import TOKENIZATIONS, Layer, Rank, Source, layers_of
-from nmt.config.merging import Winner, is_open, last_value, put, winners
+from nmt.config.merging import Winner, is_unset, last_value, put, winners
 from nmt.config.model_file import model_layer
+from nmt.config.paths import CORPUS_KEYS, PATH_KEY_ENDINGS, locate, map_paths  # noqa: F401
 from nmt.config.schema import RunConfig
+from nmt.config.spellings import section_of
 from nmt.config.validation import validated
 from nmt.config.yaml_file import Places, read_yaml
 from nmt.optim.options import Problem
 
-CORPUS_KEYS = ("train_file", "eval_file", "file", "glossary")  # each may be a folder or a pattern
-# By their ends.
-PATH_KEYS = tuple("file vocabulary tokenization _path model weights alignments glossary".split())
+PATH_KEYS = PATH_KEY_ENDINGS  # old name
 
 
 class Reading(NamedTuple):
+    """The flags that change how a config is read."""
+
     ignore_unknown_keys: bool = False
-    run_dir: str | None = None
+    run_dir: str | None = None  # `model_dir` is relative to it
     data_dir: str | None = None
+
+    def folders(self, model_dir: Any) -> list[str]:
+        """Where to look for data files, in order. OpenNMT-tf looks in the run folder too."""
+        return [self.data_dir or "", "", str(model_dir or "")]
 
 
 class Setting(NamedTuple):
@@ -39,8 +45,8 @@ class Setting(NamedTuple):
     origin: str
 
 
-class _Draft(RunConfig):
-    """Lets pass the conflicts that a run's defaults may yet settle."""
+class _Provisional(RunConfig):
+    """Allows the conflicts that a run's defaults may yet settle."""
 
     def conflicts(self) -> Iterator[Problem]:
         undecided = ("decay_type", "num_hypotheses", "n_best")
@@ -55,30 +61,30 @@ class ResolvedConfig:
     reading: Reading
 
     def over(self, *lower: Layer) -> "ResolvedConfig":
+        """Adds layers, each below the present ones of its rank."""
         return resolve([*lower, *self.layers], self.reading)
 
     def final(self) -> RunConfig:
-        return _config(RunConfig, self.layers, self.winners, self.reading)
+        """The config, checked now for every conflict."""
+        return _build(RunConfig, self.layers, self.winners, self.reading)
 
     @property
     def config_files(self) -> list[str]:
         """The YAML and model files that the layers were read from."""
-        folders = [self.reading.data_dir or "", "", self.config.model_dir or ""]
-        tokenizations = [
-            _found(key[-1], entry.value, folders)
-            for key, entry, _ in self.winners
-            if key[-1] in TOKENIZATIONS and isinstance(entry.value, str)
-        ]
-        configs = [layer.name for layer in self.layers if layer.is_file]
-        return [*configs, *tokenizations]
+        files = [layer.name for layer in self.layers if layer.is_file]
+        folders = self.reading.folders(self.config.model_dir)
+        for key, entry, _ in self.winners:
+            if key[-1] in TOKENIZATIONS and isinstance(entry.value, str):
+                files.append(locate(str(key[-1]), entry.value, folders))
+        return files
 
     @property
     def settings(self) -> tuple[Setting, ...]:
-        """Every value that is not the schema's default, by key."""
+        """Every value that a layer gave, sorted by key."""
         found = (
             Setting(".".join(map(str, key)), entry.value, layer.places.get(entry.path, layer.name))
             for key, entry, layer in self.winners
-            if not is_open(entry)
+            if not is_unset(entry)
         )
         return tuple(sorted(found, key=lambda setting: setting.key))
 
@@ -86,84 +92,76 @@ class ResolvedConfig:
 def users_layers(
     config: Source | Sequence[Source], overrides: Mapping[str, Any] | None = None
 ) -> list[Layer]:
+    """The layers of YAML files, model files and dicts, and then those of `overrides`."""
     sources: Any = config if isinstance(config, list | tuple) else [config]
     layers: list[Layer] = []
     for source in sources:
-        if isinstance(source, str | os.PathLike) and (path := os.fspath(source)).endswith(".py"):
-            layers.append(model_layer(path))
+        if isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".py"):
+            layers.append(model_layer(os.fspath(source)))
         else:
             layers += layers_of(source, Rank.FILE, "config")
     return layers + layers_of(overrides or {}, Rank.SET, "overrides")
 
 
 def resolve(layers: Sequence[Layer], reading: Reading | None = None) -> ResolvedConfig:
-    layers, reading = sorted(layers, key=lambda layer: layer.rank), reading or Reading()
-    lowest = sum(layer.rank == Rank.RECIPE for layer in layers)
-    found = winners([*layers[:lowest], *_implied(layers), *layers[lowest:]])
-    return ResolvedConfig(_config(_Draft, layers, found, reading), layers, found, reading)
+    """Merges and validates the layers, or raises a `UserError` that lists every fault."""
+    reading = reading or Reading()
+    layers = _by_rank(layers)
+    found = winners(_by_rank([*layers, *_named_recipes(layers)]))
+    return ResolvedConfig(_build(_Provisional, layers, found, reading), layers, found, reading)
 
 
-def _implied(layers: Sequence[Layer]) -> list[Layer]:
-    """The recipes that the user asks for by name."""
+def _by_rank(layers: Sequence[Layer]) -> list[Layer]:
+    return sorted(layers, key=lambda layer: layer.rank)
+
+
+def _named_recipes(layers: Sequence[Layer]) -> list[Layer]:
+    """The recipes that the user asks for: `auto_config`, and float16 by the model's name."""
     written = [layer for layer in layers if not layer.is_default]
-    model_type, implied = str(last_value(written, "model", "type") or ""), []
+    model_type = str(last_value(written, "model", "type") or "")
+    recipes = []
     if _is_on(last_value(written, "auto_config")):
-        entries = (e for layer in written for e in layer.entries if e.path[:-1] == ("params",))
-        params = {str(entry.path[1]): entry.value for entry in entries}
-        implied += layers_of(auto_config(model_type, params), Rank.RECIPE, "auto_config")
+        entries = [entry for layer in written for entry in layer.entries]
+        params = {str(e.path[-1]): e.value for e in entries if e.path[:-1] == ("params",)}
+        recipes += layers_of(auto_config(model_type, params), Rank.RECIPE, "auto_config")
     if model_type.upper().endswith("FP16"):
-        implied += layers_of({"train.precision": "float16"}, Rank.RECIPE, model_type)
-    return implied
+        recipes += layers_of({"train.precision": "float16"}, Rank.RECIPE, model_type)
+    return recipes
 
 
 def _is_on(value: Any) -> bool:
+    """Reads a switch as validation will."""
     return str(value).lower() in ("true", "yes", "on", "t", "y", "1", "1.0")
 
 
-def _config(
+def _build(
     schema: type[RunConfig], layers: Sequence[Layer], found: Sequence[Winner], reading: Reading
 ) -> RunConfig:
+    """Nests the winning entries, finds the files that they name, and validates the whole."""
     places: Places = {path: place for layer in layers for path, place in layer.places.items()}
     faults = [fault for layer in layers for fault in layer.faults]
     model_dir = last_value(layers, "model_dir")
     if reading.run_dir and model_dir:
         model_dir = os.path.join(reading.run_dir, str(model_dir))
-    folders = [reading.data_dir or "", "", str(model_dir or "")]  # the last, as OpenNMT-tf does
-    data: dict[str, Any] = {}
+    find = partial(locate, folders=reading.folders(model_dir))
+    keys: dict[str, Any] = {}
 
-    def read_tokenization(key: Any) -> None:
-        section = data.get("data")
-        if key in TOKENIZATIONS and isinstance(section, dict) and isinstance(section.get(key), str):
-            section[key], inner_places, inner_faults = read_yaml(_found(key, section[key], folders))
-            places.update({("data", key, *path): place for path, place in inner_places.items()})
-            faults.extend(inner_faults)
+    def read_tokenization_file(key: str) -> None:
+        """If the key names a YAML file, that file's keys take the name's place."""
+        section = section_of(keys, "data")
+        if isinstance(section.get(key), str):
+            section[key], file_places, file_faults = read_yaml(find(key, section[key]))
+            places.update({("data", key, *path): place for path, place in file_places.items()})
+            faults.extend(file_faults)
 
     for _, entry, _ in found:
-        if entry.is_dotted and len(entry.path) > 2:  # it may change one key of such a file
-            read_tokenization(entry.path[1])
-        put(data, entry._replace(value=deepcopy(entry.value)))  # validation edits its input
+        if entry.is_dotted and len(entry.path) > 2 and entry.path[1] in TOKENIZATIONS:
+            read_tokenization_file(str(entry.path[1]))  # the entry changes one key of the file
+        put(keys, entry._replace(value=deepcopy(entry.value)))  # validation edits its input
     for key in TOKENIZATIONS:
-        read_tokenization(key)
-    data |= {"model_dir": model_dir, "data": _found("data", data.get("data"), folders)}
-    if _is_on(data.get("auto_config")):
-        data["auto_config"] = False  # its keys are spelled out from here on
-    return validated(schema, data, places, faults, reading.ignore_unknown_keys)
-
-
-def _found(key: Any, value: Any, folders: list[str]) -> Any:
-    """Puts before each path the first of the folders that holds it."""
-    if key == "corpora" and isinstance(value, dict):  # one may have the name of a key
-        return {name: _found("", keys, folders) for name, keys in value.items()}
-    if isinstance(value, dict) and key != "glossary":  # whose keys are terms
-        return {inner: _found(inner, item, folders) for inner, item in value.items()}
-    if isinstance(value, list):
-        return [_found(key, item, folders) for item in value]
-    if not key.endswith(PATH_KEYS) or not isinstance(value, str) or not value:
-        return value
-    for folder in folders:
-        if os.path.exists(path := os.path.join(folder, value)):
-            return path
-        pattern = os.path.join(glob.escape(folder), value)
-        if key in CORPUS_KEYS and any(glob.iglob(pattern, recursive=True)):
-            return pattern
-    return value
+        read_tokenization_file(key)
+    keys["model_dir"] = model_dir
+    keys["data"] = map_paths(keys.get("data"), find)
+    if _is_on(keys.get("auto_config")):
+        keys["auto_config"] = False  # its keys are spelled out from here on
+    return validated(schema, keys, places, faults, reading.ignore_unknown_keys)

@@ -2,12 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from nmt.config.data import DataConfig, FilePath
+from nmt.config.corpora import FilePath
+from nmt.config.data import DataConfig
 from nmt.config.model import ModelConfig
 from nmt.config.stages import StageConfig
 from nmt.optim.options import (
@@ -45,9 +46,9 @@ def _bytes(value: Any) -> Any:
     match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?) *([KMGT])(i?)B?", str(value), re.IGNORECASE)
     if not match:
         raise ValueError(f"expected a size with its unit, such as 3GB, 3GiB or 3000MB; got {value}")
-    return int(
-        float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)
-    )
+    number, prefix, is_binary = match.groups()
+    power = "KMGT".index(prefix.upper()) + 1
+    return int(float(number) * (1024 if is_binary else 1000) ** power)
 
 
 SizeOrAuto = Annotated[Count | None, BeforeValidator(_none_if_auto)]
@@ -68,13 +69,13 @@ Metric = Literal[
 
 
 def _as_metric(name: str) -> str:
-    """A name that is not like one of ours may be that of a scorer given to `nmt.train`."""
+    """Checks a name that resembles ours. Any other may be a scorer given to `nmt.train`."""
     known = get_args(Metric)
     is_like_ours = difflib.get_close_matches(name.lower(), [*known, *get_args(Scorer)], 1, 0.75)
     return choose(name, known) if is_like_ours else name
 
 
-_Followed = Annotated[
+_MetricName = Annotated[
     str, Field(pattern=r"^\w[\w+-]*$", examples=list(get_args(Metric))), AfterValidator(_as_metric)
 ]
 # Any other scorer gives one metric, of its own name.
@@ -99,7 +100,7 @@ EXPORT_FORMATS = (
 class Lora(Options):
     rank: Annotated[int, Field(gt=0, le=4096)] = 16
     alpha: Positive | None = None  # None is the rank
-    variables: tuple[Regex, ...] = ()  # none is all the layers' kernels
+    variables: tuple[Regex, ...] = ()  # empty means every layer's kernels
 
 
 class ParamsConfig(Settings):
@@ -209,7 +210,7 @@ class TrainConfig(Options):
 
     @property
     def passes(self) -> float | None:
-        """Over the corpus."""
+        """How many passes over the corpus end the run, or None."""
         return 1 if self.single_pass else self.max_epochs
 
     @property
@@ -218,7 +219,7 @@ class TrainConfig(Options):
         return source or DEFAULT_LENGTH_LIMIT, target or DEFAULT_LENGTH_LIMIT
 
     def steps_to_average(self, saved: list[int]) -> list[int]:
-        """The last, and those on the step interval: where a run was interrupted must not matter."""
+        """Picks from the last step and those on the interval, so interruptions do not matter."""
         interval = self.save_checkpoints_steps
         if interval and not self.save_checkpoints_secs:
             saved = [step for step in saved if step % interval == 0 or step == saved[-1]]
@@ -232,7 +233,7 @@ class TrainConfig(Options):
 
 
 class EarlyStopping(Options):
-    metric: _Followed = "loss"
+    metric: _MetricName = "loss"
     min_improvement: NonNegative = 0
     steps: Count
 
@@ -242,7 +243,7 @@ class Batching(Options):
     batch_type: BatchType = "examples"
 
     def sentences_per_batch(self, longest: int) -> int:
-        """The most that a batch may hold."""
+        """The most sentences of `longest` tokens that a batch may hold."""
         size = self.batch_size or DEFAULT_SIZES[self.batch_type]
         return size // longest if self.batch_type == "tokens" else size
 
@@ -251,22 +252,22 @@ class EvalConfig(Batching):
     steps: Count | None = None
     eval_delay: NonNegative | None = None
     scorers: tuple[Scorer, ...] = ("bleu", "chrf")
-    bleu_tokenize: _BleuTokenizer = "13a"  # a new run that names none chooses
+    bleu_tokenize: _BleuTokenizer = "13a"  # a new run chooses one by its target language
     save_eval_predictions: bool = False
     early_stopping: EarlyStopping | None = None
-    best_metric: _Followed | None = None
+    best_metric: _MetricName | None = None
     best_set: str | None = None
-    export_on_best: _Followed | None = None
+    export_on_best: _MetricName | None = None
     exporters: tuple[Literal["last", "final", "best"], ...] = ()
     export_format: str = "saved_model"
     max_exports_to_keep: Natural = 5
 
     @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
+    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
         for key in ("export_on_best", "exporters"):
             if not data.get(key):
                 data.pop(key, None)
-        yield from ()
+        return ()
 
     def conflicts(self) -> Iterator[Problem]:
         if self.is_exporting and self.export_format not in EXPORT_FORMATS:
@@ -283,9 +284,12 @@ class EvalConfig(Batching):
 
     @property
     def metric(self) -> str:
-        """What `best/` follows."""
-        default = "bleu" if "bleu" in self.scorers else "loss"
-        return self.best_metric or (self.early_stopping.metric if self.early_stopping else default)
+        """The metric that chooses `best/`."""
+        if self.best_metric:
+            return self.best_metric
+        if self.early_stopping:
+            return self.early_stopping.metric
+        return "bleu" if "bleu" in self.scorers else "loss"
 
     @property
     def followed_metrics(self) -> list[str]:
@@ -294,11 +298,10 @@ class EvalConfig(Batching):
 
     @property
     def all_scorers(self) -> list[str]:
-        givers = {m: scorer for scorer, metrics in METRICS_BY_SCORER.items() for m in metrics}
-        names = dict.fromkeys(
-            givers.get(name, name) for name in (*self.scorers, *self.followed_metrics)
-        )
-        return [name for name in names if name in get_args(Scorer)]
+        """The scorers that are listed, and those that give a followed metric."""
+        scorer_of = {m: scorer for scorer, metrics in METRICS_BY_SCORER.items() for m in metrics}
+        names = [scorer_of.get(name, name) for name in (*self.scorers, *self.followed_metrics)]
+        return [name for name in dict.fromkeys(names) if name in get_args(Scorer)]
 
 
 class InferConfig(Batching):
@@ -330,6 +333,7 @@ class RunConfig(Options):
         return self.infer.maximum_features_length or self.train.length_limits[0]
 
     def updated(self, section: str, **keys: Any) -> Self:
+        """A copy with other values in one section. They are not validated."""
         return self.model_copy(update={section: getattr(self, section).model_copy(update=keys)})
 
     def to_dict(self) -> dict[str, Any]:
@@ -341,12 +345,14 @@ class RunConfig(Options):
             yield Problem(("train", "stages"), "contradicts params.unfreeze_at_step; keep one")
         for number, stage in enumerate(stages):
             key = "train", "stages", number
-            has_end = stage.steps or stage.early_stopping and self.eval.early_stopping
+            has_end = stage.steps or (stage.early_stopping and self.eval.early_stopping)
             if not has_end and number + 1 < len(stages):
                 yield Problem(key, "would never end; give it steps, or set eval.early_stopping")
-            for name in stage.weights.keys() - corpora.keys() if corpora else ():
+            if not corpora:
+                continue
+            for name in stage.weights.keys() - corpora.keys():
                 yield Problem((*key, "weights", name), f"is no corpus; {suggest(name, corpora)}")
-            if corpora and not any(stage.weights.get(n, c.weight) for n, c in corpora.items()):
+            if not any(stage.weights.get(n, c.weight) for n, c in corpora.items()):
                 yield Problem((*key, "weights"), "leave no corpus to train on; raise one")
 
     def conflicts(self) -> Iterator[Problem]:

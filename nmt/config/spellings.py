@@ -68,7 +68,7 @@ WITHOUT_EFFECT: dict[str, list[str]] = {
 
 
 def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]:
-    """Works on one layer, so that either spelling in a later one overrides the other."""
+    """Respells one layer in place, so that a later layer overrides it in either spelling."""
     for (section, old), (new_section, new) in RENAMED.items():
         if old not in section_of(config, section):
             continue
@@ -77,14 +77,15 @@ def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]
             config[new_section] = {}
         keys = section_of(config, new_section)
         if new == "scorers" and new in keys:  # v2 reads both
-            value = [n for names in (keys[new], value) if names for n in _as_list(names)]
+            value = _as_list(keys[new]) + _as_list(value)
         elif keys.get(new, value) != value:
             yield Problem((section, old), f"means the same as {new_section}.{new}; keep one")
         keys[new] = value
         places[new_section, new] = places.get((section, old), "")
     if isinstance(config.get("model"), str):
         config["model"] = {"type": config["model"]}
-    if "num_layers" in (model := section_of(config, "model")):  # it overrides earlier files' depths
+    model = section_of(config, "model")
+    if "num_layers" in model:  # it overrides earlier files' depths
         config["model"] = {"encoder_layers": None, "decoder_layers": None} | model
     train = section_of(config, "train")
     for key in ("sample_buffer_size", "save_checkpoints_steps", "keep_checkpoint_max"):
@@ -110,7 +111,8 @@ def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
         for key in names
         if section_of(config, section).pop(key, None) is not None
     ]
-    if isinstance(size := section_of(config, "train").get("sample_buffer_size"), int) and size > 0:
+    buffer_size = section_of(config, "train").get("sample_buffer_size")
+    if isinstance(buffer_size, int) and buffer_size > 0:
         idle.append("train.sample_buffer_size (the whole corpus is shuffled)")
     evaluation = section_of(config, "eval")
     if not (evaluation.get("export_on_best") or evaluation.get("exporters")):
@@ -127,12 +129,15 @@ def _is_off(value: Any, off: Any) -> bool:
     if isinstance(value, dict) and isinstance(off, dict):
         return all(key in off and off[key] == item for key, item in value.items())
     # Where 1 is off, as for a probability of reading the reference, 0 is fully on.
-    return value in (None, off) or not value and off != 1
+    return value in (None, off) or (not value and off != 1)
 
 
 def section_of(config: dict[str, Any], name: str) -> dict[str, Any]:
+    """The section itself, or an empty dict if it is missing or not a map."""
     return config[name] if isinstance(config.get(name), dict) else {}
 
 
 def _as_list(value: Any) -> list[Any]:
+    if not value:
+        return []
     return value if isinstance(value, list) else [value]

@@ -1,6 +1,6 @@
-"""`train.stages`."""
+"""The keys of one stage in `train.stages`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nmt.optim.options import Count, NonNegative, Options, Problem, suggest
@@ -23,10 +23,11 @@ class StageConfig(Options):
     params: dict[str, Any] = {}
 
     @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
-        if isinstance(weights := data.get("weights"), dict):  # the short form's corpora are numbers
+    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
+        weights = data.get("weights")
+        if isinstance(weights, dict):  # the corpora of `train_file` are named by numbers
             data["weights"] = {str(name): weight for name, weight in weights.items()}
-        yield from ()
+        return ()
 
     def conflicts(self) -> Iterator[Problem]:
         for key in self.params.keys() - set(_KEYS):

@@ -26,8 +26,9 @@ def validated(
     faults: list[str],
     ignore_unknown_keys: bool,
 ) -> RunConfig:
-    """`faults` are those that reading found."""
-    problems, config = list(spellings.drop_unused(data)), None
+    """Returns the config, or raises a `UserError` with the `faults` of reading and its own."""
+    problems = list(spellings.drop_unused(data))
+    config = None
     while config is None:
         try:
             config = schema.parse(data)
@@ -53,7 +54,7 @@ def validated(
 
 
 def describe(problem: Problem, places: Places) -> str:
-    """Prefixes the key's line. A key that translation moved is found by its last name."""
+    """Puts the key's file and line first. A key that was respelled is found by its last name."""
     path = problem.path
     moved = [known for known in places if known[:1] == path[:1] and known[-1:] == path[-1:]]
     enclosing = [path[:length] for length in range(len(path) - 1, 0, -1)]
@@ -62,6 +63,7 @@ def describe(problem: Problem, places: Places) -> str:
 
 
 def known_keys(section: str) -> Iterator[str]:
+    """Every key that the section takes, in any spelling."""
     yield from SECTIONS[section].model_fields
     yield from SECTIONS[section].aliases
     yield from (old for home, old in spellings.RENAMED if home == section)
@@ -72,6 +74,7 @@ def known_keys(section: str) -> Iterator[str]:
 
 
 def _with_right_section(problem: Problem) -> Problem:
+    """Says where an unknown key belongs, if another section has it."""
     key = str(problem.path[-1])
     homes = [f"under {section}" for section in SECTIONS if key in known_keys(section)]
     if key in RunConfig.model_fields:
@@ -82,6 +85,7 @@ def _with_right_section(problem: Problem) -> Problem:
 
 
 def _remove(data: Any, path: Path) -> bool:
+    """Deletes the key at `path`. Returns whether it was there."""
     with suppress(KeyError, IndexError, TypeError):
         for key in path[:-1]:
             data = data[key]

@@ -1,7 +1,8 @@
 """Reads one YAML file into plain data, remembering the line of every key. It runs no code."""
 
+import os
 import re
-from pathlib import Path as FilePath
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -16,148 +17,162 @@ MAX_VALUES = 100_000  # after aliases are expanded
 
 Places = dict[Path, str]  # "file:line" by key path
 
-_PREFIX = "tag:yaml.org,2002:"
-_LAYOUT = re.compile(r"^[\s-]*(\w+\s*:\s*)?")
-_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}|[1-9]\d{0,2}(_\d{3}){1,9})")
-_FLOAT = re.compile(r"[-+]?(\d[\d_]*\.\d*|\.\d+|\d[\d_]*(?=[eE]))([eE][-+]?\d+)?")
+_TAG = "tag:yaml.org,2002:"
+# What unquoted text means. Unlike in YAML 1.1, `1e-4` is a number; `010`, `1:30` and dates are not.
+_SCALAR_PATTERNS = {
+    "null": r"~|null|Null|NULL|None|",
+    "bool": r"yes|Yes|YES|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
+    "int": r"[-+]?(0|[1-9]\d{0,30}|[1-9]\d{0,2}(_\d{3}){1,9})",
+    "float": r"[-+]?(\d[\d_]*\.\d*|\.\d+|\d[\d_]*(?=[eE][-+]?\d))([eE][-+]?\d+)?",
+}
+_INDENT_AND_KEY = re.compile(r"^[\s-]*(\w+\s*:\s*)?")
+_BEYOND_LIMITS = (
+    f"the config is nested deeper than {MAX_DEPTH} levels, "
+    f"or over {MAX_VALUES:,} values with its aliases"
+)
 
 
-class _Composer(yaml.SafeLoader):
-    depth = count = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth, self.count = self.depth + 1, self.count + 1
-        if self.depth > MAX_DEPTH or self.count > MAX_VALUES:
-            raise _beyond_limits(self.peek_event().start_mark)
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
-
-def _beyond_limits(mark: Any) -> yaml.MarkedYAMLError:
-    limits = (
-        f"nested deeper than {MAX_DEPTH} levels, or over {MAX_VALUES:,} values with its aliases"
-    )
-    return yaml.MarkedYAMLError(problem=f"the config is {limits}", problem_mark=mark)
-
-
-def read_yaml(path: str | FilePath) -> tuple[dict[str, Any], Places, list[str]]:
+def read_yaml(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Places, list[str]]:
     """Returns the data, where each key stands, and the faults that did not stop the reading."""
-    lines, size = [], 0
-    for line in read_lines(path):
+    file, lines, size = os.fspath(path), [], 0
+    for line in read_lines(file):
+        size += len(line) + 1
+        if size > MAX_CHARACTERS:
+            raise UserError(f"{file}: over {MAX_CHARACTERS:,} characters; is this really a config?")
         # Text pasted from a web page has no-break spaces in its indentation and after its colons.
-        lines.append(_LAYOUT.sub(lambda part: part[0].replace("\xa0", " "), line.rstrip(" \t\xa0")))
-        if (size := size + len(line) + 1) > MAX_CHARACTERS:
-            raise UserError(f"{path}: over {MAX_CHARACTERS:,} characters; is this really a config?")
-    data, places, faults = _parse(lines, str(path))
+        line = line.rstrip(" \t\xa0")
+        lines.append(_INDENT_AND_KEY.sub(lambda start: start[0].replace("\xa0", " "), line))
+    data, places, faults = _parse("\n".join(lines), file)
     if not isinstance(data, dict):
-        raise UserError(f"{path}:1: expected `key: value` lines, with a space after each colon")
+        raise UserError(f"{file}:1: expected `key: value` lines, with a space after each colon")
     return data, places, faults
 
 
 def read_value(text: str, name: str) -> Any:
-    """A value as it would stand after its key."""
-    if (
-        not text.strip() or text.endswith(":") or text.startswith(">>")
-    ):  # T5's and Marian's prefixes
+    """Reads the text after a key, as `--set` gives it. Faults are reported under `name`."""
+    is_prefix = text.endswith(":") or text.startswith(">>")  # T5's or Marian's, which are not YAML
+    if is_prefix or not text.strip():
         return text.strip() or None
     if text.strip() in ("''", '""'):
         return ""
-    value, _, faults = _parse(text.split("\n"), name)
+    value, _, faults = _parse(text, name)
     if faults:
         raise UserError("\n".join(faults))
     return value
 
 
-def _parse(lines: list[str], path: str) -> tuple[Any, Places, list[str]]:
-    text, builder = "\n".join(lines), _Builder(path)
+def _parse(text: str, file: str) -> tuple[Any, Places, list[str]]:
     try:
-        documents = [node for node in yaml.compose_all(text, _Composer) if node.value != ""]
-        if len(documents) > 1:
-            line_number = documents[1].start_mark.line + 1
-            raise UserError(f"{path}:{line_number}: a second document starts here; remove the ---")
-        data = builder.build(documents[0], ()) if documents else {}
+        loader = _Loader(text, file)
+        root = loader.only_document()
+        if root is None:
+            return {}, {}, loader.faults
+        places = loader.places(root)
+        return loader.construct_document(root), places, loader.faults
     except yaml.MarkedYAMLError as error:
+        lines = text.split("\n")
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-        raise UserError(f"{path}:{index + 1}: {_explain(error, lines[index])}") from None
+        raise UserError(f"{file}:{index + 1}: {_explain(error, lines[index])}") from None
     except yaml.reader.ReaderError as error:
-        line_number = text.count("\n", 0, error.position) + 1
-        raise UserError(
-            f"{path}:{line_number}: remove control character {error.character:#x}"
-        ) from None
-    return data, builder.places, builder.faults
+        line = text.count("\n", 0, error.position) + 1
+        raise UserError(f"{file}:{line}: remove control character {error.character:#x}") from None
 
 
 def _explain(error: yaml.MarkedYAMLError, line: str) -> str:
     if "\t" in line:
         return "YAML does not allow a tab here; use spaces"
-    if "the config is" in str(error.problem):
-        return str(error.problem)
     if "escape" in str(error.problem):
         return "a backslash is special between double quotes; use single quotes"
+    if "for merging" in str(error.problem):
+        return "<< takes a section, or a list of them"
     began = ""
     if error.context and error.context_mark:
         began = f" ({error.context} from line {error.context_mark.line + 1})"
     return f"{error.problem}{began}; check the indentation, colons and quotes"
 
 
-class _Builder:
-    def __init__(self, file: str) -> None:
+class _Loader(yaml.SafeLoader):
+    """Checks the limits, the tags and the keys. PyYAML then builds the data."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # `_SCALAR_PATTERNS` replace PyYAML's
+
+    def __init__(self, text: str, file: str) -> None:
+        super().__init__(text)
         self.file = file
-        self.places: Places = {}
         self.faults: list[str] = []
-        self.count = 0
+        self.depth = self.count = 0
 
-    def build(self, node: yaml.Node, path: Path) -> Any:
-        self.count += 1
-        if len(path) > MAX_DEPTH or self.count > MAX_VALUES:
-            raise _beyond_limits(node.start_mark)
-        self.places.setdefault(path, self._place(node))
-        kind = node.tag.removeprefix(_PREFIX)
-        if kind not in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value"):
-            self.faults.append(f"{self._place(node)}: the tag {kind} is not allowed; remove it")
-            return None
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, path)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.build(item, (*path, index)) for index, item in enumerate(node.value)]
-        return _scalar(node, kind)
+    def only_document(self) -> yaml.Node | None:
+        documents: list[Any] = []
+        while self.check_node():
+            documents.append(self.get_node())
+        documents = [node for node in documents if node.value != ""]
+        if len(documents) > 1:
+            place = self.place(documents[1])
+            raise UserError(f"{place}: a second document starts here; remove the ---")
+        return documents[0] if documents else None
 
-    def _mapping(self, node: yaml.Node, path: Path) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            key, place = key_node.value, self._place(key_node)
-            if not isinstance(key_node, yaml.ScalarNode):
+    def places(self, root: yaml.Node) -> Places:
+        """The place of each key and list item. It expands aliases, so it checks their limits."""
+        places: Places = {}
+        for count, (path, node) in enumerate(_walk(root, root), 1):
+            self.check_limits(len(path), count, node)
+            places[path] = self.place(node)
+        return places
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth, self.count = self.depth + 1, self.count + 1
+        self.check_limits(self.depth, self.count, self.peek_event())
+        node: Any = super().compose_node(parent, index)
+        self.depth -= 1
+        kind = node.tag.removeprefix(_TAG)
+        if kind not in ("map", "seq", "str", "timestamp", *_SCALAR_PATTERNS):
+            self.faults.append(f"{self.place(node)}: the tag {kind} is not allowed; remove it")
+            return yaml.ScalarNode(_TAG + "null", "null", node.start_mark)
+        if not isinstance(node, yaml.ScalarNode):
+            node.tag = _TAG + ("map" if isinstance(node, yaml.MappingNode) else "seq")
+        elif kind != "str":  # a written tag may not fit its text, so the text decides
+            node.tag = self.resolve(yaml.ScalarNode, node.value, (not node.style, False))
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        """Makes each key text, as a language's code `no` must be, and drops the faulty ones."""
+        node = super().compose_mapping_node(anchor)
+        merges: list[Any] = []
+        pairs: dict[str, Any] = {}
+        for key, value in node.value:
+            place = self.place(key)
+            if not isinstance(key, yaml.ScalarNode):
                 self.faults.append(f"{place}: a key must be a plain name; is a template unfilled?")
-            elif key_node.tag == _PREFIX + "merge":
-                sources = self.build(value_node, (*path, key))
-                for source in sources if isinstance(sources, list) else [sources]:
-                    if isinstance(source, dict):
-                        merged = source | merged
-                    else:
-                        self.faults.append(f"{place}: << takes a section, or a list of them")
-            elif key in own:
-                first = self.places[*path, key].rsplit(":", 1)[1]
-                self.faults.append(f"{place}: {key} is already set on line {first}; keep one")
+            elif key.value == "<<" and not key.style:  # of two, the earlier wins
+                merges.insert(0, (yaml.ScalarNode(_TAG + "merge", "<<", key.start_mark), value))
+            elif key.value in pairs:
+                first, _ = pairs[key.value]
+                line = first.start_mark.line + 1
+                self.faults.append(f"{place}: {key.value} is already set on line {line}; keep one")
             else:
-                self.places[*path, key] = place
-                own[key] = self.build(value_node, (*path, key))
-        return merged | own
+                pairs[key.value] = yaml.ScalarNode(_TAG + "str", key.value, key.start_mark), value
+        node.value = [*merges, *pairs.values()]
+        return node
 
-    def _place(self, node: yaml.Node) -> str:
+    def check_limits(self, depth: int, count: int, node: Any) -> None:
+        if depth > MAX_DEPTH or count > MAX_VALUES:
+            raise UserError(f"{self.place(node)}: {_BEYOND_LIMITS}")
+
+    def place(self, node: Any) -> str:
         return f"{self.file}:{node.start_mark.line + 1}"
 
 
-def _scalar(node: Any, kind: str) -> Any:
-    """Numbers are read as people mean them: `1e-4` is one, and `010` or `1:30` stay text."""
-    text = node.value
-    if node.style:  # quoted
-        return text
-    if kind == "null" or text == "None":
-        return None
-    if kind == "bool" and text.lower() in yaml.SafeLoader.bool_values:
-        return yaml.SafeLoader.bool_values[text.lower()]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text.replace("_", "")) if _FLOAT.fullmatch(text) else text
+for _kind, _pattern in _SCALAR_PATTERNS.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z"), None)
+
+
+def _walk(node: yaml.Node, start: yaml.Node, path: Path = ()) -> Iterator[tuple[Path, yaml.Node]]:
+    """Yields the path of `node` and of all inside it, each with the node where it starts."""
+    yield path, start
+    if isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            yield from _walk(value, key, (*path, key.value))
+    elif isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            yield from _walk(item, item, (*path, index))

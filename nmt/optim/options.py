@@ -146,6 +146,13 @@ class Registry(dict[str, type[T]]):
 
         return add
 
+    def find(self, name: Any) -> type[T] | None:
+        """The class that `name` spells. None for a value that validation will have to judge."""
+        try:
+            return self[choose(str(name), self)]
+        except ValueError:
+            return None
+
 
 def choose(name: str, choices: Collection[str]) -> str:
     """The choice that `name` spells, in any letter case if only one fits."""

@@ -23,6 +23,7 @@ def regularization_penalty(
     return penalty
 
 
+@tf.autograph.experimental.do_not_convert
 def with_penalty(
     gradients: list[tf.Tensor], weights: Sequence[Weight], options: Regularization | None
 ) -> tuple[list[tf.Tensor], tf.Tensor]:

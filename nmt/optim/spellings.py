@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nmt.optim.options import Problem, choose
+from nmt.optim.options import Problem
 from nmt.optim.schedules import SCHEDULES
 
 SLIM_FLAGS = (
@@ -85,9 +85,8 @@ def _flat_decay(params: dict[str, Any]) -> None:
     if not params.get("decay_type"):
         params["decay_params"] |= flat  # reported with the other idle keys
         return
-    try:
-        schedule = SCHEDULES[choose(str(params["decay_type"]), SCHEDULES)]
-    except ValueError:
+    schedule = SCHEDULES.find(params["decay_type"])
+    if schedule is None:
         return  # reported as the key's own fault
     taken = {*schedule.model_fields, *schedule.aliases}
     polyaxon = any(key in params for key in POLYAXON_KEYS)

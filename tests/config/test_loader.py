@@ -6,8 +6,10 @@ import pytest
 import yaml
 
 from nmt.config.json_schema import json_schema
-from nmt.config.loader import dump_config, known_keys, load_config
+from nmt.config.loader import load_config
 from nmt.config.model import CATALOG
+from nmt.config.validation import known_keys
+from nmt.config.writing import dump_config
 from nmt.errors import UserError
 from nmt.optim.settings import CALLER_KEYS, REFUSED_KEYS, Settings
 from nmt.optim.spellings import TRANSLATED_KEYS
@@ -150,6 +152,12 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("infer: {n_best: 2}", "infer.n_best: exceeds"),
         ("data: {train_features_file: [a, b], train_labels_file: c}", "multi-source"),
         ("model_dir: !!python/object/apply:os.getcwd []", "a.yml:1: the tag .* is not allowed"),
+        ("train:\n  <<: 3", "a.yml:2: << takes a section"),
+        ("model_dir: {{ run }}", "a.yml:1: a key must be a plain name"),
+        ("train:\n  seed: !!int many", "a.yml:2: train.seed: should be a valid integer"),
+        ("train:\n  <<: {seed: -1}", "a.yml:2: train.seed: should be greater"),
+        ("model_dir: a\x07", "a.yml:1: remove control character 0x7"),
+        ("a: &a {<<: *a}", "nested deeper than 20"),
         ("a: 1\n---\nb: 2", "a.yml:3: a second document"),
         ("- a", "expected `key: value`"),
         ("a: " + "[" * 5000, "nested deeper than 20"),
@@ -192,6 +200,21 @@ def test_a_later_file_overrides_another_spelling(load):
 def test_a_folder_may_be_named_like_a_number(load):
     for name in ("2024_01_15", "2024", "007", "2024-01-15"):
         assert load(f"model_dir: {name}").model_dir == name
+
+
+def test_keys_are_text_whatever_they_look_like(load):
+    glossary = load("data: {glossary: {no: nein, on: an, 1: eins, null: nichts}}").data.glossary
+    assert glossary == {"no": "nein", "on": "an", "1": "eins", "null": "nichts"}
+
+
+def test_an_alias_is_a_copy_and_the_first_merge_wins(load):
+    config = load(
+        "infer: &small {batch_size: 2}\nscore: {<<: *small, <<: {batch_size: 3}}\n"
+        "eval: {<<: [*small, {batch_size: 4}]}"
+    )
+    assert config.score.batch_size == config.eval.batch_size == 2
+    config = load("train: &both {average_decay: 0.5}\nparams: *both")
+    assert config.params.average_decay == 0.5
 
 
 def test_off_values(load):
