@@ -283,6 +283,14 @@ def test_a_declared_encoding_is_followed(tmp_path):
             assert read(save(tmp_path / "a", text.encode(encoding)), **EN_DE) == PAIRS
 
 
+def test_units_keep_what_they_inherit_while_earlier_ones_are_freed(tmp_path, monkeypatch):
+    monkeypatch.setattr("nmt.text._BLOCK_BYTES", 50)
+    units = "<trans-unit><source>a <g>b</g> c</source> <target>d</target></trans-unit>" * 3
+    body = f'<group translate="no"><group>{units}</group>{units}</group>{units}'
+    path = save(tmp_path / "a.xlf", xliff_1(body=body))
+    assert pairs_and_rest(path, **EN_DE) == ([("a b c", "d")] * 3, {"not translated": 6})
+
+
 def test_xliff_1(tmp_path):
     body = """
     <trans-unit><source>Press<x ctype="lb"/><g>OK</g><x/>, <bpt>&lt;b></bpt>now</source>

@@ -27,7 +27,10 @@ def text_of(
     """If `keeps_codes`, codes become placeholders. `data` is XLIFF 2's `<data>`, by id."""
     if segment is None:
         return ""
-    text = "".join(_Flattener(keeps_codes, data).pieces(segment))
+    if len(segment):
+        text = "".join(_Flattener(keeps_codes, data).pieces(segment))
+    else:
+        text = segment.text or ""
     return sentence(_SPACES.sub(" ", text), file, segment.sourceline)
 
 

@@ -22,9 +22,10 @@ class Segment:
         self._element, self._attributes = element, attributes
         self._is_version_2 = xml.name_of(element) == "segment"
         # Suggestions from a memory have a source and a target too, but lie deeper.
-        self.source = xml.child(element, "source")
-        self.target = xml.child(element, "target")
-        self.split_source = None if self._is_version_2 else xml.child(element, "seg-source")
+        children = {xml.name_of(child): child for child in reversed(element)}  # the first wins
+        self.source: Element = children.get("source")
+        self.target: Element = children.get("target")
+        self.split_source: Element = children.get("seg-source")
 
     @property
     def languages(self) -> tuple[str | None, str | None]:

@@ -1,8 +1,7 @@
 """Excel workbooks, read by python-calamine."""
 
 from collections.abc import Iterator
-
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from typing import Any
 
 from nmt.console import warn
 from nmt.corpus.formats.binary import open_zip
@@ -16,6 +15,8 @@ _ERRORS = {"#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A"}
 
 
 def read(file: File, reading: Reading) -> Texts:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
     with reporting_damage(file, "XLSX"), open_raw(file) as raw:
         open_zip(file, raw)  # refuses one that expands too much
         raw.seek(0)
@@ -48,8 +49,10 @@ def _useful_sheets(tables: list[Table]) -> list[Texts]:
     return useful
 
 
-def _rows(workbook: CalamineWorkbook, name: str, place: str) -> Iterator[Row]:
+def _rows(workbook: Any, name: str, place: str) -> Iterator[Row]:
     """Yields the rows that have any text, from column A to their last text."""
+    from python_calamine import CalamineError
+
     try:
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     except CalamineError as error:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from lxml import etree
-
 from nmt.corpus.formats.reading import MAX_UNIT_CHARACTERS, declared_encoding
 from nmt.errors import UserError
 from nmt.text import File, read_text_blocks
@@ -13,24 +11,30 @@ from nmt.text import File, read_text_blocks
 Element = Any  # lxml's
 
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_ROOTS = ("tmx", "xliff", "martif", "tbx")
 _MAX_DEPTH = 100
 _ENCODING = rb"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*\?>")
 
 
 def units(file: File, names: Collection[str]) -> Iterator[Element]:
-    """Streams the elements with these names. Each is emptied when the next is asked for."""
-    for element in _outer_elements(file, names, keeps_comments=False):
-        if name_of(element) in names:
-            yield element
-        element.clear(keep_tail=True)
-        if element.getprevious() is not None:
-            del element.getparent()[0]
+    """Streams the elements with these names. Earlier ones leave the tree, to free their memory."""
+    for root, finished in _parse(file, names, keeps_comments=False):
+        _refuse_deep_nesting(file, root)
+        yield from finished
+        finished.clear()
+        # Of each element that may still be open, only the last child is needed.
+        element = root
+        while len(element) and name_of(element) not in names:
+            del element[:-1]
+            element = element[0]
 
 
 def whole_tree(file: File, names: Collection[str]) -> Element:
     """Returns the root, with all that is needed to write the file again."""
-    *_, root = _outer_elements(file, names, keeps_comments=True)
+    roots = [root for root, _ in _parse(file, names, keeps_comments=True)]
+    root = roots[-1]
+    _refuse_deep_nesting(file, root)
     return root
 
 
@@ -45,7 +49,10 @@ def name_of(element: Element) -> str:
 
 
 def child(element: Element, name: str) -> Element | None:
-    return next(element.iterchildren("{*}" + name), None)
+    for own in element:  # several times as fast as `find`
+        if name_of(own) == name:
+            return own
+    return None
 
 
 def language_of(element: Element) -> str:
@@ -54,45 +61,51 @@ def language_of(element: Element) -> str:
 
 def inherited_attributes(element: Element) -> dict[str, str]:
     """Returns the attributes of the element and of those around it. The innermost wins."""
-    attributes: dict[str, str] = {}
-    for own in reversed([element, *element.iterancestors()]):
-        attributes.update(own.items())
+    parent = element.getparent()
+    attributes = {} if parent is None else inherited_attributes(parent)
+    attributes.update(element.items())
     return attributes
 
 
-def _outer_elements(file: File, names: Collection[str], keeps_comments: bool) -> Iterator[Element]:
-    """Yields each element that is not inside a unit, when it ends."""
-    depth, unit, unit_size = 0, None, 0
-    for events, block_size in _parsed_blocks(file, keeps_comments):
+def _parse(
+    file: File, names: Collection[str], keeps_comments: bool
+) -> Iterator[tuple[Element, list[Element]]]:
+    """After each block of the file, yields the root and the units that have ended."""
+    root, open_unit, unit_size = None, None, 0
+    for events, block_size in _events(file, [*names, *_ROOTS], keeps_comments):
         unit_size += block_size
+        finished = []
         for event, element in events:
-            if event == "end":
-                depth -= 1
-                if unit is None or element is unit:
-                    unit = None
-                    yield element
+            if root is None:
+                root = element.getroottree().getroot()
+                _refuse_entities(file, root)
+            if name_of(element) not in names:
                 continue
-            depth += 1
-            if depth == 1:
-                _refuse_entities(file, element)
-            elif depth > _MAX_DEPTH:
-                raise UserError(
-                    f"{file}:{element.sourceline}: tags are nested deeper than {_MAX_DEPTH}; "
-                    "export the file again"
-                )
-            if unit is None and name_of(element) in names:
-                unit, unit_size = element, 0
-        if unit is not None and unit_size > MAX_UNIT_CHARACTERS:
+            if event == "start":
+                open_unit, unit_size = element, 0
+            else:
+                open_unit = None
+                finished.append(element)
+        if open_unit is not None and unit_size > MAX_UNIT_CHARACTERS:
             raise UserError(
-                f"{file}:{unit.sourceline}: a unit has over {MAX_UNIT_CHARACTERS:,} characters; "
-                "split or remove it"
+                f"{file}:{open_unit.sourceline}: a unit has over {MAX_UNIT_CHARACTERS:,} "
+                "characters; split or remove it"
             )
+        if root is not None:
+            yield root, finished
+    if root is None:
+        raise UserError(f"{file}: this XML is not TMX, XLIFF or TBX; convert it to one of them")
 
 
-def _parsed_blocks(file: File, keeps_comments: bool) -> Iterator[tuple[Iterator[Any], int]]:
-    """Yields the start and end events of each block of the file, and its count of characters."""
-    parser = etree.XMLPullParser(  # `iterparse`, fed by us
+def _events(
+    file: File, names: list[str], keeps_comments: bool
+) -> Iterator[tuple[Iterator[tuple[str, Element]], int]]:
+    """For each block, yields the starts and ends of these elements, and its count of characters."""
+    from lxml import etree
+
+    parser = etree.XMLPullParser(  # `iterparse` for text that we decode and decompress
         events=("start", "end"),
+        tag=["{*}" + name for name in names],
         resolve_entities=False,
         no_network=True,
         huge_tree=True,  # Trados embeds the original document as one text
@@ -117,12 +130,21 @@ def _parsed_blocks(file: File, keeps_comments: bool) -> Iterator[tuple[Iterator[
 def _refuse_logged_errors(file: File, parser: Any) -> None:
     """lxml raises some errors late. It only logs an unknown entity, and drops its text."""
     for entry in parser.feed_error_log:
-        if entry.level >= etree.ErrorLevels.ERROR or "UNDECLARED_ENTITY" in entry.type_name:
+        if entry.level_name != "WARNING" or "UNDECLARED_ENTITY" in entry.type_name:
             raise _broken(file, entry.line, entry.message)
 
 
 def _broken(file: File, line: int, cause: str) -> UserError:
     return UserError(f"{file}:{line}: broken XML ({cause.strip()}); export the file again")
+
+
+def _refuse_deep_nesting(file: File, root: Element) -> None:
+    too_deep = root.xpath("/*" * (_MAX_DEPTH + 1))
+    if too_deep:
+        raise UserError(
+            f"{file}:{too_deep[0].sourceline}: tags are nested deeper than {_MAX_DEPTH}; "
+            "export the file again"
+        )
 
 
 def _refuse_entities(file: File, root: Element) -> None:
