@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,6 @@ from nmt.corpus.placeholder_syntax import MARKERS
 from nmt.tokens.casing import in_title_case
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.terms import BEGIN
-from nmt.tokens.pieces import Pieces
-
-Ids = tuple[Sequence[int], Sequence[int]]
 
 _PURPOSE = 2  # sets these draws apart from those of shuffling and sampling
 _MARKER = re.compile(f"[{MARKERS}]")
@@ -27,10 +25,18 @@ _LETTERS_PER_TYPO = 30
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
 
+class _Ids(NamedTuple):
+    """A pair's tokens, without prefixes and without start and end tokens."""
+
+    source: Sequence[int]
+    target: Sequence[int]
+
+
 def with_typos(text: str, chance: random.Random) -> str:
     """A letter is dropped, doubled, swapped with the next, or missed for the key beside it."""
     for _ in range(1 + len(text) // _LETTERS_PER_TYPO):
-        if not (places := [n for n in range(len(text) - 1) if text[n : n + 2].isalpha()]):
+        places = [n for n in range(len(text) - 1) if text[n : n + 2].isalpha()]
+        if not places:
             break
         place = places[int(chance.random() * len(places))]
         letter, following = text[place], text[place + 1]
@@ -48,12 +54,16 @@ class Augmenter:
     limits: tuple[int, int]  # on a side's tokens
 
     def room(self, longest: int, side: int) -> int:
-        """What a row must hold, for a corpus with this longest side."""
-        is_growing = self.shares.upper_case or self.shares.join
-        return max(longest, min(longest * 2 if is_growing else longest + 8, self.limits[side]))
+        """The length that a row needs on that side, if the corpus's longest is `longest`."""
+        may_double = self.shares.upper_case or self.shares.join
+        grown = longest * 2 if may_double else longest + 8
+        return max(longest, min(grown, self.limits[side]))
 
-    def changed(self, pairs: Spans, corpora: np.ndarray, shape: RowShape, *key: int) -> Spans:
-        """`corpora` has each pair's. One that would outgrow a row stays as it is."""
+    def augment(self, pairs: Spans, corpora: np.ndarray, shape: RowShape, *key: int) -> Spans:
+        """Returns the pairs with some changed. One that would outgrow a row stays as it is.
+
+        `corpora` is [pairs]: the number of each pair's corpus.
+        """
         kinds, shares = zip(*self.shares, strict=True)
         draws = random_words(len(pairs), *key, _PURPOSE, 0, 0)
         chosen = np.searchsorted([share * 2**32 for share in accumulate(shares)], draws, "right")
@@ -70,53 +80,55 @@ class Augmenter:
             else:
                 continue
             if ids:
-                source, target = codec.frame_source(ids[0]), codec.frame_target(ids[1])
+                source, target = codec.frame_source(ids.source), codec.frame_target(ids.target)
                 if len(source) <= shape.source and len(target) - 1 <= shape.target:
                     new[place] = Example(source, target, own.weight)
         return _replaced(pairs, new)
 
 
-def _bare(codec: Codec, example: Example) -> Ids | None:
-    """Without its frames. None if it has tags of its own, which no text would give back."""
-    source = example.source[
-        len(codec.before_source) : len(example.source) - len(codec.after_source)
-    ]
-    tags = codec.source.tags.values() if isinstance(codec.source, Pieces) else ()
+def _bare(codec: Codec, example: Example) -> _Ids | None:
+    """None if the pair has tags of its own, which decoding and encoding would not give back."""
+    end = len(example.source) - len(codec.after_source)
+    source = example.source[len(codec.before_source) : end]
+    tags = codec.source.tags.values()
     if source[0] in tags or codec.moved_tags.intersection(source) or codec.source.end_id in source:
         return None
-    return source, example.target[1 + len(codec.target_prefix) : -1]
+    return _Ids(source, example.target[1 + len(codec.target_prefix) : -1])
 
 
-def _rewritten(codec: Codec, ids: Ids | None, kind: str, draw: int) -> Ids | None:
+def _rewritten(codec: Codec, ids: _Ids | None, kind: str, draw: int) -> _Ids | None:
+    """The pair with typos, or in another case. None if it cannot be changed."""
     if not ids or _has_unknowns(codec, ids):
         return None
-    source, target = codec.source.decode(ids[0]), codec.target.decode(ids[1])
-    if kind == "typos":  # a term that is given must stay as the target has it
-        texts = source if BEGIN in source else with_typos(source, random.Random(draw)), target
-    else:
-        change: Callable[[str], str] = str.upper if kind == "upper_case" else in_title_case
-        texts = change(source), change(target)
-    if texts[0] == source:  # nothing would tell the model to change its output
+    source = codec.source.decode(ids.source)
+    if kind == "typos":
+        if BEGIN in source:  # a term that is given must stay as the target has it
+            return None
+        typed = with_typos(source, random.Random(draw))
+        return None if typed == source else _Ids(codec.source.encode([typed])[0], ids.target)
+    change: Callable[[str], str] = str.upper if kind == "upper_case" else in_title_case
+    new_source = change(source)
+    if new_source == source:  # nothing would tell the model to change its output
         return None
-    new_target = ids[1] if kind == "typos" else codec.target.encode([texts[1]])[0]
-    new = codec.source.encode([texts[0]])[0], new_target
-    return None if kind != "typos" and _has_unknowns(codec, new) else new
+    new_target = change(codec.target.decode(ids.target))
+    new = _Ids(codec.source.encode([new_source])[0], codec.target.encode([new_target])[0])
+    return None if _has_unknowns(codec, new) else new
 
 
-def _joined(codec: Codec, first: Ids | None, second: Ids | None) -> Ids | None:
+def _joined(codec: Codec, first: _Ids | None, second: _Ids | None) -> _Ids | None:
     if not (first and second):
         return None
-    if codec.markup and _MARKER.search(codec.source.decode(second[0])):
+    if codec.markup and _MARKER.search(codec.source.decode(second.source)):
         return None  # its markers are numbered from the start of its own line
-    return [*first[0], *second[0]], [*first[1], *second[1]]
+    return _Ids([*first.source, *second.source], [*first.target, *second.target])
 
 
-def _has_unknowns(codec: Codec, ids: Ids) -> bool:
-    return codec.source.unknown_id in ids[0] or codec.target.unknown_id in ids[1]
+def _has_unknowns(codec: Codec, ids: _Ids) -> bool:
+    return codec.source.unknown_id in ids.source or codec.target.unknown_id in ids.target
 
 
 def _replaced(pairs: Spans, new: dict[int, Example]) -> Spans:
-    """The other pairs' tokens stay unread. The new ones lie at negative places."""
+    """Puts `new` pairs in, with their tokens at negative places. The others' stay unread."""
     if not new:
         return pairs
     made, entries = Spans.of(list(new.values())), pairs.entries.copy()

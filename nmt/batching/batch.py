@@ -1,8 +1,7 @@
 """Lays sentence pairs out in rows of fixed length, as the model reads them."""
 
-from collections import namedtuple
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,23 +33,36 @@ class Batch(NamedTuple):
     labels: Any
     weights: Any  # of each label in the loss
     row_keys: Any  # [rows]: seeds each row's dropout masks
+    # [rows, target, source]: where each label should attend. Without alignments it is an empty
+    # tuple, which `tf.nest` and input signatures skip; they would refuse None.
+    links: Any = ()
+
+    def micro_batches(self, size: int) -> Iterator["Batch"]:
+        """Yields batches of exactly `size` rows, so that a step compiles once for each shape.
+
+        The last is filled up with copies of a real row, which weigh nothing.
+        """
+        count = len(self.weights)
+        arrays = [array for array in self if len(array)]
+        for start in range(0, count, size):
+            rows = np.arange(start, start + size)
+            real_rows = np.minimum(rows, count - 1)
+            batch = Batch(*(array[real_rows] for array in arrays))
+            batch.weights[rows >= count] = 0
+            yield batch
 
 
-# `Batch` cannot gain a field, as callers unpack it.
-_GuidedBatch = namedtuple("_GuidedBatch", [*Batch._fields, "links"])  # type: ignore[misc]
-
-
-def with_links(batch: Batch, links: Any) -> Batch:
-    """`links` is [rows, target, source]: where each label should attend."""
-    return cast(Batch, _GuidedBatch._make([*batch, links]))
+def with_links(batch: Batch, links: Any) -> Batch:  # TRANSITIONAL
+    return batch._replace(links=links)
 
 
 def make_batch(
     rows: Sequence[Sequence[Example]], shape: RowShape, row_keys: np.ndarray | None = None
 ) -> Batch:
+    """Returns a batch with one row for each list of examples."""
     examples = [example for row in rows for example in row]
-    return _lay_out(
-        np.concatenate([side for example in examples for side in example[:2]]),
+    return lay_out(
+        np.concatenate([ids for example in examples for ids in (example.source, example.target)]),
         np.array([len(example.source) for example in examples]),
         np.array([len(example.target) - 1 for example in examples]),
         np.array([example.weight for example in examples]),
@@ -60,7 +72,7 @@ def make_batch(
     )
 
 
-def _lay_out(
+def lay_out(
     ids: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
@@ -69,15 +81,27 @@ def _lay_out(
     shape: RowShape,
     row_keys: np.ndarray,
 ) -> Batch:
-    """`ids` has each pair's source and then its target, and each row takes its count of pairs."""
-    starts, segments = firsts(sources + targets + 1), runs(1, counts)
-    rows = np.arange(len(counts)).repeat(counts)
+    """Returns a batch in which row n holds the next `counts[n]` pairs.
 
-    def side(
-        starts: np.ndarray, lengths: np.ndarray, width: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        is_real = np.arange(width) < np.bincount(rows, lengths, len(counts))[:, None]
-        places, arrays = runs(starts, lengths), np.zeros((3, *is_real.shape), np.int32)
+    Args:
+        ids: [tokens], each pair's source and then its target.
+        sources: [pairs], the sources' lengths.
+        targets: [pairs], the targets' lengths without their start tokens.
+        weights: [pairs].
+        counts: [rows].
+        shape: the length of a row on each side.
+        row_keys: [rows].
+    """
+    starts = firsts(sources + targets + 1)
+    segments = runs(1, counts)
+    row_of_pair = np.arange(len(counts)).repeat(counts)
+
+    def side(starts: np.ndarray, lengths: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
+        """Returns ids, positions and segments [3, rows, width], the mask of real tokens
+        [rows, width], and those tokens' places in `ids`."""
+        is_real = np.arange(width) < np.bincount(row_of_pair, lengths, len(counts))[:, None]
+        places = runs(starts, lengths)
+        arrays = np.zeros((3, *is_real.shape), np.int32)
         # Padding repeats a real token, so that it adds no row to a sparse embedding gradient.
         arrays[0] = ids[starts[0]]
         values = ids[places], places - starts.repeat(lengths), segments.repeat(lengths)
@@ -85,8 +109,10 @@ def _lay_out(
             array[is_real] = value
         return arrays, is_real, places
 
-    source = side(starts, sources, shape.source)[0]
+    source, _, _ = side(starts, sources, shape.source)
     target, is_real, places = side(starts + sources, targets, shape.target)
-    labels, label_weights = np.zeros(is_real.shape, np.int32), np.zeros(is_real.shape, np.float32)
-    labels[is_real], label_weights[is_real] = ids[places + 1], weights.repeat(targets)
-    return Batch._make([*source, *target, labels, label_weights, row_keys])
+    labels = np.zeros(is_real.shape, np.int32)
+    labels[is_real] = ids[places + 1]
+    label_weights = np.zeros(is_real.shape, np.float32)
+    label_weights[is_real] = weights.repeat(targets)
+    return Batch._make([*source, *target, labels, label_weights, row_keys, ()])

@@ -12,8 +12,8 @@ import numpy as np
 
 from nmt.batching import pharaoh
 from nmt.batching.pharaoh import LinkedPair
+from nmt.batching.spans import INDEX
 from nmt.batching.tokenized_corpus import (
-    INDEX,
     INDEX_FILE,
     LINKS_FILE,
     STATS_FILE,
@@ -23,13 +23,14 @@ from nmt.batching.tokenized_corpus import (
 )
 from nmt.cache import Cache
 from nmt.console import counter, warn
-from nmt.corpus.formats.reading import EMPTY, describe_dropped
+from nmt.corpus.dropped import EMPTY, describe_dropped
 from nmt.corpus.pairs import Pair, ParallelText
-from nmt.corpus.selection import RepeatFinder, text_hash
+from nmt.corpus.selection import RepeatFinder, pair_hash
 from nmt.errors import UserError
-from nmt.runtime import usable_cores
+from nmt.runtime.machine import usable_cores
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import Pieces
+from nmt.tokens.storage import codec_identity
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -47,7 +48,7 @@ class Filters:
     length_limits: tuple[int, int]
     deduplicate: bool = False
     held_out_sources: Collection[str] = frozenset()
-    _held_out_targets: Collection[str] = frozenset()  # which are sources the other way round
+    held_out_targets: Collection[str] = frozenset()  # which are sources the other way round
 
 
 class _Block(NamedTuple):
@@ -63,13 +64,15 @@ def encode_corpus(
     codec: Codec,
     filters: Filters,
     cache: Cache,
-    *,
-    alignments: str | None = None,
+    alignments: str | None,
 ) -> Corpus:
-    key = [text.identity, codec.identity, filters.length_limits, filters.deduplicate]
+    """Returns the tokenised corpus from the cache, where it is written first if need be."""
+    key = [text.identity, codec_identity(codec), filters.length_limits, filters.deduplicate]
     key.append(sorted(filters.held_out_sources))
-    key += [sorted(filters._held_out_targets)] if filters._held_out_targets else []
-    key += [pharaoh.identity(alignments)] if alignments else []
+    if filters.held_out_targets:
+        key.append(sorted(filters.held_out_targets))
+    if alignments:
+        key.append(pharaoh.identity(alignments))
     folder = cache.folder("tokens", key, lambda new: _write(new, text, codec, filters, alignments))
     corpus = Corpus(folder, str(text))
     dropped = corpus.stats.dropped
@@ -79,7 +82,8 @@ def encode_corpus(
     lost = {
         reason: dropped[reason] for reason in (EMPTY, LONG_SOURCE, LONG_TARGET) if reason in dropped
     }
-    if (share := sum(lost.values()) / (len(corpus) + sum(dropped.values()))) > 0.1:
+    share = sum(lost.values()) / (len(corpus) + sum(dropped.values()))
+    if share > 0.1:
         warn(f"{text}: {share:.0%} of the pairs are dropped: {describe_dropped(lost)}")
     if alignments:
         pharaoh.check_counts(alignments, corpus.link_counts)
@@ -93,7 +97,9 @@ def _write(
     dropped, link_counts, written = Counter[str](), Counter[str](), 0
     blocks = _blocks(pharaoh.linked_pairs(text, alignments) if alignments else text)
     is_pretrained = isinstance(codec.source, Pieces)
-    rewrite = codec.markup.teacher((pair[:2] for pair in text), copies=is_pretrained)
+    rewrite = codec.markup.pair_rewriter(
+        ((pair.source, pair.target) for pair in text), copies=is_pretrained
+    )
     repeats = RepeatFinder(folder / "hashes")
     unfiltered = folder / "unfiltered"
     with (
@@ -112,7 +118,8 @@ def _write(
             add(len(block.entries) + block.dropped.total())
     stats = Stats(token_type)
     dropped += text.left_out
-    dropped += {REPEATED: _finish_index(unfiltered, folder / INDEX_FILE, repeats.finish(), stats)}
+    repeated = _finish_index(unfiltered, folder / INDEX_FILE, repeats.finish(), stats)
+    dropped += {REPEATED: repeated}
     stats.dropped = dict(sorted(dropped.items()))
     (folder / STATS_FILE).write_text(json.dumps(asdict(stats)))
     if alignments:
@@ -156,14 +163,15 @@ def _encode(
     tokens: list[int] = []
     entries, hashes, dropped = [], [], Counter[str]()
     links = pharaoh.LinkEncoder(codec)
+    source_limit, target_limit = filters.length_limits
     for pair, source, target in zip(pairs, sources, targets, strict=True):
         if not source or not target:
             dropped[EMPTY] += 1
-        elif pair.source in filters.held_out_sources or pair.target in filters._held_out_targets:
+        elif pair.source in filters.held_out_sources or pair.target in filters.held_out_targets:
             dropped[HELD_OUT] += 1
-        elif len(source) > filters.length_limits[0]:
+        elif len(source) > source_limit:
             dropped[LONG_SOURCE] += 1
-        elif len(target) > filters.length_limits[1]:
+        elif len(target) > target_limit:
             dropped[LONG_TARGET] += 1
         else:
             stored = links.encode(pair, source, target) if isinstance(pair, LinkedPair) else []
@@ -171,7 +179,7 @@ def _encode(
             entries.append((len(tokens), len(source), len(target) - 1, pair.weight))
             tokens += source + target + stored
             if filters.deduplicate:
-                hashes.append(text_hash(f"{pair.source}\n{pair.target}"))
+                hashes.append(pair_hash(Pair(pair.source, pair.target)))
     arrays = np.array(tokens, np.int32), np.array(entries, INDEX), np.array(hashes, np.uint64)
     return _Block(*arrays, dropped, links.counts)
 

@@ -1,8 +1,8 @@
 """A pair's alignment, from the token cache to a batch.
 
-It lies right after the pair's tokens, so it follows the pair through mixing and packing. First
-comes each label's number of links. Then, for each link, the first place and the length of its
-source word.
+It lies right after the pair's tokens, so it follows the pair through dropping, mixing and packing,
+none of which knows of it. First comes each label's number of links. Then, for each link, the first
+place and the length of its source word.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,12 +20,16 @@ def stored_links(
     links: Iterable[tuple[int, int]],
     source_bounds: Sequence[int],
     target_bounds: Sequence[int],
-    ids: tuple[list[int], list[int]],
+    source_ids: list[int],
+    target_ids: list[int],
     codec: Codec,
 ) -> list[int]:
-    """Each token of a target word gets that word's links. Prefixes and the end get none."""
-    places, prefix = codec.source_places(ids[0]), len(codec.target_prefix)
-    by_label: list[list[int]] = [[] for _ in range(prefix + len(ids[1]) + 1)]
+    """Returns the numbers that the cache holds for a pair's links between words.
+
+    Each token of a target word gets that word's links. Prefixes and the end token get none.
+    """
+    places, prefix = codec.source_places(source_ids), len(codec.target_prefix)
+    by_label: list[list[int]] = [[] for _ in range(prefix + len(target_ids) + 1)]
     for source, target in links:
         word = places[source_bounds[source] : source_bounds[source + 1]]
         if word and word[-1] - word[0] == len(word) - 1:  # its tokens lie together
@@ -44,7 +48,7 @@ def link_matrices(rows: PackedRows, shape: RowShape) -> np.ndarray:
     places, lengths = spans.reshape(-1, 2).T
 
     def in_row(lengths: np.ndarray) -> np.ndarray:
-        """Where each pair starts."""
+        """[pairs]: where each pair starts in its row."""
         return firsts(lengths) - firsts(lengths)[firsts(rows.counts)].repeat(rows.counts)
 
     row = np.arange(len(rows)).repeat(rows.counts).repeat(by_pair)

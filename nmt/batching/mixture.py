@@ -8,7 +8,7 @@ import numpy as np
 
 from nmt.batching.augmentation import Augmenter
 from nmt.batching.batch import Example, RowShape
-from nmt.batching.packing import row_shape
+from nmt.batching.shapes import row_shape
 from nmt.batching.shuffle import permute
 from nmt.batching.spans import Spans
 from nmt.batching.subword_sampling import Sampler
@@ -27,16 +27,14 @@ class Mixture:
         seed: int,
         shuffle: bool = True,
         sampler: Sampler | None = None,
-        *,
         augmenter: Augmenter | None = None,
     ) -> None:
-        self._augmenter = augmenter
-        self.corpora, self.seed, self.shuffle, self.sampler = corpora, seed, shuffle, sampler
+        self.corpora, self.seed, self.shuffle = corpora, seed, shuffle
+        self.sampler, self.augmenter = sampler, augmenter
         total = sum(map(Fraction, weights))
         self.shares = [Fraction(weight) / total for weight in weights]
-        self.pairs_per_pass = sum(
-            len(c) for c, weight in zip(corpora, weights, strict=True) if weight
-        )
+        used = [corpus for corpus, weight in zip(corpora, weights, strict=True) if weight]
+        self.pairs_per_pass = sum(map(len, used))
 
     def mean_length(self, side: str) -> float:
         means = [getattr(corpus.stats, f"{side}_tokens") / len(corpus) for corpus in self.corpora]
@@ -44,67 +42,71 @@ class Mixture:
 
     @property
     def row_shape(self) -> RowShape:
+        """The shape that holds the longest pair."""
         source = max(corpus.stats.longest_source for corpus in self.corpora)
         target = max(corpus.stats.longest_target for corpus in self.corpora)
-        if self._augmenter:
-            source, target = self._augmenter.room(source, 0), self._augmenter.room(target, 1)
+        if self.augmenter:
+            source, target = self.augmenter.room(source, 0), self.augmenter.room(target, 1)
         return row_shape(source, target, self.mean_length("source") / self.mean_length("target"))
 
     @property
-    def _has_links(self) -> bool:
+    def has_links(self) -> bool:
         return all(corpus.link_counts for corpus in self.corpora)
 
-    def examples(self, start: int, stop: int) -> list[Example]:
+    def examples(self, start: int, stop: int) -> list[Example]:  # TRANSITIONAL
+        return self.pairs(start, stop).examples()
+
+    def pairs(self, start: int, stop: int) -> Spans:
         """The pairs at these positions of the order, corpus by corpus."""
-        return self._stretches([start, stop])[0].examples()
+        return self.pairs_between([start, stop])[0]
 
-    def _stretches(self, bounds: Sequence[int]) -> list[Spans]:
-        """`examples` between each bound and the next. Only what varies them reads their tokens."""
-        drawn = np.array([self._drawn(bound) for bound in bounds])
-        entries = [self._entries(n, *span) for n, span in enumerate(drawn[[0, -1]].T.tolist())]
+    def pairs_between(self, bounds: Sequence[int]) -> list[Spans]:
+        """`pairs` from each bound to the next. Only augmenting and sampling read their tokens."""
+        drawn = np.array([self._drawn(bound) for bound in bounds])  # [bounds, corpora]
+        ranges = zip(drawn[0].tolist(), drawn[-1].tolist(), strict=True)
+        entries = [self._entries(number, *draws) for number, draws in enumerate(ranges)]
         offsets = (drawn - drawn[0]).tolist()
-        stretches = [
-            Spans.joined(
-                [
-                    Spans(found[start:stop], self._read)
-                    for found, start, stop in zip(entries, starts, stops, strict=True)
-                ]
-            )
-            for starts, stops in pairwise(offsets)
-        ]
-        return [self._varied(*both) for both in zip(stretches, bounds, strict=False)]
+        groups = []
+        for position, (starts, stops) in zip(bounds[:-1], pairwise(offsets), strict=True):
+            by_corpus = zip(entries, starts, stops, strict=True)
+            parts = [Spans(own[start:stop], self._read) for own, start, stop in by_corpus]
+            groups.append(self._varied(Spans.joined(parts), position))
+        return groups
 
-    def _varied(self, pairs: Spans, start: int) -> Spans:
-        if self._augmenter:
+    def _varied(self, pairs: Spans, position: int) -> Spans:
+        if self.augmenter:
             corpora = pairs.entries["start"] >> _PLACE_BITS
-            pairs = self._augmenter.changed(pairs, corpora, self.row_shape, self.seed, start)
+            pairs = self.augmenter.augment(pairs, corpora, self.row_shape, self.seed, position)
         if self.sampler:
-            pairs = self.sampler._sample(pairs, self.row_shape, self.seed, start)
+            pairs = self.sampler.sample(pairs, self.row_shape, self.seed, position)
         return pairs
 
     def _entries(self, number: int, start: int, stop: int) -> np.ndarray:
-        """Those draws from one corpus."""
+        """The index entries of the pairs that one corpus gives from draw `start` to `stop`."""
         corpus = self.corpora[number]
         passes, places = np.divmod(np.arange(start, stop), len(corpus))
         if self.shuffle and stop > start:
             for current in range(passes[0], passes[-1] + 1):
                 within = slice(*passes.searchsorted([current, current + 1]))
                 places[within] = permute(places[within], len(corpus), self.seed, number, current)
-        entries = corpus._index.take(places)
+        entries = corpus.index.take(places)
         entries["start"] += number << _PLACE_BITS
         return entries
 
     def _read(self, places: np.ndarray) -> np.ndarray:
+        """The tokens at `places`, each from the corpus that its high bits name."""
         ids, numbers = np.empty(len(places), np.int32), places >> _PLACE_BITS
         for number, corpus in enumerate(self.corpora):
             within = numbers == number
-            ids[within] = corpus._tokens.take(places[within] - (number << _PLACE_BITS))
+            ids[within] = corpus.tokens.take(places[within] - (number << _PLACE_BITS))
         return ids
 
     def _drawn(self, position: int) -> list[int]:
         """How many of the first `position` pairs each corpus gave: its share of what is left."""
-        counts, left = [], Fraction(1)
+        counts, share_left = [], Fraction(1)
         for share in self.shares:
-            counts.append(position * share // left if share else 0)
-            position, left = position - counts[-1], left - share
+            count = position * share // share_left if share else 0
+            counts.append(count)
+            position -= count
+            share_left -= share
         return counts

@@ -41,7 +41,7 @@ def identity(path: str) -> str:
 
 
 def linked_pairs(text: ParallelText, path: str) -> Iterator[LinkedPair]:
-    """A repair may change a pair's words, so a repaired pair loses its links."""
+    """Yields the kept pairs with their links. A repaired pair has none: its words may differ."""
     for number, (outcome, line) in enumerate(zip_longest(text.outcomes(), read_lines(path)), 1):
         if outcome is None and not line.strip():
             continue
@@ -58,18 +58,20 @@ def linked_pairs(text: ParallelText, path: str) -> Iterator[LinkedPair]:
 
 class LinkEncoder:
     def __init__(self, codec: Codec) -> None:
-        self.codec, self.units = codec, (Units(codec.source), Units(codec.target))
+        self.codec = codec
+        self.source_units, self.target_units = Units(codec.source), Units(codec.target)
         self.counts = Counter[str]()  # for `check_counts`
 
     def encode(self, pair: LinkedPair, source: list[int], target: list[int]) -> list[int]:
-        """What the cache holds of the pair's links."""
-        links, texts, unit = _parsed(pair), (pair.source, pair.target), unit_name(self.codec.source)
+        """Checks the pair's links, and returns the numbers that the cache holds for them."""
+        links = _parsed(pair)
+        texts, unit = (pair.source, pair.target), unit_name(self.codec.source)
         if links and unit == "words" and any(text.split() != words_of(text) for text in texts):
             self.counts["ambiguous"] += 1
             links = []
         bounds = (
-            self.units[0].bounds(pair.source, source),
-            self.units[1].bounds(pair.target, target),
+            self.source_units.bounds(pair.source, source),
+            self.target_units.bounds(pair.target, target),
         )
         for side, numbers in enumerate(zip(*links, strict=True)):
             units, words, last = len(bounds[side]) - 1, len(words_of(texts[side])), max(numbers)
@@ -79,7 +81,7 @@ class LinkEncoder:
             self.counts["linked past their words"] += last >= words
         self.counts["pairs"] += 1
         self.counts["linked"] += bool(links)
-        return stored_links(links, *bounds, (source, target), self.codec)
+        return stored_links(links, *bounds, source, target, self.codec)
 
 
 def check_counts(path: str, counts: Mapping[str, int]) -> None:

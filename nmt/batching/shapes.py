@@ -1,14 +1,20 @@
-"""Chooses the shapes of a run's rows. Each is a compiled program of its own, so there are few."""
+"""Chooses the shapes of a run's rows. Each is a compiled program of its own, so there are few.
 
+Shapes decide the updates and the dropout masks, so they depend on the data alone. Only the number
+of rows in a micro-batch follows the model and the device.
+"""
+
+import math
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
 
 from nmt.batching.batch import RowShape
-from nmt.batching.mixture import Mixture
-from nmt.batching.packing import row_shape, shortest_shapes
+from nmt.batching.tokenized_corpus import Corpus
 
+_SHORTEST_ROW = 64
 _MOST_SHAPES = 3
 _LENGTHS = [length << doublings for doublings in range(10) for length in (64, 96)]
 _SAMPLED_PAIRS = 2**14  # of each corpus
@@ -16,44 +22,60 @@ _ATTENTION_LENGTH = 512  # of a row in which attention costs as much as all else
 _PRICE_OF_A_SHAPE = Fraction(104, 100)  # for its compiling, and its micro-batches' spare rows
 
 
+def row_shape(longest_source: int, longest_target: int, source_per_target: float) -> RowShape:
+    """Returns a shape that holds those lengths, and whose two sides fill up at the same pace."""
+    ratio = min(max(source_per_target, 0.25), 4)
+    target = max(_SHORTEST_ROW, longest_target, min(longest_source / ratio, longest_source * 1.25))
+    target = 8 * math.ceil(target / 8)
+    return RowShape(4 * math.ceil(max(longest_source, target * ratio) / 4), target)
+
+
+def shortest_shapes(
+    sources: np.ndarray, targets: np.ndarray, shapes: Sequence[RowShape]
+) -> np.ndarray:
+    """For each pair or row of these lengths, the index of the first shape that holds it."""
+    indices = np.zeros(len(sources), np.int64)
+    for shape in shapes[:-1]:
+        indices += (sources > shape.source) | (targets > shape.target)
+    return indices
+
+
 def row_cost(shape: RowShape) -> int:
-    """Relative, and the same for any model, since the updates must be."""
+    """The relative time that a row takes. It is the same for any model, as the updates must be."""
     return shape.target * (_ATTENTION_LENGTH + shape.target)
 
 
-def choose_shapes(mixture: Mixture) -> tuple[RowShape, ...]:
-    """Those that cost least on a sample of the pairs. The last holds the longest pair."""
-    longest, mean = mixture.row_shape, mixture.mean_length("target")
-    ratio = mixture.mean_length("source") / mean
+def choose_shapes(
+    corpora: Sequence[Corpus],
+    shares: Sequence[Fraction],
+    longest: RowShape,
+    mean_source: float,
+    mean_target: float,
+) -> tuple[RowShape, ...]:
+    """Returns the shapes that cost least on a sample of the pairs. The last is `longest`."""
     # A row that is short for its sentences would be left half empty.
-    shorter = [row_shape(0, n, ratio) for n in _LENGTHS if 2 * mean <= n < longest.target]
+    lengths = [length for length in _LENGTHS if 2 * mean_target <= length < longest.target]
+    shorter = [row_shape(0, length, mean_source / mean_target) for length in lengths]
     if not shorter:
         return (longest,)
-    all_shapes, tallies = [*shorter, longest], []
-    for corpus in mixture.corpora:
-        count = min(len(corpus), _SAMPLED_PAIRS)
-        entries = corpus._index.take(np.arange(count) * len(corpus) // count)
-        needs = shortest_shapes(entries["source"], entries["target"], all_shapes)
-        tokens = np.bincount(needs, entries["target"], len(all_shapes))
-        tallies.append([Fraction(int(total), count) for total in tokens])
-    shares = np.array(mixture.shares) @ np.array(tallies)  # of tokens, by the shape that they need
+    candidates = [*shorter, longest]
+    by_corpus = [_tokens_by_shape(corpus, candidates) for corpus in corpora]
+    tokens_by_shape = np.array(shares) @ np.array(by_corpus)
 
     def cost(shapes: tuple[RowShape, ...]) -> Fraction:
         total = Fraction()
-        for needed, share in zip(all_shapes, shares, strict=True):
+        for needed, tokens in zip(candidates, tokens_by_shape, strict=True):
             shape = next(shape for shape in shapes if shape.target >= needed.target)
-            total += share * Fraction(row_cost(shape), shape.target)
+            total += tokens * Fraction(row_cost(shape), shape.target)
         return total * _PRICE_OF_A_SHAPE ** len(shapes)
 
     choices = ((*some, longest) for n in range(_MOST_SHAPES) for some in combinations(shorter, n))
     return min(choices, key=cost)
 
 
-def spread_evenly(order: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """Merges each shape's rows, in their `order`, so that all updates get about as many of it."""
-    places, shapes = np.empty(len(order), np.int64), shapes[order]
-    for shape in np.flatnonzero(np.bincount(shapes)):
-        rows = np.flatnonzero(shapes == shape)
-        # The first stays about where the shuffle put it, or a lone row would always lead.
-        places[rows] = (np.arange(len(rows)) * len(order) + rows[0] * len(rows)) // len(rows)
-    return order[np.argsort(places % len(order), kind="stable")]
+def _tokens_by_shape(corpus: Corpus, shapes: Sequence[RowShape]) -> list[Fraction]:
+    """Target tokens per pair, by the shape that their pair needs. Fractions round nowhere."""
+    count = min(len(corpus), _SAMPLED_PAIRS)
+    pairs = corpus.pairs(np.arange(count) * len(corpus) // count)
+    needs = shortest_shapes(pairs.sources, pairs.targets, shapes)
+    return [Fraction(int(total), count) for total in np.bincount(needs, pairs.targets, len(shapes))]

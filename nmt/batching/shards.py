@@ -1,44 +1,53 @@
-"""Deals an update's rows to the workers. Each worker works out the same deal by itself."""
+"""Divides an update's rows among the workers. Each works out the same division by itself."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nmt.batching.packing import shortest_shapes
-from nmt.batching.planned_update import PlannedUpdate
+from nmt.batching.batch import Batch
 from nmt.batching.shapes import row_cost
-from nmt.batching.updates import Update, UpdateStream
+from nmt.batching.updates import PlannedUpdate, UpdateStream
 
 
 class WorkerShard(NamedTuple):
-    whole: Update | PlannedUpdate
-    ranks: np.ndarray  # each row's worker
-    own: dict[int, Update]  # one worker's rows, by the number of their shape
+    update: PlannedUpdate
+    ranks: np.ndarray  # [rows]: the worker of each of the update's rows
+    batches: dict[int, Batch]  # this worker's rows, by the index of their shape
 
 
-def deal(
-    update: Update | PlannedUpdate, stream: UpdateStream, rank: int, workers: int, unit: int = 1
+def build_shard(
+    update: PlannedUpdate, stream: UpdateStream, rank: int, workers: int, unit: int = 1
 ) -> WorkerShard:
-    """Builds that worker's rows alone. Rows of a single shape go out in runs of `unit`."""
-    shapes, own = shortest_shapes(*update._lengths(), stream.shapes), {}
-    ranks = ranks_of(shapes, stream, workers, unit)
-    for number, shape in enumerate(stream.shapes):
-        if len(rows := np.flatnonzero((ranks == rank) & (shapes == number))):
-            batch = update.part(rows)._in_shape(shape)
-            own[number] = Update(batch, update.next_cursor, update.passes)
-    return WorkerShard(update, ranks, own)
+    """Reads the tokens of that rank's rows only. `unit` is that of `assign_ranks`."""
+    shape_indices = update.shape_indices
+    ranks = assign_ranks(shape_indices, stream, workers, unit)
+    batches = {}
+    for index in range(len(stream.shapes)):
+        rows = np.flatnonzero((ranks == rank) & (shape_indices == index))
+        if len(rows):
+            batches[index] = update.take(rows).batch()
+    return WorkerShard(update, ranks, batches)
 
 
-def ranks_of(shapes: np.ndarray, stream: UpdateStream, workers: int, unit: int = 1) -> np.ndarray:
-    """Longest first, each row goes to the worker that has least to do."""
+def assign_ranks(
+    shape_indices: np.ndarray, stream: UpdateStream, workers: int, unit: int = 1
+) -> np.ndarray:
+    """Returns each row's worker, [rows].
+
+    Rows of a single shape are divided evenly, in blocks of `unit`. With several shapes, the longest
+    rows go first, each to the worker that has least to do.
+    """
+    count = len(shape_indices)
     if len(stream.shapes) == 1 or workers == 1:
-        return np.arange(len(shapes)) // unit * workers // -(-len(shapes) // unit)
-    ranks, loads = np.empty(len(shapes), np.int64), np.zeros(workers, np.int64)
-    for number, shape in reversed(list(enumerate(stream.shapes))):
-        rows = np.flatnonzero(shapes == number)
-        # A row more than an even share could cost a whole micro-batch.
-        most = -(-max(len(rows), 0 if number else stream.rows_per_update) // workers)
-        offers = loads + row_cost(shape) * np.arange(most)[:, None]
-        ranks[rows] = np.argsort(offers, axis=None, kind="stable")[: len(rows)] % workers
+        blocks = -(-count // unit)
+        return np.arange(count) // unit * workers // blocks
+    ranks, loads = np.empty(count, np.int64), np.zeros(workers, np.int64)
+    for index, shape in reversed(list(enumerate(stream.shapes))):
+        rows = np.flatnonzero(shape_indices == index)
+        # No worker gets more than an even share, as one more row could cost a whole micro-batch.
+        shared = len(rows) if index else max(len(rows), stream.rows_per_update)
+        most = -(-shared // workers)
+        loads_before = loads + row_cost(shape) * np.arange(most)[:, None]  # [nth row, worker]
+        ranks[rows] = np.argsort(loads_before, axis=None, kind="stable")[: len(rows)] % workers
         loads += row_cost(shape) * np.bincount(ranks[rows], minlength=workers)
     return ranks

@@ -18,6 +18,8 @@ _BYTES = np.dtype(f"V{INDEX.itemsize}")  # NumPy joins these much faster than en
 
 @dataclass(frozen=True)
 class Spans:
+    """Sentence pairs, as index entries and a way to read their tokens."""
+
     entries: np.ndarray  # of INDEX
     read: Callable[[np.ndarray], np.ndarray]  # the tokens at some places
 
@@ -25,6 +27,7 @@ class Spans:
     def holding(
         cls, ids: np.ndarray, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> "Spans":
+        """Pairs whose tokens lie one after the other in `ids`. The other arrays are [pairs]."""
         entries = np.empty(len(sources), INDEX)
         entries["start"], entries["weight"] = firsts(sources + targets + 1), weights
         entries["source"], entries["target"] = sources, targets
@@ -70,11 +73,12 @@ class Spans:
         return Spans(entries[which] if isinstance(which, slice) else entries.take(which), self.read)
 
     def ids(self) -> np.ndarray:
-        """Each pair's source and then its target."""
+        """[tokens]: each pair's source and then its target."""
         return self.read(runs(self.entries["start"], self.sources + self.targets + 1))
 
     def examples(self) -> list[Example]:
-        ids, end, examples = self.ids().tolist(), 0, []
+        ids = self.ids().tolist()
+        examples, end = [], 0
         for _, source, target, weight in self.entries.tolist():
             start, middle, end = end, end + source, end + source + target + 1
             examples.append(Example(ids[start:middle], ids[middle:end], weight))
@@ -84,7 +88,7 @@ class Spans:
 @dataclass(frozen=True)
 class PackedRows:
     pairs: Spans  # row after row
-    counts: np.ndarray  # of each row's pairs
+    counts: np.ndarray  # [rows]: the number of each row's pairs
 
     @classmethod
     def joined(cls, parts: Sequence["PackedRows"]) -> "PackedRows":
@@ -96,7 +100,7 @@ class PackedRows:
 
     @cached_property
     def lengths(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's source tokens and target tokens."""
+        """The numbers of source tokens and of target tokens, each [rows]."""
         pairs, starts = self.pairs, self._starts
         return np.add.reduceat(pairs.sources, starts), np.add.reduceat(pairs.targets, starts)
 

@@ -1,4 +1,7 @@
-"""A tokenised corpus in the cache, memory-mapped."""
+"""A tokenised corpus in the cache, memory-mapped.
+
+It takes 2 bytes for each token, or 4 if a vocabulary has over 65,536 pieces, and 16 for each pair.
+"""
 
 import json
 import mmap
@@ -8,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from nmt.batching.batch import Example
-from nmt.batching.spans import INDEX as INDEX
-from nmt.batching.spans import Spans
+from nmt.batching.spans import INDEX, Spans
 
 TOKENS_FILE, INDEX_FILE, STATS_FILE = "tokens.bin", "index.bin", "stats.json"
 LINKS_FILE = "links.json"  # only in a corpus that has alignments
@@ -37,17 +39,20 @@ class Corpus:
         links = folder / LINKS_FILE
         self.link_counts: dict[str, int] = json.loads(links.read_text()) if links.exists() else {}
         if self.stats.pairs:
-            self._tokens = _Mapped(folder / TOKENS_FILE, np.dtype(self.stats.token_type))
-            self._index = _Mapped(folder / INDEX_FILE, INDEX)
+            self.tokens = MappedArray(folder / TOKENS_FILE, np.dtype(self.stats.token_type))
+            self.index = MappedArray(folder / INDEX_FILE, INDEX)
 
     def __len__(self) -> int:
         return self.stats.pairs
 
+    def pairs(self, indices: np.ndarray) -> Spans:
+        return Spans(self.index.take(indices), self.tokens.take)
+
     def examples(self, indices: np.ndarray) -> list[Example]:
-        return Spans(self._index.take(indices), self._tokens.take).examples()
+        return self.pairs(indices).examples()
 
 
-class _Mapped:
+class MappedArray:
     """An array in a file. The kernel keeps its pages cached, but they do not stay our memory."""
 
     def __init__(self, path: Path, dtype: np.dtype) -> None:

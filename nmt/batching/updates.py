@@ -1,28 +1,26 @@
 """Cuts the order of pairs into updates. An update depends on a cursor, never on the hardware."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from nmt.arrays import stable_order
-from nmt.batching.batch import Batch, Example, RowShape, with_links
+from nmt.batching.batch import Batch, RowShape, lay_out
+from nmt.batching.links import link_matrices
 from nmt.batching.mixture import Mixture
-from nmt.batching.packing import _bounds_in_order, shortest_shapes
-from nmt.batching.planned_update import PlannedUpdate
-from nmt.batching.rounds import pack_in_rounds
-from nmt.batching.shapes import choose_shapes, spread_evenly
+from nmt.batching.packing import pack, pack_in_order, spread_evenly
+from nmt.batching.shapes import choose_shapes, shortest_shapes
 from nmt.batching.shuffle import random_words
 from nmt.batching.spans import PackedRows, Spans
 
 WINDOW = 16384  # pairs that are packed together
 _SAMPLED_PLACES, _SAMPLED_UPDATES = 8, 16  # at each place
-
-Rows = list[list[Example]]
+_PAIR_SHUFFLE, _ROW_SHUFFLE = 0, 1  # set a window's two random orders apart
 
 
 class Cursor(NamedTuple):
@@ -30,53 +28,59 @@ class Cursor(NamedTuple):
     row: int = 0  # rows of that window that are used up
 
 
-class Update(NamedTuple):
-    rows: Batch
+# An update's rows, the cursor after it, and the number of pairs that are done by then.
+_Cut = tuple[PackedRows, Cursor, float]
+
+
+@dataclass(frozen=True)
+class PlannedUpdate:
+    """An update's rows, by their lengths. Only `batch` reads tokens."""
+
+    packed: PackedRows
+    row_keys: np.ndarray  # [rows]: seeds each row's dropout masks
+    shapes: tuple[RowShape, ...]  # the stream's
+    has_links: bool
     next_cursor: Cursor
     passes: float  # done, once this update is
 
+    @property
+    def shape_indices(self) -> np.ndarray:
+        """[rows]: the first of `shapes` that holds each row."""
+        return shortest_shapes(*self.packed.lengths, self.shapes)
+
     def tokens(self, side: str) -> int:
-        return int(np.count_nonzero(getattr(self.rows, f"{side}_segments")))
+        """The number of real tokens on the "source" or the "target" side."""
+        return int(self.packed.pairs.entries[side].sum())
 
-    def part(self, rows: slice | np.ndarray) -> "Update":
-        return self._replace(rows=type(self.rows)._make(array[rows] for array in self.rows))
+    def take(self, rows: slice | np.ndarray) -> "PlannedUpdate":
+        return replace(self, packed=self.packed.take(rows), row_keys=self.row_keys[rows])
 
-    def joined(self, parts: Sequence["Update"]) -> "Update":
-        arrays = zip(*(part.rows for part in parts), strict=True)
-        return self._replace(rows=type(self.rows)._make(map(np.concatenate, arrays)))
-
-    def micro_batches(self, capacity: int) -> Iterator[Batch]:
-        """Batches of one shape. Spare rows repeat a real one, and weigh nothing."""
-        count = len(self.rows.weights)
-        for start in range(0, count, capacity):
-            places = np.arange(start, start + capacity)
-            batch = self.part(np.minimum(places, count - 1)).rows
-            batch.weights[places >= count] = 0
-            yield batch
-
-    # The learner takes an update or its draft, through these three.
-
-    def _lengths(self) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.rows
-        return np.count_nonzero(rows.source_segments, 1), np.count_nonzero(rows.target_segments, 1)
-
-    def _weight(self, of_tokens: bool) -> float:
-        rows = self.rows
-        return (rows.weights if of_tokens else rows.weights[rows.target_positions == 0]).sum()
-
-    def _in_shape(self, shape: RowShape) -> Batch:
-        source, target = map(max, shape, map(max, self._lengths()))
-        sources = (array[:, :source] for array in self.rows[:3])
-        targets = (array[:, :target] for array in self.rows[3:8])
-        batch, links = (
-            Batch._make([*sources, *targets, self.rows.row_keys]),
-            getattr(self.rows, "links", None),
+    def batch(self) -> Batch:
+        """Reads the tokens, and lays all rows out in the shape of the longest."""
+        pairs, counts = self.packed.pairs, self.packed.counts
+        shape = self.shapes[self.shape_indices.max()]
+        batch = lay_out(
+            pairs.ids(), pairs.sources, pairs.targets, pairs.weights, counts, shape, self.row_keys
         )
-        return batch if links is None else with_links(batch, links[:, :target, :source])
+        return batch._replace(links=link_matrices(self.packed, shape)) if self.has_links else batch
+
+    @property
+    def rows(self) -> Batch:  # TRANSITIONAL
+        return self.batch()
+
+    def micro_batches(self, size: int) -> Iterator[Batch]:  # TRANSITIONAL
+        return self.batch().micro_batches(size)
 
 
 @dataclass(frozen=True)
 class UpdateStream:
+    """A run's updates.
+
+    Updates that are counted in tokens take their rows from windows of packed pairs. One that is
+    counted in pairs, as L-BFGS's whole corpus is too, is packed alone, so that it has exactly
+    those pairs.
+    """
+
     mixture: Mixture
     size: int  # of an update, in target tokens or in pairs
     by_tokens: bool
@@ -84,21 +88,37 @@ class UpdateStream:
     packed: bool = True  # False gives each pair of an update of pairs its own row
     one_shape: bool = False
 
+    def updates(self, cursor: Cursor) -> Iterator[PlannedUpdate]:
+        """Yields the updates from `cursor` on."""
+        mixture = self.mixture
+        cuts = self._cut_by_tokens(cursor) if self.by_tokens else self._cut_by_pairs(cursor)
+        for rows, next_cursor, pairs_done in cuts:
+            row_keys = random_words(len(rows), mixture.seed, *cursor)
+            passes = pairs_done / mixture.pairs_per_pass
+            yield PlannedUpdate(rows, row_keys, self.shapes, mixture.has_links, next_cursor, passes)
+            cursor = next_cursor
+
     @cached_property
     def shapes(self) -> tuple[RowShape, ...]:
         """Shortest first. A row has the first that holds it."""
+        mixture = self.mixture
         if self.one_shape or not self.packed:
-            return (self.mixture.row_shape,)
-        return choose_shapes(self.mixture)
+            return (mixture.row_shape,)
+        means = mixture.mean_length("source"), mixture.mean_length("target")
+        return choose_shapes(mixture.corpora, mixture.shares, mixture.row_shape, *means)
 
     @property
     def shape(self) -> RowShape:
-        """Sizes are counted in rows of this shape, of which a longer row makes several."""
+        """The shortest shape. Sizes are counted in its rows; a longer row counts as several."""
         return self.shapes[0]
 
     @property
     def end(self) -> int | None:
+        """The position in the order of pairs at which the last pass ends."""
         return math.ceil(self.passes * self.mixture.pairs_per_pass) if self.passes else None
+
+    def is_over(self, cursor: Cursor) -> bool:
+        return self.end is not None and cursor.position >= self.end
 
     @cached_property
     def pairs_per_row(self) -> float:
@@ -106,7 +126,7 @@ class UpdateStream:
         if not self.packed:
             return 1
         rows, stop = self._window(0)
-        return stop / (int(self._places(rows).sum()) / self.shape.target)
+        return stop / (int(self._padded_lengths(rows).sum()) / self.shape.target)
 
     @property
     def rows_per_update(self) -> int:
@@ -116,6 +136,7 @@ class UpdateStream:
         return self.rows_for_pairs(self.size)
 
     def rows_for_pairs(self, pairs: int) -> int:
+        """A number of rows that nearly always holds that many pairs."""
         return min(pairs, math.ceil((pairs + math.sqrt(pairs)) / self.pairs_per_row))
 
     @property
@@ -125,91 +146,77 @@ class UpdateStream:
         if len(self.shapes) == 1:
             return self.rows_per_update * self.pairs_per_row
         # A long row may reach past the update's size.
-        places = np.mean([self._places(draft.packed).sum() for draft in self._sample])
-        return float(places) / self.shape.target * self.pairs_per_row
-
-    def is_over(self, cursor: Cursor) -> bool:
-        return self.end is not None and cursor.position >= self.end
-
-    def updates(self, cursor: Cursor) -> Iterator[Update]:
-        """Each as one batch, in the shape of its longest row."""
-        for draft in self._drafts(cursor):
-            shape = self.shapes[shortest_shapes(*draft._lengths(), self.shapes).max()]
-            yield Update(draft._in_shape(shape), draft.next_cursor, draft.passes)
-
-    def _drafts(self, cursor: Cursor) -> Iterator[PlannedUpdate]:
-        cuts = self._by_rows(cursor) if self.by_tokens else self._by_pairs(cursor)
-        for rows, next_cursor, pairs_done in cuts:
-            row_keys = random_words(len(rows), self.mixture.seed, *cursor)
-            passes = pairs_done / self.mixture.pairs_per_pass
-            yield PlannedUpdate(rows, row_keys, next_cursor, passes, self.mixture._has_links)
-            cursor = next_cursor
+        tokens = np.mean([self._padded_lengths(update.packed).sum() for update in self.sample])
+        return float(tokens) / self.shape.target * self.pairs_per_row
 
     @cached_property
-    def _sample(self) -> list[PlannedUpdate]:
+    def sample(self) -> list[PlannedUpdate]:
         """Some whole updates from all over the first pass, to tell what is usual."""
         endless, per_pass = replace(self, passes=None), self.mixture.pairs_per_pass
         pairs = self.size / (self.mixture.mean_length("target") if self.by_tokens else 1)
         count = min(_SAMPLED_UPDATES, math.ceil(WINDOW / 2 / pairs))
         step = max(math.ceil(per_pass / _SAMPLED_PLACES), math.ceil(pairs))
         starts = range(0, per_pass, step)
-        return [draft for s in starts for draft in islice(endless._drafts(Cursor(s)), count)]
+        return [update for s in starts for update in islice(endless.updates(Cursor(s)), count)]
 
-    def _by_pairs(self, cursor: Cursor) -> Iterator[tuple[PackedRows, Cursor, float]]:
-        """Each update is packed by itself. Small ones share the calls into NumPy."""
-        size, window = self.size, WINDOW
-        while not self.is_over(cursor):
-            stop = self._within_end(cursor.position + max(window // size, 1) * size)
-            bounds, cursor = [*range(cursor.position, stop, size), stop], Cursor(stop)
-            updates = self.mixture._stretches(bounds)
-            if not self.packed:
-                packed = [PackedRows(pairs, np.ones(len(pairs), np.int64)) for pairs in updates]
-            elif size <= window:
-                packed = self._pack(updates)
-            else:
-                cuts = pairwise(range(0, len(updates[0]) + window, window))
-                parts = [self._pack([updates[0].take(slice(*cut))])[0] for cut in cuts]
-                packed = [PackedRows.joined(parts)]
-            for rows, done in zip(packed, bounds[1:], strict=True):
-                yield rows, Cursor(done), done
-
-    def _by_rows(self, cursor: Cursor) -> Iterator[tuple[PackedRows, Cursor, float]]:
-        """An update takes rows until they have its number of places for target tokens."""
+    def _cut_by_tokens(self, cursor: Cursor) -> Iterator[_Cut]:
+        """An update takes rows until their padded targets reach its size, across windows."""
         taken: list[PackedRows] = []
-        wanted = size = self.rows_per_update * self.shape.target
+        missing = size = self.rows_per_update * self.shape.target
         while not self.is_over(cursor):
             start, used = cursor
             rows, stop = self._window(start)
-            cursor, totals = Cursor(stop), np.append(0, self._places(rows).cumsum())
+            cursor = Cursor(stop)
+            totals = np.append(0, self._padded_lengths(rows).cumsum())
             while used < len(rows):
-                count = min(int(totals.searchsorted(totals[used] + wanted)), len(rows))
-                taken.append(rows.take(slice(used, count)))
-                wanted, used = wanted - int(totals[count] - totals[used]), count
-                after = cursor if count == len(rows) else Cursor(start, count)
-                if wanted <= 0 or self.is_over(after):
-                    done = start + (stop - start) * count / len(rows)
-                    yield PackedRows.joined(taken), after, done
-                    taken, wanted = [], size
+                end = min(int(totals.searchsorted(totals[used] + missing)), len(rows))
+                taken.append(rows.take(slice(used, end)))
+                missing -= int(totals[end] - totals[used])
+                used = end
+                after = cursor if used == len(rows) else Cursor(start, used)
+                if missing <= 0 or self.is_over(after):
+                    pairs_done = start + (stop - start) * used / len(rows)
+                    yield PackedRows.joined(taken), after, pairs_done
+                    taken, missing = [], size
 
     def _window(self, start: int) -> tuple[PackedRows, int]:
         """The rows of the window at `start`, and where it stops. None reaches into a new pass."""
         per_pass = self.mixture.pairs_per_pass
         stop = self._within_end(min(start + WINDOW, (start // per_pass + 1) * per_pass))
-        (pairs,) = self.mixture._stretches([start, stop])
+        pairs = self.mixture.pairs(start, stop)
         if not self.mixture.shuffle:
-            return PackedRows(pairs, np.diff(_bounds_in_order(pairs, self.shapes))), stop
-        (rows,) = self._pack([pairs.take(self._shuffle(len(pairs), start, 0))])
-        shapes = shortest_shapes(*rows.lengths, self.shapes)
-        return rows.take(spread_evenly(self._shuffle(len(rows), start, 1), shapes)), stop
+            return pack_in_order(pairs, self.shapes), stop
+        shuffled = pairs.take(self._random_order(len(pairs), start, _PAIR_SHUFFLE))
+        (rows,) = pack([shuffled], self.shapes)
+        order = self._random_order(len(rows), start, _ROW_SHUFFLE)
+        return rows.take(spread_evenly(order, shortest_shapes(*rows.lengths, self.shapes))), stop
 
-    def _pack(self, groups: Sequence[Spans]) -> list[PackedRows]:
-        return pack_in_rounds(groups, self.shapes)
+    def _cut_by_pairs(self, cursor: Cursor) -> Iterator[_Cut]:
+        """Prepares a window's worth of updates at once, so that small ones share NumPy's calls."""
+        at_once = max(WINDOW // self.size, 1)
+        while not self.is_over(cursor):
+            stop = self._within_end(cursor.position + at_once * self.size)
+            bounds = [*range(cursor.position, stop, self.size), stop]
+            updates = self._pack_each(self.mixture.pairs_between(bounds))
+            for rows, end in zip(updates, bounds[1:], strict=True):
+                yield rows, Cursor(end), end
+            cursor = Cursor(stop)
 
-    def _places(self, rows: PackedRows) -> np.ndarray:
-        """Each row's length on the target side, with its padding."""
-        return np.array(self.shapes)[shortest_shapes(*rows.lengths, self.shapes), 1]
+    def _pack_each(self, updates: list[Spans]) -> list[PackedRows]:
+        if not self.packed:
+            return [PackedRows(pairs, np.ones(len(pairs), np.int64)) for pairs in updates]
+        if self.size <= WINDOW:
+            return pack(updates, self.shapes)
+        (pairs,) = updates
+        windows = (pairs.take(slice(s, s + WINDOW)) for s in range(0, len(pairs), WINDOW))
+        return [PackedRows.joined([pack([window], self.shapes)[0] for window in windows])]
 
-    def _shuffle(self, count: int, start: int, purpose: int) -> np.ndarray:
+    def _padded_lengths(self, rows: PackedRows) -> np.ndarray:
+        """[rows]: each row's length on the target side, with its padding."""
+        lengths = np.array([shape.target for shape in self.shapes])
+        return lengths[shortest_shapes(*rows.lengths, self.shapes)]
+
+    def _random_order(self, count: int, start: int, purpose: int) -> np.ndarray:
         return stable_order(random_words(count, self.mixture.seed, start, purpose, 0))
 
     def _within_end(self, position: int) -> int:

@@ -15,8 +15,8 @@ from nmt.distributed.team import SLOW_WORK_SECONDS, Regroup, Team, shared_fault
 from nmt.distributed.watchdog import Watchdog
 from nmt.errors import RunError, UserError
 from nmt.optim.options import ParameterError
-from nmt.runtime import quiet_tensorflow
 from nmt.runtime.out_of_memory import is_out_of_memory
+from nmt.runtime.start import quiet_tensorflow
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from nmt.cache import Cache, digest
 from nmt.distributed.launcher import launch
 from nmt.errors import RunError
-from nmt.runtime import usable_cores
+from nmt.runtime.machine import usable_cores
 
 RELEASE = "horovod==0.28.1"
 NO_COMPILER = 3  # the exit status
@@ -49,7 +49,7 @@ _REST_WHILE_IDLE = """
 """
 _ALLREDUCE = """
 import sys
-from nmt.runtime import start_tensorflow
+from nmt.runtime.start import start_tensorflow
 start_tensorflow()
 import horovod.tensorflow as hvd, tensorflow as tf
 hvd.init()

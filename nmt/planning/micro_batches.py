@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nmt.batching.batch import RowShape
-from nmt.batching.packing import shortest_shapes
 from nmt.batching.shapes import row_cost
-from nmt.batching.shards import ranks_of
+from nmt.batching.shards import assign_ranks
 from nmt.batching.updates import UpdateStream
 from nmt.model import memory
 from nmt.model.layout import Layout
@@ -37,7 +36,7 @@ def micro_batches(
     if len(shapes) == 1:
         count = -(-stream.rows_per_update // (workers * rows))
         return (MicroBatch(stream.shape, rows, 1.0, count),)
-    counts, shares = _usual_shares(stream, workers)
+    counts, shares = _usual_rows(stream, workers)
     sizes = np.arange(1, rows + 1)
     # [shape, size]: the number of micro-batches, and their cost with a price for each call.
     calls = np.array([(-(-of_shape[:, None] // sizes)).mean(0) for of_shape in counts.T])
@@ -47,8 +46,9 @@ def micro_batches(
     # [shape, the first shape's size]: the most rows that fit in as much memory.
     needs = np.array([memory.training_row(layout, shape, recompute, frozen) for shape in shapes])
     limits = np.maximum(sizes * needs[0] // needs[:, None], 1)
-    others = np.take_along_axis(np.minimum.accumulate(costs, 1), limits - 1, 1)[1:]
-    first = int((costs[0] + others.sum(0)).argmin())
+    # Choose the first shape's size so that all shapes together cost least.
+    least_costs = np.take_along_axis(np.minimum.accumulate(costs, 1), limits - 1, 1)
+    first = int((costs[0] + least_costs[1:].sum(0)).argmin())
     chosen = [first, *(int(costs[n, : limits[n, first]].argmin()) for n in range(1, len(shapes)))]
     return tuple(
         MicroBatch(shapes[n], index + 1, float(shares[n]), float(calls[n, index]))
@@ -56,13 +56,15 @@ def micro_batches(
     )
 
 
-def _usual_shares(stream: UpdateStream, workers: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows [a worker's share of a sampled update, shape], and each shape's share of the tokens."""
+def _usual_rows(stream: UpdateStream, workers: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows in each worker's shard of each sampled update, [shards, shapes], and each
+    shape's share of the target tokens, [shapes]."""
     kinds, counts = len(stream.shapes), []
     tokens = np.zeros(kinds)
-    for draft in stream._sample:
-        shapes = shortest_shapes(*draft._lengths(), stream.shapes)
-        ranks = ranks_of(shapes, stream, workers)
-        counts.append(np.bincount(ranks * kinds + shapes, minlength=workers * kinds))
-        tokens += np.bincount(shapes, draft._lengths()[1], kinds)
+    for update in stream.sample:
+        shape_indices = update.shape_indices
+        ranks = assign_ranks(shape_indices, stream, workers)
+        counts.append(np.bincount(ranks * kinds + shape_indices, minlength=workers * kinds))
+        _, targets = update.packed.lengths
+        tokens += np.bincount(shape_indices, targets, kinds)
     return np.reshape(counts, (-1, kinds)), tokens / tokens.sum()

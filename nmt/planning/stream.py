@@ -8,6 +8,7 @@ from nmt.batching.augmentation import Augmenter
 from nmt.batching.encoding import Filters, encode_corpus
 from nmt.batching.mixture import Mixture
 from nmt.batching.subword_sampling import Sampler
+from nmt.batching.tokenized_corpus import Corpus
 from nmt.batching.updates import UpdateStream
 from nmt.cache import Cache
 from nmt.config.schema import RunConfig
@@ -29,46 +30,65 @@ def open_stream(
     cache: Cache,
     mix: Mix | None = None,
 ) -> UpdateStream:
-    data, train, corpora = config.data, config.train, []
+    data, train = config.data, config.train
     codecs = [_codec_of(text, codec) for text in texts]
-    held_out = [pair.source for name in data.held_out_sets for pair in eval_sets[name]]
-    for number, (text, own) in enumerate(zip(texts, codecs, strict=True), 1):
-        clean, keys = text.config.clean, data.all_corpora[text.name or str(number)]
-        sources = (LooseTextSet if clean and clean.validation else frozenset)(held_out)
-        targets = sources if len(data.held_out_sets) > 1 else frozenset()
-        filters = Filters(train.length_limits, data.deduplicate, sources, targets)
-        links = keys.alignments if config.params.guided_alignment_type else None
-        corpora.append(encode_corpus(text, own, filters, cache, alignments=links))
+    corpora = _tokenized(config, texts, codecs, eval_sets, cache)
     weights = mixing_weights(data, texts, list(map(len, corpora)))
     # v1 sums over micro-batches, so they must be alike, or hold exactly `batch_size` pairs.
     sums = config.params.gradient_reduction == "v1_sum"
-    if traits(config.params).searches_line:
+    if traits(config.params).searches_line:  # each update is the whole corpus, unchanged
         mixture = Mixture(corpora, weights, train.seed, shuffle=False)
         passes = train.passes and math.ceil(train.passes)
-        return UpdateStream(mixture, mixture.pairs_per_pass, False, passes, True, sums)
-    by_tokens = train.batch_type == "tokens"
-    rate = data.subwords.sampling if data.subwords else 0
-    sampler = Sampler(max(codecs, key=lambda own: len(own.before_source)), rate) if rate else None
+        return UpdateStream(
+            mixture, mixture.pairs_per_pass, by_tokens=False, passes=passes, one_shape=sums
+        )
+    sampler = None
+    if data.subwords and data.subwords.sampling:
+        longest_prefix = max(codecs, key=lambda own: len(own.before_source))
+        sampler = Sampler(longest_prefix, data.subwords.sampling)
     augmenter = Augmenter(data.augment, codecs, train.length_limits) if data.augment else None
-    shuffles = train.sample_buffer_size != 0
-    mixture = Mixture(corpora, weights, train.seed, shuffles, sampler, augmenter=augmenter)
-    size, packed = train.effective_batch_size or 0, by_tokens or not sums
-    stream = UpdateStream(mixture, size, by_tokens, train.passes, packed, sums)
+    shuffle = train.sample_buffer_size != 0
+    mixture = Mixture(corpora, weights, train.seed, shuffle, sampler, augmenter)
+    size, by_tokens = train.effective_batch_size or 0, train.batch_type == "tokens"
+    stream = UpdateStream(
+        mixture, size, by_tokens, train.passes, packed=by_tokens or not sums, one_shape=sums
+    )
     return remixed(stream, config, texts, mix) if mix else stream
 
 
 def remixed(
     stream: UpdateStream, config: RunConfig, texts: Sequence[ParallelText], mix: Mix
 ) -> UpdateStream:
-    """The same corpora, as a stage draws from them."""
-    old, seed = stream.mixture, config.train.seed + (mix.since << 62)  # past any seed of a user's
+    """Returns the stream with a stage's weights for the corpora, and in a new order."""
+    old = stream.mixture
+    seed = config.train.seed + (mix.since << 62)  # past any seed of a user's
     weights = mixing_weights(config.data, texts, list(map(len, old.corpora)), mix.weights)
-    new = Mixture(old.corpora, weights, seed, old.shuffle, old.sampler, augmenter=old._augmenter)
+    new = Mixture(old.corpora, weights, seed, old.shuffle, old.sampler, old.augmenter)
     return replace(stream, mixture=new)
 
 
+def _tokenized(
+    config: RunConfig,
+    texts: Sequence[ParallelText],
+    codecs: Sequence[Codec],
+    eval_sets: dict[str, list[Pair]],
+    cache: Cache,
+) -> list[Corpus]:
+    data, corpora = config.data, []
+    held_out = [pair.source for name in data.held_out_sets for pair in eval_sets[name]]
+    for text, codec in zip(texts, codecs, strict=True):
+        clean = text.config.clean
+        sources = LooseTextSet(held_out) if clean and clean.validation else frozenset(held_out)
+        targets = sources if len(data.held_out_sets) > 1 else frozenset()
+        filters = Filters(config.train.length_limits, data.deduplicate, sources, targets)
+        alignments = text.corpus.alignments if config.params.guided_alignment_type else None
+        corpora.append(encode_corpus(text, codec, filters, cache, alignments))
+    return corpora
+
+
 def _codec_of(text: ParallelText, codec: Codec) -> Codec:
-    own, keys = directed(codec, text.config), text.config.corpora.get(text.name)
-    if keys and keys.back_translate:
+    """Returns the codec with that corpus's tags: for its direction, and if it is synthetic."""
+    own = directed(codec, text.config)
+    if text.corpus.back_translate:
         return replace(own, source_prefix=(*own.source_prefix, codec.source.tokens().index(MADE)))
     return own

@@ -16,8 +16,9 @@ class Card(NamedTuple):
     @property
     def available_bytes(self) -> int:
         """TensorFlow leaves some of the memory to CUDA's libraries."""
-        withheld = {7: 1050, 8: 1536}.get(self.capability[0], 1800)
-        return (self.mebibytes - (withheld if self.capability >= (7, 0) else 500)) * MIB
+        major, _ = self.capability
+        withheld = 500 if major < 7 else {7: 1050, 8: 1536}.get(major, 1800)
+        return (self.mebibytes - withheld) * MIB
 
 
 CARDS = {

@@ -1,1 +1,5 @@
-"""Carries a plan out. `_driver` takes a run through its stages, and `_loop` through one of them."""
+"""Carries a plan out.
+
+`driver` takes a run through its stages, `loop` takes one stage through its updates, and `learner`
+makes one update. Everything else that a run does is one of the `hooks`.
+"""

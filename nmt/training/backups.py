@@ -1,4 +1,4 @@
-"""Synchronous replicas with backup workers: an update takes the first K shares of N."""
+"""Synchronous replicas with backup workers: an update takes the first K shards of N."""
 
 import threading
 import time
@@ -9,11 +9,12 @@ from contextlib import suppress
 import numpy as np
 
 from nmt.batching.shards import WorkerShard
-from nmt.batching.updates import Update
 from nmt.distributed.horovod_team import HorovodTeam
-from nmt.optim.train_op import Result
+from nmt.optim.replica import Replica
+from nmt.optim.result import Result
 from nmt.planning.plan import Plan
 from nmt.training.learner import Learner
+from nmt.training.objective import summed_loss
 
 
 class _TooLate(Exception):
@@ -30,51 +31,59 @@ class BackupLearner(Learner):
 
     def __init__(self, plan: Plan, micro_batch_rows: int, team: HorovodTeam) -> None:
         super().__init__(plan, micro_batch_rows, team)
-        copy = self.model._with_own_trained_weights()
+        copy = self.model.replica()
         trained = [weight for weight in copy.weights.values() if weight.trainable]
-        self._replica = self.train_op.replica(self._loss_of(copy), trained)
+        loss = summed_loss(copy, plan.stage_params)
+        self._replica = Replica(self.train_op.accumulator, loss, trained)
         self._job: Future[None] = Future()
         self._job.set_result(None)
-        self._pause = 0.05
+        self._poll_seconds = 0.05
 
-    def learn(
-        self, update: Update | WorkerShard, between_micro_batches: Callable[[], None]
-    ) -> Result:
-        team, started, is_over = self.team, time.perf_counter(), threading.Event()
-        dealt = self._deal(update)
-        candidates = np.bincount(dealt.ranks, minlength=team.size) > 0
-        needed = min(team.size - self.plan.backups, candidates.sum())
-        chosen: list[int] = []
-        is_current = False
+    def learn(self, shard: WorkerShard, between_micro_batches: Callable[[], None]) -> Result:
+        team, started = self.team, time.perf_counter()
+        has_rows = np.bincount(shard.ranks, minlength=team.size) > 0
+        is_over = threading.Event()  # tells the thread that its shard is no longer wanted
         team.watchdog.is_ahead = False
         try:
-            while len(chosen) < needed:
-                if self._job.done() and not is_current:
-                    self._job.result()
-                    self._job, is_current = self._start(dealt, is_over), True
-                wait([self._job], self._pause)
-                if is_ready := is_current and self._job.done():
-                    self._job.result()
-                ready = np.flatnonzero(team.poll([is_ready])[:, 0] & candidates).tolist()
-                # Ties go round, so that no rank is always the one left out.
-                ready.sort(key=lambda rank: (rank - int(self.train_op.step)) % team.size)
-                chosen += [rank for rank in ready if rank not in chosen][: needed - len(chosen)]
+            chosen = self._first_to_finish(shard, has_rows, is_over)
         finally:
             is_over.set()
             team.tick()
             team.watchdog.is_ahead = False
-        self._pause = min(max((time.perf_counter() - started) / 20, 0.005), 0.2)
+        self._poll_seconds = min(max((time.perf_counter() - started) / 20, 0.005), 0.2)
         if team.rank in chosen:
-            self.train_op.absorb(self._replica)
-        self.late += int(candidates.sum()) - needed
-        self.learned = dealt.whole.part(np.flatnonzero(np.isin(dealt.ranks, chosen)))
+            self._replica.hand_over()
+        self.late += int(has_rows.sum()) - len(chosen)
+        self.last_update = shard.update.take(np.flatnonzero(np.isin(shard.ranks, chosen)))
         return self._apply()
 
     def close(self) -> None:
         """A process must not end while its thread is inside TensorFlow."""
         wait([self._job], self.plan.config.train.worker_timeout)
 
-    def _start(self, dealt: WorkerShard, is_over: threading.Event) -> Future[None]:
+    def _first_to_finish(
+        self, shard: WorkerShard, has_rows: np.ndarray, is_over: threading.Event
+    ) -> list[int]:
+        """Works on `shard`, and polls the workers until enough are done. Returns their ranks."""
+        team = self.team
+        needed = min(team.size - self.plan.backups, has_rows.sum())
+        chosen: list[int] = []
+        has_started = False  # until then, the thread may still be on an earlier update
+        while len(chosen) < needed:
+            if self._job.done() and not has_started:
+                self._job.result()  # raises what the thread raised
+                self._job, has_started = self._start(shard, is_over), True
+            wait([self._job], self._poll_seconds)
+            is_ready = has_started and self._job.done()
+            if is_ready:
+                self._job.result()
+            ready = np.flatnonzero(team.poll([is_ready])[:, 0] & has_rows).tolist()
+            # Ties go round, so that no rank is always the one left out.
+            ready.sort(key=lambda rank: (rank - int(self.train_op.step)) % team.size)
+            chosen += [rank for rank in ready if rank not in chosen][: needed - len(chosen)]
+        return chosen
+
+    def _start(self, shard: WorkerShard, is_over: threading.Event) -> Future[None]:
         def check() -> None:
             if is_over.is_set():
                 raise _TooLate
@@ -82,13 +91,13 @@ class BackupLearner(Learner):
         def compute() -> None:
             try:
                 with suppress(_TooLate):
-                    self._accumulate_own(self._replica, dealt, check)
+                    self.micro_batcher.accumulate(self._replica, shard, check)
                     self.team.watchdog.is_ahead = not is_over.is_set()
                 job.set_result(None)
             except Exception as error:
                 job.set_exception(error)
 
         job: Future[None] = Future()
-        self._replica.follow(self.train_op)
+        self._replica.follow()
         threading.Thread(target=compute, daemon=True).start()
         return job

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,13 @@ from nmt.training.stage import Stage
 
 _TRIED_ROWS = 4
 _WORSE_THAN_CHANCE = 20  # in loss per token; no untrained model is
-_WORSE_THAN_EARLIER = 1.5, 1  # a factor on the lowest loss of any checkpoint, and a margin
+_LOWEST_FACTOR, _LOWEST_MARGIN = 1.5, 1  # how far a good checkpoint may be above the lowest loss
+
+
+class _Trial(NamedTuple):
+    path: Path
+    step: int
+    loss: float  # per token, on the run's first rows
 
 
 def stop_if_hopeless(stage: Stage) -> None:
@@ -36,34 +43,35 @@ def go_back(plan: Plan, folder: RunFolder, reason: str) -> str:
     """Sets ruined checkpoints aside, so that a resume finds a good one. Returns what to say."""
     best = folder.path / BEST
     paths = [best, *map(folder.checkpoint_path, folder.steps())]
-    tried = {path: trial for path in paths if (trial := _trial(plan, path))}
-    chance, (factor, margin) = math.log(plan.layout.target_vocabulary_size), _WORSE_THAN_EARLIER
-    lowest = min((loss for _, loss in tried.values()), default=0)
-    limit = min(chance + _WORSE_THAN_CHANCE, factor * lowest + margin)
-    good = {step: path for path, (step, loss) in tried.items() if loss <= limit and step}
-    last = max(good, default=None)
+    trials = [trial for path in paths if (trial := _trial(plan, path))]
+    chance = math.log(plan.layout.target_vocabulary_size)
+    lowest = min((trial.loss for trial in trials), default=0)
+    limit = min(chance + _WORSE_THAN_CHANCE, _LOWEST_FACTOR * lowest + _LOWEST_MARGIN)
+    good = {trial.step: trial.path for trial in trials if trial.step and trial.loss <= limit}
+    last = max(good, default=0)
+    only_best_has_it = good.get(last) == best
     for step in folder.steps():
-        if step > (last or 0) or step == last and good[step] == best:
+        if step > last or (step == last and only_best_has_it):
             path = folder.checkpoint_path(step)
             warn(f"{path} no longer translates; it is kept as {set_aside(path, 'ruined').name}")
-    if last and good[last] == best:
+    if only_best_has_it:
         copy_checkpoint(best, folder.checkpoint_path(last))
-    return f"{reason}. {naming(last, folder)}; lower the rate or clip, and run again"
+    return f"{reason}. {describe_last_checkpoint(folder)}; lower the rate or clip, and run again"
 
 
-def naming(step: int | None, folder: RunFolder) -> str:
-    if step is None:
+def describe_last_checkpoint(folder: RunFolder) -> str:
+    steps = folder.steps()
+    if not steps:
         return "There is no good checkpoint"
-    return f"The last good checkpoint is {folder.checkpoint_path(step)}"
+    return f"The last good checkpoint is {folder.checkpoint_path(max(steps))}"
 
 
-def _trial(plan: Plan, path: Path) -> tuple[int, float] | None:
-    """A checkpoint's step, and its loss on the run's first rows."""
+def _trial(plan: Plan, path: Path) -> _Trial | None:
     try:
         checkpoint = Checkpoint(path, for_training=True)
     except DamagedCheckpoint:
         return None
-    rows = next(plan.stream.updates(Cursor())).part(slice(_TRIED_ROWS)).rows
+    rows = next(plan.stream.updates(Cursor())).take(slice(_TRIED_ROWS)).batch()
     log_probs = Transformer(plan.layout, checkpoint.training_weight).log_probs(rows).numpy()
     loss = -float(log_probs[rows.target_segments > 0].mean(dtype=np.float64))
-    return checkpoint.step, loss if math.isfinite(loss) else math.inf
+    return _Trial(path, checkpoint.step, loss if math.isfinite(loss) else math.inf)

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
+from functools import partial
 
 from nmt.checkpoints.averaging import average_checkpoints
 from nmt.checkpoints.best import Best
@@ -28,17 +29,23 @@ class Driver:
         self.job, self.process, self.team, self.callers = job, process, team, callers
         self.folder = job.folder
         self.run = Run(self.folder.path, job.request.config)
-        self._went_back_to: list[int] | None = None  # the checkpoints at that time
+        self._went_back_to: list[int] | None = None  # the checkpoints when memory last ran out
 
     def train(self) -> Run:
-        """A new team starts as a resumed run does, from what its rank 0 saves first."""
-        team, folder, reached = self.team, self.folder, 0
-        save: Callable[[RunFolder], None] | None = None
+        """Trains until the run is finished or stopped.
+
+        A new stage, and a new team in elastic mode, both save and then resume. Resuming is exact,
+        so neither needs a mechanism of its own.
+        """
+        team, folder = self.team, self.folder
+        reached = 0  # the last step that this worker made in an earlier team
+        save: Callable[[RunFolder], None] | None = None  # writes the state of that step
         while True:
             try:
                 with ExitStack() as lock:
                     self._as_leader(lambda: lock.enter_context(folder.locked()))
-                    self._as_leader(lambda: save and save(folder))  # noqa: B023
+                    # Every worker makes this call, also a new one that has nothing to save.
+                    self._as_leader(partial(save, folder) if save else lambda: None)
                     save = None
                     self._train_all_stages(reached)
                 self.callers.tell("on_end", self.run)
@@ -46,7 +53,8 @@ class Driver:
             except Regroup as change:
                 if not team.is_elastic:
                     raise
-                save, reached = change.save or save, max(reached, change.step)
+                save = change.save or save
+                reached = max(reached, change.step)
             team.regroup()
 
     def _train_all_stages(self, reached: int) -> None:
@@ -58,7 +66,9 @@ class Driver:
                 self.team.fail(
                     "the run's state was lost with rank 0's host; restore its run folder"
                 )
-            goes_on = self._say_finished(plan) if plan.is_finished else self._train(plan)
+            if plan.is_finished:
+                self._say_finished(plan)
+            goes_on = not plan.is_finished and self._train(plan)
             _free_the_model()  # to make room for the next, or for the average
         if self.run.is_finished:
             self._as_leader(self._average)
@@ -71,7 +81,7 @@ class Driver:
         return plan
 
     def _train(self, plan: Plan) -> bool:
-        """Returns whether the run goes on, from its last checkpoint."""
+        """Trains one stage. Returns True if the run goes on, from its last checkpoint."""
         config, team = plan.config, self.team
         has_budget = bool(config.train.memory_budget)
         device = team.together(lambda: self.process.start(config.data.cache_dir, has_budget))
@@ -103,15 +113,15 @@ class Driver:
             make_way_for_a_new_run(self.folder.path, [*models, *input_files(self.job.request)])
         write_resolved_config(self.folder.path, plan.config)
 
-    def _say_finished(self, plan: Plan) -> bool:
-        self.run.is_finished, reason = True, plan.reason_to_end(plan.start)
+    def _say_finished(self, plan: Plan) -> None:
+        self.run.is_finished = True
+        reason = plan.reason_to_end(plan.start)
         log.info("The run is finished, at step %s: %s", f"{plan.start.step:,}", reason)
         for key, _, origin in plan.settings:
             if origin == EARLIER_SET and key in ("train.max_step", "train.max_epochs"):
                 log.info("%s is from %s; --set %s=null removes it", key, origin, key)
         if changes := "; ".join(plan.changes):
             warn(f"nothing was trained with these changes, since the run is finished: {changes}")
-        return False
 
     def _average(self) -> None:
         if steps := self.run.config.train.steps_to_average(self.folder.steps()):

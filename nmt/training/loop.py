@@ -5,7 +5,8 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from nmt.batching.shards import WorkerShard
 from nmt.checkpoints.checkpoint import NonFiniteWeights
@@ -20,83 +21,106 @@ from nmt.runtime.process import Process
 from nmt.training import divergence
 from nmt.training.backups import BackupLearner
 from nmt.training.hooks.assembly import add_own_hooks
-from nmt.training.hooks.saving import Saver, Saving
+from nmt.training.hooks.saving import Saving, save_checkpoint
 from nmt.training.learner import Learner
 from nmt.training.meter import Meter
 from nmt.training.run import CallersHooks, Run, StateLost
 from nmt.training.stage import Stage
 
-T = TypeVar("T")
+_STOPPED = "Stopped after step %s; the same command resumes the run"
 
 
 def train_stage(
     plan: Plan, sizing: Sizing, run: Run, callers: CallersHooks, process: Process, team: Team
 ) -> bool:
-    """Returns whether another stage follows, which must resume from the checkpoint."""
+    """Trains until the stage is over. Returns True if another stage follows."""
     folder = RunFolder(run.folder)
     try:
-        learner = _learner(plan, sizing, team)
+        learner = _build_learner(plan, sizing, team)
         with process.deferred_signals() as check_signals, ExitStack() as resources:
             stage = Stage(run, learner, sizing, callers, check_signals)
             saving = add_own_hooks(stage, resources, process.began)
             resources.callback(learner.close)
             return _train_and_save(stage, saving)
     except OSError as error:
-        last = divergence.naming(max(folder.steps(), default=None), folder)
         reason = f"cannot write in {folder.path}: {error.strerror or error}"
+        last = divergence.describe_last_checkpoint(folder)
         raise RunError(f"{reason}. {last}; make room or allow writing, and run again") from None
     except NonFiniteWeights as error:
         raise RunError(divergence.go_back(plan, folder, str(error))) from None
     except Exception as error:
         if not is_out_of_memory(error):
             raise
-        last = divergence.naming(max(folder.steps(), default=None), folder)
+        last = divergence.describe_last_checkpoint(folder)
         raise StateLost(
             f"out of memory after step {run.step:,}, where a smaller batch does not help. {last}; "
             "free the device, or try optimizer: Adafactor or params.freeze_variables"
         ) from None
 
 
-def _loop(stage: Stage, updates: Iterator[WorkerShard]) -> None:
-    meter = Meter(stage.plan)
-    while True:
-        stage.confer()
-        stage.tell("between_updates")
-        if stage.is_over:
-            return
-        _update(stage, next(updates), meter)
+def _train_and_save(stage: Stage, saving: Saving) -> bool:
+    """Runs the loop, and keeps its last whole update however it ends."""
+    try:
+        _loop(stage)
+        saving.save()
+        return _conclude(stage)
+    except Regroup as change:  # it is not yet known which worker will be rank 0
+        if stage.progress.step:
+            change.step = stage.progress.step
+            change.save = partial(save_checkpoint, learner=stage.learner, progress=stage.progress)
+        raise
+    except Interrupted:
+        saving.save()
+        log.info(_STOPPED, f"{stage.run.step:,}")
+        raise
 
 
-def _update(stage: Stage, update: WorkerShard, meter: Meter) -> None:
-    plan, learner, started = stage.plan, stage.learner, time.perf_counter()
-    after = replace(stage.progress, step=stage.progress.step + 1, cursor=update.whole.next_cursor)
-    is_due = after.step % plan.config.train.save_summary_steps == 0
-    is_first = after.step - 1 == plan.stage_schedule.start_of(plan.stage_schedule.number)
-    is_summary = is_due or is_first or bool(plan.reached_end(after))
-    between = stage.check_signals if stage.team.size == 1 else stage.team.tick
+def _loop(stage: Stage) -> None:
+    meter = Meter(stage.learner)
+    updates = stage.plan.stream.updates(stage.progress.cursor)
+    with closing(_prefetched(map(stage.learner.shard, updates))) as shards:
+        while True:
+            stage.check_interruptions()
+            stage.tell("between_updates")  # hooks evaluate and save here
+            if stage.is_over:
+                return
+            _update(stage, next(shards), meter)
+
+
+def _update(stage: Stage, shard: WorkerShard, meter: Meter) -> None:
+    """Makes one update, or skips it if it is not finite, and tells the hooks."""
+    learner, started = stage.learner, time.perf_counter()
+    step, cursor = stage.progress.step + 1, shard.update.next_cursor
+    is_summary = _gets_summary(stage, shard)
+    # Several workers can only stop together, so they answer signals between updates.
+    between_micro_batches = stage.check_signals if stage.team.size == 1 else stage.team.tick
     with stage.recording(is_summary):
-        while (result := learner.learn(update, between)).retry:
+        result = learner.learn(shard, between_micro_batches)
+        while result.retry:
             _skip(stage, f"overflow at loss scale {float(result.loss_scale):g}; trying a lower one")
+            result = learner.learn(shard, between_micro_batches)
     if result.skipped:
         _skip(stage, "the loss or a gradient is not finite; going on to the next batch")
-        stage.advance(cursor=after.cursor, skipped_in_a_row=after.skipped_in_a_row + 1)
+        stage.advance(cursor=cursor, skipped_in_a_row=stage.progress.skipped_in_a_row + 1)
         divergence.stop_if_hopeless(stage)
         return
-    stage.advance(step=after.step, cursor=after.cursor, skipped_in_a_row=0, late=learner.late)
-    loss, seconds = learner.loss_per_token(learner.learned, result), time.perf_counter() - started
-    metrics = meter.measure(
-        stage.progress,
-        learner.learned,
-        result,
-        loss,
-        seconds,
-        is_summary,
-        learner.reduction_seconds,
-    )
-    metrics |= stage.corpus_losses() if is_summary else {}
+
+    stage.advance(step=step, cursor=cursor, skipped_in_a_row=0, late=learner.late)
+    metrics = meter.measure(stage.progress, result, time.perf_counter() - started, is_summary)
+    if is_summary:
+        metrics |= stage.corpus_losses()
     stage.tell("on_update", metrics)
     if is_summary:
         stage.tell("on_summary", metrics)
+
+
+def _gets_summary(stage: Stage, shard: WorkerShard) -> bool:
+    """True for a stage's first update, the run's last, and every `save_summary_steps`-th."""
+    plan, before, schedule = stage.plan, stage.progress, stage.plan.stage_schedule
+    after = replace(before, step=before.step + 1, cursor=shard.update.next_cursor)
+    is_first = before.step == schedule.start_of(schedule.number)
+    is_due = after.step % plan.config.train.save_summary_steps == 0
+    return is_first or is_due or bool(plan.reached_end(after))
 
 
 def _skip(stage: Stage, reason: str) -> None:
@@ -105,55 +129,38 @@ def _skip(stage: Stage, reason: str) -> None:
     log.info("Skipped an update after step %d (%d so far): %s", step, count, reason)
 
 
-def _train_and_save(stage: Stage, saving: Saving) -> bool:
-    """However the loop ends, its last whole update is kept."""
-    stopped = "Stopped after step %s; the same command resumes the run"
-    try:
-        drafts = stage.plan.stream._drafts(stage.progress.cursor)
-        with closing(_prefetched(map(stage.learner._deal, drafts))) as updates:
-            _loop(stage, updates)
-        saving.save()
-        if not stage.reason_to_end and not stage.run.is_stopped:
-            stage.confer()  # a signal must not end with this stage
-            log.info(
-                "Stage %d ends at step %s",
-                stage.plan.stage_schedule.number + 1,
-                f"{stage.run.step:,}",
-            )
-            return True
-    except Regroup as change:
-        change.step = stage.progress.step
-        change.save = lambda folder: Saver(folder, stage.learner, None).save(stage.progress)
-        raise
-    except Interrupted:
-        saving.save()
-        log.info(stopped, f"{stage.run.step:,}")
-        raise
-    if not stage.reason_to_end:
-        log.info(stopped, f"{stage.run.step:,}")
-    elif not stage.run.step:
-        raise RunError("no update was finite; check the data, and lower the rate")
-    else:
-        stage.run.is_finished = True
-        log.info("Finished at step %s: %s", f"{stage.run.step:,}", stage.reason_to_end)
-    return False
+def _conclude(stage: Stage) -> bool:
+    """Says why the loop has ended. Returns True if another stage follows."""
+    run, step = stage.run, f"{stage.run.step:,}"
+    if stage.reason_to_end:
+        if not run.step:
+            raise RunError("no update was finite; check the data, and lower the rate")
+        run.is_finished = True
+        log.info("Finished at step %s: %s", step, stage.reason_to_end)
+        return False
+    if run.is_stopped:
+        log.info(_STOPPED, step)
+        return False
+    stage.check_interruptions()  # or a signal would be lost with this stage
+    log.info("Stage %d ends at step %s", stage.plan.stage_schedule.number + 1, step)
+    return True
 
 
-def _learner(plan: Plan, sizing: Sizing, team: Team) -> Learner:
-    kind: Any = BackupLearner if plan.backups else Learner
+def _build_learner(plan: Plan, sizing: Sizing, team: Team) -> Learner:
+    learner_class: Any = BackupLearner if plan.backups else Learner
     try:
         with team.slow(), team.waiting():  # for rank 0's weights
-            return kind(plan, sizing.rows, team)
+            return learner_class(plan, sizing.rows, team)
     except Exception as error:
         if not is_out_of_memory(error):
             raise
         raise RunError("out of memory for the weights and the optimizer; free the device") from None
 
 
-def _prefetched(items: Iterator[T]) -> Generator[T, None, None]:
-    """Prepares each item while the one before is in use."""
+def _prefetched(shards: Iterator[WorkerShard]) -> Generator[WorkerShard, None, None]:
+    """Builds each shard on a thread, while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+        coming = pool.submit(next, shards, None)
+        while (shard := coming.result()) is not None:
+            coming = pool.submit(next, shards, None)
+            yield shard

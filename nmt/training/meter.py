@@ -1,72 +1,53 @@
 """Turns each update's result into the metrics that hooks get."""
 
-from nmt.batching.planned_update import PlannedUpdate
-from nmt.batching.updates import Update
+from collections import defaultdict
+
 from nmt.checkpoints.progress import Progress
-from nmt.optim.train_op import Result
-from nmt.planning.plan import Plan
+from nmt.optim.result import Result
+from nmt.training.learner import Learner
+from nmt.training.objective import loss_per_token
 from nmt.training.run import Metrics
 
 
-class Speed:
-    """Work per second of training, which leaves out evaluating and saving."""
-
-    def __init__(self) -> None:
-        self.seconds = self.reduction_seconds = 0.0
-        self.counts = {"steps": 0, "source": 0, "target": 0}
-
-    def add(
-        self, update: Update | PlannedUpdate, seconds: float, reduction_seconds: float = 0
-    ) -> None:
-        self.seconds += seconds
-        self.reduction_seconds += reduction_seconds
-        self.counts["steps"] += 1
-        for side in ("source", "target"):
-            self.counts[side] += update.tokens(side)
-
-    def of(self, name: str) -> float:
-        return self.counts[name] / self.seconds
-
-
 class Meter:
-    """Speeds are those since the last summary. The first update's is mostly the compiler's."""
+    """Speeds are those since the last summary, without the time of evaluating and saving."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self._speed, self._is_first = plan, Speed(), True
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self._is_first = learner, True
+        self._totals = defaultdict[str, float](float)
 
     def measure(
-        self,
-        progress: Progress,
-        update: Update | PlannedUpdate,
-        result: Result,
-        loss: float,
-        seconds: float,
-        is_summary: bool,
-        reduction_seconds: float = 0,
+        self, progress: Progress, result: Result, seconds: float, is_summary: bool
     ) -> Metrics:
-        speed = self._speed
-        speed.add(update, seconds, reduction_seconds)
-        if is_summary or self._is_first:
-            self._speed, self._is_first = Speed(), False
+        """Returns the metrics of the learner's last update, which took `seconds`."""
+        plan, update, totals = self.learner.plan, self.learner.last_update, self._totals
+        totals["updates"] += 1
+        totals["source"] += update.tokens("source")
+        totals["target"] += update.tokens("target")
+        totals["seconds"] += seconds
+        totals["reduction_seconds"] += self.learner.reduction_seconds
         metrics = {
             "step": progress.step,
-            "loss": loss,
+            "loss": loss_per_token(float(result.loss), update, plan.config.params),
             "learning_rate": float(result.learning_rate),
             "gradient_norm": float(result.gradient_norm),
             "target_tokens": update.tokens("target"),
-            "target_tokens_per_second": round(speed.of("target"), 1),
+            "target_tokens_per_second": round(totals["target"] / totals["seconds"], 1),
             "passes": round(update.passes, 4),
             "skipped_updates": progress.skipped,
             "seconds": seconds,
-            "source_tokens_per_second": round(speed.of("source"), 1),
-            "updates_per_second": speed.of("steps"),
+            "source_tokens_per_second": round(totals["source"] / totals["seconds"], 1),
+            "updates_per_second": totals["updates"] / totals["seconds"],
         }
-        if len(self.plan.stage_schedule.stages) > 1:
-            metrics["stage"] = self.plan.stage_schedule.number + 1
-        if self.plan.config.train.precision == "float16":
+        if len(plan.stage_schedule.stages) > 1:
+            metrics["stage"] = plan.stage_schedule.number + 1
+        if plan.config.train.precision == "float16":
             metrics["loss_scale"] = float(result.loss_scale)
-        if self.plan.workers > 1:
-            metrics["reduction_share"] = round(speed.reduction_seconds / speed.seconds, 4)
-        if self.plan.backups:
+        if plan.workers > 1:
+            metrics["reduction_share"] = round(totals["reduction_seconds"] / totals["seconds"], 4)
+        if plan.backups:
             metrics["late_gradients"] = progress.late
+        if is_summary or self._is_first:  # the first update's time is mostly the compiler's
+            totals.clear()
+        self._is_first = False
         return metrics

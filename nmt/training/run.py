@@ -72,14 +72,14 @@ class Hook:
 
 
 class CallersHooks:
-    """An exception in one stops the run as `stop` does, so that no work is lost."""
+    """The caller's hooks and scorers. An exception in one stops the run as `Run.stop` does."""
 
     def __init__(
         self, hooks: Iterable[Hook] = (), scorers: Mapping[str, Callable[..., Any]] = {}
     ) -> None:
         self.scorers = {name: self._guarded(scorer) for name, scorer in scorers.items()}
         self._hooks = list(hooks) if isinstance(hooks, Iterable) else [hooks]
-        self.failure: BaseException | None = None
+        self.failure: BaseException | None = None  # to raise once the run is saved
         for hook in self._hooks:
             if not isinstance(hook, Hook):
                 raise UserError(f"hooks: {hook!r} is not an instance of nmt.Hook; pass [MyHook()]")
@@ -94,9 +94,12 @@ class CallersHooks:
         return score
 
     def tell(self, event: str, run: Run, *arguments: Any) -> None:
+        if self.failure:
+            return
         try:
-            for hook in () if self.failure else self._hooks:
-                getattr(hook, event)(run, *(a.copy() if type(a) is dict else a for a in arguments))
+            for hook in self._hooks:
+                own = (value.copy() if type(value) is dict else value for value in arguments)
+                getattr(hook, event)(run, *own)
         except BaseException as error:
             self.failure = error
             run.stop()

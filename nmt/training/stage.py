@@ -21,6 +21,7 @@ class Stage:
     sizing: Sizing
     callers: CallersHooks
     check_signals: Callable[[], None]
+    # `add_own_hooks` sets these three.
     hooks: list[Hook] = field(default_factory=list)
     recording: Callable[[bool], AbstractContextManager[None]] = lambda wanted: nullcontext()
     corpus_losses: Callable[[], dict[str, float]] = dict
@@ -48,26 +49,29 @@ class Stage:
         self.run.step = self.progress.step
 
     def tell(self, event: str, *arguments: Any) -> None:
+        """Calls that method of the run's own hooks, and then of the caller's."""
         for hook in self.hooks:
             getattr(hook, event)(self.run, *arguments)
         self.callers.tell(event, self.run, *arguments)
 
-    def confer(self) -> None:
-        """Acts on what only one worker may know: a signal, or a change of hosts."""
+    def check_interruptions(self) -> None:
+        """Raises on all workers if any of them got a signal, or heard of a change of hosts."""
         signal = 0
         try:
             self.check_signals()
         except Interrupted as interruption:
             signal = interruption.signal_number
-        signal, has_news = self.meet(signal, int(self.team.has_news))
+        signal, has_news = self.synchronize(signal, int(self.team.has_news))
         if signal:
             raise Interrupted(signal)
         if has_news:
             raise Regroup("the hosts have changed")
 
-    def meet(self, *numbers: int) -> list[int]:
+    confer = check_interruptions  # TRANSITIONAL
+
+    def synchronize(self, *numbers: int) -> list[int]:
         """Waits for all workers, takes rank 0's clock, and returns each number's maximum."""
-        microseconds = int((time.monotonic() - self._began) * 1e6) * self.team.leads
+        microseconds = int((time.monotonic() - self._began) * 1e6) if self.team.leads else 0
         microseconds, *highest = self.team.highest([microseconds, *numbers])
         self.clock = microseconds / 1e6
         return highest

@@ -5,7 +5,6 @@ import gzip
 import numpy as np
 import pytest
 
-from nmt.batching.batch import Batch
 from nmt.batching.updates import Cursor
 from nmt.config.resolver import Reading, resolve, users_layers
 from nmt.corpus.input_files import input_files
@@ -53,9 +52,12 @@ def test_links_follow_their_pair_through_dropping_mixing_and_packing(tmp_path):
     assert plain.start == plan.start
     streams = plan.stream.updates(Cursor()), plain.stream.updates(Cursor())
     for update, unguided in zip(*streams, strict=True):
-        rows = update.joined([update.part(slice(1)), update.part(slice(1, None))]).rows
-        assert type(unguided.rows) is Batch
-        np.testing.assert_equal(rows[:-1], tuple(unguided.rows))
+        rows = update.batch()
+        np.testing.assert_equal(rows._replace(links=()), unguided.batch())
+        np.testing.assert_equal(
+            update.take(slice(-1, None)).batch().links.sum(), rows.links[-1].sum()
+        )
+        np.testing.assert_equal(next(rows.micro_batches(1)).links, rows.links[:1])
         wanted = rows.labels[:, :, None] == rows.source_ids[:, None]
         wanted &= rows.target_segments[:, :, None] == rows.source_segments[:, None]
         wanted &= (rows.target_positions[:, :, None] >= 1) & (rows.source_positions[:, None] >= 3)
@@ -78,10 +80,10 @@ def test_with_subwords_links_count_words(tmp_path, subwords):
     (update,) = guided_plan(tmp_path, data).stream.updates(Cursor())
     dog, the, cats, sign = map(len, tokenizer.encode(["犬", "the", "猫猫", "ß€"]))
     assert min(dog, cats, sign) > 1
-    wanted = np.zeros_like(update.rows.links[0])
+    wanted = np.zeros_like(update.batch().links[0])
     wanted[:sign, dog + the : dog + the + cats] = 1 / cats
     wanted[sign + the : sign + the + dog, : dog + the] = [1 / dog] * dog + [1 / the] * the
-    np.testing.assert_array_equal(update.rows.links[0], wanted)
+    np.testing.assert_array_equal(update.batch().links[0], wanted)
 
 
 @pytest.mark.parametrize("line", ["the  dog\t犬 \t sees", "a ▁ b▁c", "a\u00a0b c"])
@@ -100,7 +102,7 @@ def test_a_pair_whose_words_aligners_count_in_two_ways_is_not_guided(tmp_path, s
         (update,) = guided_plan(tmp_path, subwords[1], sample_buffer_size=0).stream.updates(
             Cursor()
         )
-    rows = update.rows
+    rows = update.batch()
     assert set(rows.target_segments[rows.links.any(-1)]) == {1} and rows.target_segments.max() == 2
 
 
@@ -122,7 +124,7 @@ def test_links_between_words_are_noticed_where_tokens_are_counted(tmp_path):
 def test_a_file_is_read_as_people_save_it_and_anew_once_edited(tmp_path, content):
     def links():
         (update,) = guided_plan(tmp_path, sample_buffer_size=0).stream.updates(Cursor())
-        return np.argwhere(update.rows.links[0]).tolist()
+        return np.argwhere(update.batch().links[0]).tolist()
 
     write_linked(tmp_path, [("a b", "c d", "0-0"), ("e", "f", ""), ("g", "h", "")])
     assert links() == [[0, 0]]

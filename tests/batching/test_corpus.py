@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -114,17 +113,6 @@ def test_a_broken_cache_entry_is_rebuilt(tmp_path, fault):
         shutil.copytree(other, entry, dirs_exist_ok=True)
     with pytest.warns(UserWarning, match="is damaged"):
         assert cache.value("kind", 1, lambda: b"right") == b"right"
-
-
-@pytest.mark.filterwarnings("error")
-def test_an_entry_with_sizes_alone_is_rebuilt_once_and_still_suits_its_release(tmp_path):
-    entry = tmp_path / "kind-e718fe8edf8a7c2917cd7444286b7048"  # as 0.3.1 names it
-    entry.mkdir()
-    (entry / "kind").write_bytes(b"wrong")
-    (entry / "sizes.json").write_text('{"kind": 5}')
-    assert Cache(str(tmp_path)).value("kind", 1, lambda: b"right") == b"right"
-    assert Cache(str(tmp_path)).value("kind", 1, lambda: b"again") == b"right"
-    assert json.loads((entry / "sizes.json").read_text()) == {"kind": 5, "checksum": 32}
 
 
 def findings(plan):

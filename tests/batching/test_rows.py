@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt.batching.batch import Example, RowShape
-from nmt.batching.rounds import pack_in_rounds
+from nmt.batching.batch import Batch, Example, RowShape
+from nmt.batching.packing import pack
 from nmt.batching.shapes import row_cost
-from nmt.batching.shards import deal
+from nmt.batching.shards import build_shard
 from nmt.batching.spans import Spans
-from nmt.batching.tokenized_corpus import _Mapped
+from nmt.batching.tokenized_corpus import MappedArray
 from nmt.batching.updates import Cursor
 from nmt.model.memory import training_row
 from nmt.planning.micro_batches import micro_batches
@@ -35,7 +35,7 @@ def tailed_plan(folder, **train):
 def fingerprint(stream):
     digest = hashlib.sha256()
     for update in islice(stream.updates(Cursor()), 40):
-        for array in (*update.rows, np.array(update.next_cursor, np.int64)):
+        for array in (*update.batch()[:-1], np.array(update.next_cursor, np.int64)):
             digest.update(array.tobytes())
     return digest.hexdigest()[:12]
 
@@ -62,8 +62,8 @@ def test_groups_are_packed_as_each_would_be_alone(lengths):
         )
         for g in lengths
     ]
-    for group, rows in zip(groups, pack_in_rounds(groups, SHAPES), strict=True):
-        (alone,) = pack_in_rounds([group], SHAPES)
+    for group, rows in zip(groups, pack(groups, SHAPES), strict=True):
+        (alone,) = pack([group], SHAPES)
         assert rows.pairs.examples() == alone.pairs.examples()
         assert rows.counts.tolist() == alone.counts.tolist()
         assert sorted(rows.pairs.examples()) == group.examples()
@@ -75,8 +75,8 @@ def test_one_long_pair_lengthens_one_row(tmp_path, order):
     numbered_corpus(tmp_path, [(250, 250), *((5 + n % 13, 5 + n % 17) for n in range(600))])
     stream = plan_with(tmp_path, max_epochs=1, **ORDERS[order]).stream
     assert [shape.target for shape in stream.shapes] == [64, stream.mixture.row_shape.target]
-    shares = [deal(draft, stream, 0, 1).own for draft in stream._drafts(Cursor())]
-    assert [len(own[1].rows.weights) for own in shares if 1 in own] == [1]
+    shards = [build_shard(update, stream, 0, 1).batches for update in stream.updates(Cursor())]
+    assert [len(batches[1].weights) for batches in shards if 1 in batches] == [1]
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -88,27 +88,29 @@ def test_workers_build_each_row_once_and_as_one_worker_does(tmp_path, order, wor
         return sorted(
             (int(row.row_keys), row.weights.shape, row.labels.tolist(), row.weights.tolist())
             for rank in range(workers)
-            for share in deal(update, stream, rank, workers).own.values()
-            for row in map(share.rows._make, zip(*share.rows, strict=True))
+            for batch in build_shard(update, stream, rank, workers).batches.values()
+            for row in map(Batch, *batch[:-1])
         )
 
-    both = zip(stream._drafts(Cursor()), stream.updates(Cursor()), strict=True)
-    for draft, update in islice(both, 8):
-        assert rows(draft, workers) == rows(draft, 1) == rows(update, workers)
-        assert len(rows(draft, 1)) == len(update.rows.weights)
+    for update in islice(stream.updates(Cursor()), 8):
+        assert rows(update, workers) == rows(update, 1)
+        whole = update.batch()
+        labels = dict(zip(whole.row_keys.tolist(), whole.labels.tolist(), strict=True))
+        assert [key for key, *_ in rows(update, 1)] == sorted(labels)
+        assert all(own == labels[key][: len(own)] for key, _, own, _ in rows(update, 1))
 
 
 def test_a_worker_reads_only_its_own_tokens_and_gets_an_even_load(tmp_path, monkeypatch):
     stream = tailed_plan(tmp_path, effective_batch_size=6000).stream
     (corpus,), reads, loads = stream.mixture.corpora, [], []
-    take = corpus._tokens.take
-    monkeypatch.setattr(corpus._tokens, "take", lambda at: (reads.append(len(at)), take(at))[1])
-    draft = next(stream._drafts(Cursor()))
+    take = corpus.tokens.take
+    monkeypatch.setattr(corpus.tokens, "take", lambda at: (reads.append(len(at)), take(at))[1])
+    update = next(stream.updates(Cursor()))
     assert not reads
     for rank in range(4):
-        own = deal(draft, stream, rank, 4).own
-        loads.append(sum(len(own[n].rows.weights) * row_cost(stream.shapes[n]) for n in own))
-    pairs = draft.packed.pairs
+        own = build_shard(update, stream, rank, 4).batches
+        loads.append(sum(len(own[n].weights) * row_cost(stream.shapes[n]) for n in own))
+    pairs = update.packed.pairs
     assert sum(reads) == (pairs.sources + pairs.targets + 1).sum()
     assert max(loads) < 1.1 * np.mean(loads)
 
@@ -133,4 +135,6 @@ def test_a_file_of_many_blocks_is_read_in_the_order_asked(tmp_path, monkeypatch)
     values = np.arange(5000, dtype=np.int32) * 3
     values.tofile(tmp_path / "values")
     places = np.random.default_rng(0).integers(0, 5000, 900)
-    np.testing.assert_equal(_Mapped(tmp_path / "values", values.dtype).take(places), values[places])
+    np.testing.assert_equal(
+        MappedArray(tmp_path / "values", values.dtype).take(places), values[places]
+    )

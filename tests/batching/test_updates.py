@@ -24,7 +24,7 @@ def numbered_corpus(folder, lengths, name="train"):
 
 
 def pairs_in(update, codec):
-    rows = update.rows
+    rows = update.batch()
     for row in range(len(rows.weights)):
         for segment in range(1, rows.target_segments[row].max() + 1):
             source, target = (
@@ -39,6 +39,10 @@ def pairs_in(update, codec):
                 codec.source.decode(rows.source_ids[row, source]),
                 codec.target.decode(labels[:-1]),
             )
+
+
+def contents(updates):
+    return [(update.batch(), update.next_cursor, update.passes) for update in updates]
 
 
 def plan_with(folder, data=None, **train):
@@ -72,7 +76,7 @@ def test_every_pair_comes_once_in_each_pass_and_any_cursor_resumes(
             assert seen == pairs * 2
         cut = seed % len(updates)
         np.testing.assert_equal(
-            list(plan.stream.updates(updates[cut].next_cursor)), updates[cut + 1 :]
+            contents(plan.stream.updates(updates[cut].next_cursor)), contents(updates[cut + 1 :])
         )
 
 
@@ -119,7 +123,7 @@ def test_rows_of_real_text_are_nearly_full(tmp_path, multi30k):
     )
     updates = list(plan.stream.updates(Cursor()))
     for side in ("source", "target"):
-        places = sum(getattr(update.rows, f"{side}_ids").size for update in updates)
+        places = sum(getattr(update.batch(), f"{side}_ids").size for update in updates)
         assert sum(update.tokens(side) for update in updates) / places >= (
             0.97 if side == "target" else 0.93
         )
@@ -132,7 +136,7 @@ def test_sampled_subwords_spell_the_same_text_and_resume_exactly(corpus, tmp_pat
         return plan.stream, plan.codec
 
     (plain, codec), (sampled, _) = stream(0), stream(0.3)
-    pairs = list(zip(*(s.mixture.examples(0, 300) for s in (plain, sampled)), strict=True))
+    pairs = list(zip(*(s.mixture.pairs(0, 300).examples() for s in (plain, sampled)), strict=True))
     for before, after in pairs:
         assert [codec.target.decode(ids) for ids in before[:2]] == [
             codec.target.decode(ids) for ids in after[:2]
@@ -140,7 +144,9 @@ def test_sampled_subwords_spell_the_same_text_and_resume_exactly(corpus, tmp_pat
         assert tuple(after.source[: len(codec.source_prefix)]) == codec.source_prefix
     growth = sum(len(after.target) for _, after in pairs) / sum(len(b.target) for b, _ in pairs)
     assert 1.15 < growth < 1.5
-    first_pass, second_pass = (sorted(sampled.mixture.examples(s, s + 300)) for s in (0, 300))
+    first_pass, second_pass = (
+        sorted(sampled.mixture.pairs(s, s + 300).examples()) for s in (0, 300)
+    )
     assert first_pass != second_pass
     first, second = islice(sampled.updates(Cursor()), 2)
-    np.testing.assert_equal(next(stream(0.3)[0].updates(first.next_cursor)).rows, second.rows)
+    np.testing.assert_equal(next(stream(0.3)[0].updates(first.next_cursor)).batch(), second.batch())

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nmt.runtime import quiet_tensorflow
+from nmt.runtime.start import quiet_tensorflow
 
 with quiet_tensorflow() as tf:
     import horovod.tensorflow as hvd

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from nmt.batching.shards import deal
+from nmt.batching.shards import build_shard
 from nmt.batching.updates import Cursor
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.cli import main
@@ -33,6 +33,7 @@ from tests.support import (
     weights_of,
     write_config,
 )
+from tests.training.test_splits import learn
 from tests.training.test_stages import staged_sections
 
 WORKER = [sys.executable, "-m", "tests.distributed.worker"]
@@ -203,8 +204,8 @@ def test_workers_share_rows_of_several_shapes(tmp_path, monkeypatch, capfd):
     del keys["params"]["sync_replicas"], keys["params"]["sync_replicas_to_aggregate"]
     plan = plan_of(tmp_path / "planned", tmp_path, data=data, **keys)
     update = next(plan.stream.updates(Cursor()))
-    arrived = update.part(np.flatnonzero(deal(update, plan.stream, 0, 3).ranks != 1))
-    result = Learner(plan, 2).learn(arrived, lambda: None)
+    arrived = update.take(np.flatnonzero(build_shard(update, plan.stream, 0, 3).ranks != 1))
+    result = learn(Learner(plan, 2), arrived)
     (record,) = records(tmp_path / "backups/run")
     assert record["target_tokens"] == arrived.tokens("target")
     assert record["gradient_norm"] == pytest.approx(float(result.gradient_norm), rel=1e-4)
@@ -220,8 +221,8 @@ def test_late_workers_are_left_out_and_counted(corpus, tmp_path, monkeypatch, ca
     # The first update is that of one worker on rank 0's and rank 2's rows.
     plan = plan_of(tmp_path / "alone", corpus, **sections(4, effective_batch_size=384))
     update = next(plan.stream.updates(Cursor()))
-    arrived = update.joined([update.part(slice(0, 2)), update.part(slice(4, 6))])
-    result = Learner(plan, 2).learn(arrived, lambda: None)
+    arrived = update.take(np.array([0, 1, 4, 5]))
+    result = learn(Learner(plan, 2), arrived)
     assert updates[0]["target_tokens"] == arrived.tokens("target")
     assert updates[0]["gradient_norm"] == pytest.approx(float(result.gradient_norm), rel=1e-4)
 

@@ -10,38 +10,39 @@ import sys
 import time
 
 from nmt.cli import main
-from nmt.runtime import quiet_tensorflow
+from nmt.runtime.start import quiet_tensorflow
 
 
 def arrange(kind, step):
     with quiet_tensorflow() as tf:
-        from nmt.training.hooks import saving as saving
+        from nmt.training.hooks import saving
         from nmt.training.learner import Learner
-    accumulate, write = Learner._accumulate, saving.write_checkpoint
+        from nmt.training.micro_batching import MicroBatcher
+    accumulate, learn, write = MicroBatcher.accumulate, Learner.learn, saving.write_checkpoint
 
     def out_of_memory(_):
         raise tf.errors.ResourceExhaustedError(None, None, "out of memory")
 
-    def with_mishap(self, op, share, between):
-        if kind == "slow":
-            time.sleep(step)
-        elif int(self.train_op.step) == step:
+    def with_mishap(self, shard, between):
+        if int(self.train_op.step) == step:
             if kind in ("SIGKILL", "SIGSTOP", "SIGTERM"):
                 os.kill(os.getpid(), getattr(signal, kind))
             elif kind == "hang":
                 time.sleep(1000)
             elif kind == "memory":
-                op.accumulate = out_of_memory
+                self.train_op.accumulate = out_of_memory
             elif kind == "drift":
                 self.model.weights["decoder/norm/gamma"].assign_add([0.5] * 16)
             elif kind == "overflow" and not hasattr(self, "overflowed"):
-                self.overflowed = share.rows.weights[0, 0] = float("inf")
-        accumulate(self, op, share, between)
+                self.overflowed = shard.batches[0].weights[0, 0] = float("inf")
+        return learn(self, shard, between)
 
     if kind == "slow save":
         saving.write_checkpoint = lambda *arguments: (time.sleep(step), write(*arguments))
+    elif kind == "slow":
+        MicroBatcher.accumulate = lambda *arguments: (time.sleep(step), accumulate(*arguments))
     else:
-        Learner._accumulate = with_mishap
+        Learner.learn = with_mishap
 
 
 if __name__ == "__main__":

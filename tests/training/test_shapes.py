@@ -27,8 +27,8 @@ def tailed_plan(folder, params=SGD, **train):
 
 
 def with_every_shape(stream):
-    drafts = stream._drafts(Cursor())
-    return next(d for d in drafts if d._lengths()[1].max() > stream.shapes[-2].target)
+    updates = stream.updates(Cursor())
+    return next(u for u in updates if u.shape_indices.max() == len(stream.shapes) - 1)
 
 
 def watch(learner, fails=lambda shape: False):
@@ -67,7 +67,7 @@ def test_one_long_row_that_does_not_fit_is_an_error_at_once(tmp_path, eager):
     watch(learner, lambda shape: shape[1] > 200)
     with pytest.raises(RunError, match="micro-batch of one row"):
         learn(learner, with_every_shape(learner.plan.stream))
-    assert learner.rows == 4
+    assert learner.micro_batcher.rows == 4
 
 
 def test_lbfgs_gets_the_same_gradient_from_one_shape_of_row(tmp_path, eager):
@@ -75,7 +75,7 @@ def test_lbfgs_gets_the_same_gradient_from_one_shape_of_row(tmp_path, eager):
     plan = tailed_plan(tmp_path, params, batch_type=None, effective_batch_size=None)
     first = replace(plan, stream=replace(plan.stream, one_shape=True))
     assert [len(p.stream.shapes) for p in (plan, first)] == [3, 1]
-    new, old = (learn(Learner(p, 70), next(p.stream._drafts(Cursor()))) for p in (plan, first))
+    new, old = (learn(Learner(p, 70), next(p.stream.updates(Cursor()))) for p in (plan, first))
     np.testing.assert_allclose(
         [new.loss, new.gradient_norm], [old.loss, old.gradient_norm], rtol=1e-4
     )

@@ -44,7 +44,7 @@ def flat_weights(learner):
 
 
 def learn(learner, update):
-    return learner.learn(update, lambda: None)
+    return learner.learn(learner.shard(update), lambda: None)
 
 
 @pytest.fixture(
@@ -66,7 +66,8 @@ def test_any_micro_batch_gives_the_same_update(learner, rows, which):
     update = list(learner.plan.stream.updates(Cursor()))[which]  # the last one is short
     start = {name: weight.numpy() for name, weight in learner.model.weights.items()}
     before, outcomes = flat_weights(learner), []
-    for learner.rows in (1, rows):
+    for size in (1, rows):
+        learner.micro_batcher.rows = size
         outcomes.append((learn(learner, update), flat_weights(learner)))
         for name, weight in learner.model.weights.items():
             weight.assign(start[name])
@@ -123,7 +124,7 @@ def test_running_out_of_memory_mid_update_changes_nothing(tmp_path):
     assert len(warned) == 1 and calls == [4] * 4 + [2] * 8
     np.testing.assert_allclose(flat_weights(starved), flat_weights(calm), atol=1e-5, rtol=0)
     assert calm.train_op.compiled_accumulate.function.experimental_get_tracing_count() == 1
-    assert calm.train_op._compiled_update.function.experimental_get_tracing_count() == 1
+    assert calm.train_op.compiled_update.function.experimental_get_tracing_count() == 1
 
     room = 0
     with pytest.warns(UserWarning), pytest.raises(RunError, match="micro-batch of one row"):
@@ -140,6 +141,7 @@ def test_lazy_adam_moves_only_the_rows_of_real_tokens(tmp_path, corpus):
     for update in islice(learner.plan.stream.updates(Cursor()), 2):
         before = table.numpy()
         learn(learner, update)
-        real = update.rows.source_ids[update.rows.source_segments > 0]
+        batch = update.batch()
+        real = batch.source_ids[batch.source_segments > 0]
         assert set(np.flatnonzero((table.numpy() != before).any(1))) == set(real)
     assert not [variable for variable in learner.train_op.state if "encoder" in variable.name]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nmt.batching.shards import deal
+from nmt.batching.shards import build_shard
 from nmt.batching.updates import Cursor, UpdateStream
 from nmt.config.resolver import resolve, users_layers
 from nmt.planning.planner import plan_run
@@ -32,16 +32,14 @@ def packing(bench: Bench) -> None:
     header("Corpus", "Rows, source × target", "Real source tokens", "Real target tokens")
     for name, corpus in _corpora(bench).items():
         stream = _stream(corpus, 4096, max_epochs=1)
-        shares = [
-            share
-            for draft in stream._drafts(Cursor())
-            for share in deal(draft, stream, 0, 1).own.values()
+        batches = [
+            batch
+            for update in stream.updates(Cursor())
+            for batch in build_shard(update, stream, 0, 1).batches.values()
         ]
-        real = (
-            sum(share.tokens(side) for share in shares)
-            / sum(getattr(share.rows, f"{side}_ids").size for share in shares)
-            for side in ("source", "target")
-        )
+        sources = np.concatenate([batch.source_segments.ravel() for batch in batches])
+        targets = np.concatenate([batch.target_segments.ravel() for batch in batches])
+        real = np.mean(sources > 0), np.mean(targets > 0)
         shapes = ", ".join(f"{source} × {target}" for source, target in stream.shapes)
         row(name, shapes, *(f"{share:.1%}" for share in real))
 
@@ -58,10 +56,9 @@ def pipeline(bench: Bench) -> None:
 def _prepared(stream: UpdateStream, workers: int) -> float:
     """All that the last worker does with the data: order, packing, rows and micro-batches."""
     started, tokens = time.process_time(), 0
-    for draft in islice(stream._drafts(Cursor()), _UPDATES):
-        for share in deal(draft, stream, workers - 1, workers).own.values():
-            batches = share.micro_batches(64)
-            tokens += sum(int(np.count_nonzero(batch.weights)) for batch in batches)
+    for update in islice(stream.updates(Cursor()), _UPDATES):
+        for batch in build_shard(update, stream, workers - 1, workers).batches.values():
+            tokens += sum(int(np.count_nonzero(part.weights)) for part in batch.micro_batches(64))
     return tokens / (time.process_time() - started)
 
 

@@ -7,22 +7,22 @@ from typing import Any
 
 from nmt.cli import main
 from nmt.distributed.launcher import launch
-from nmt.runtime import quiet_tensorflow
+from nmt.runtime.start import quiet_tensorflow
 
 
 def slow_down() -> None:
     with quiet_tensorflow():
-        from nmt.optim.train_op import TrainOp
-    accumulate, calls = TrainOp.accumulate, 0
+        from nmt.optim.accumulator import Accumulator
+    accumulate, calls = Accumulator.accumulate, 0
 
-    def slowly(self: TrainOp, *batch: Any) -> Any:
+    def slowly(self: Accumulator, *batch: Any) -> Any:
         nonlocal calls
         started, loss = time.perf_counter(), accumulate(self, *batch)
         if (calls := calls + 1) > 1:  # the first call compiles
             time.sleep(9 * (time.perf_counter() - started))
         return loss
 
-    TrainOp.accumulate = slowly  # type: ignore[method-assign]
+    Accumulator.accumulate = slowly  # type: ignore[method-assign]
 
 
 if __name__ == "__main__":

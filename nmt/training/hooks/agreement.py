@@ -24,18 +24,18 @@ class Agreement(Hook):
             return
         with self.team.slow():
             own = [part.numpy() for part in self._summary()]
-        (bits, sizes), *others = self.team.gather(own)
-        for rank, (_, other_sizes) in enumerate(others, 1):
-            if not np.allclose(other_sizes, sizes, rtol=_ROUNDING, atol=0):
+        (bits, norms), *others = self.team.gather(own)
+        for rank, (_, other_norms) in enumerate(others, 1):
+            if not np.allclose(other_norms, norms, rtol=_ROUNDING, atol=0):
                 self.team.fail(
                     f"rank {rank}'s weights differ from rank 0's at step {step:,}; check its "
                     "hardware and its installation, then resume from the last checkpoint"
                 )
         if any((other_bits != bits).any() for other_bits, _ in others):
             warn("the workers' weights differ by rounding, as on unlike hardware; taking rank 0's")
-            self.learner.share_state()
+            self.learner.broadcast_state()
 
     def _summarize(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """For each weight a checksum of its bits, and its size."""
+        """Returns a checksum of each weight's bits and its L1 norm, both [weights]."""
         bits = [tf.reduce_sum(tf.bitcast(weight, tf.int32)) for weight in self._weights]
         return tf.stack(bits), tf.stack([tf.reduce_sum(tf.abs(weight)) for weight in self._weights])

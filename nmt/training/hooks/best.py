@@ -15,7 +15,8 @@ class KeepingBest(Hook):
         stage, best = self.stage, self.best
         if metrics["eval_set"] != best.eval_set:
             return
-        if (held := best.held(stage.progress)) is None:
+        held = best.held(stage.progress)
+        if held is None:
             best.make_way(f"has no {best.metric} on today's {best.eval_set} set")
         if held is None or best.merits(stage.progress)[run.step] > held:
             write_state(best.path, stage.learner, stage.progress)

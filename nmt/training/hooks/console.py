@@ -11,14 +11,15 @@ from nmt.training.run import Hook, Metrics, Run
 
 class Console(Hook):
     def __init__(self, plan: Plan, resources: ExitStack) -> None:
-        self.last_step, self._has_signed = plan.last_step, False
+        self.last_step, self._has_shown_signatures = plan.last_step, False
         self._updates, self._seconds = -1, 0.0  # without the first, which is mostly compiling
         self._show = resources.enter_context(progress_bar(plan.last_step))
         self._show(plan.start.step, "compiling")
 
     def on_update(self, run: Run, metrics: Metrics) -> None:
         self._updates += 1
-        self._seconds += metrics["seconds"] * (self._updates > 0)
+        if self._updates:
+            self._seconds += metrics["seconds"]
         self._show(metrics["step"], self._text(metrics))
 
     def on_summary(self, run: Run, metrics: Metrics) -> None:
@@ -29,9 +30,10 @@ class Console(Hook):
         evaluation = from_record(metrics)
         step, name = f"{metrics['step']:,}", metrics["eval_set"]
         log.info("Evaluation of step %s on %s: %s", step, name, evaluation)
-        for scorer, signature in () if self._has_signed else evaluation.signatures.items():
-            log.info("  %s: %s", scorer, signature)
-        self._has_signed = True
+        if not self._has_shown_signatures:
+            for scorer, signature in evaluation.signatures.items():
+                log.info("  %s: %s", scorer, signature)
+        self._has_shown_signatures = True
 
     def _text(self, metrics: Metrics) -> str:
         step, last = metrics["step"], self.last_step

@@ -14,7 +14,7 @@ _NOT_RECORDED = ("seconds", "source_tokens_per_second", "updates_per_second")
 
 
 class MetricsFile(Hook):
-    def __init__(self, folder: Path, start: Progress, began: float | None = None) -> None:
+    def __init__(self, folder: Path, start: Progress, began: float) -> None:
         drop_records_after(folder, start)
         self.path, self._clock = folder / METRICS_FILE, Clock(folder, began)
 

@@ -31,7 +31,8 @@ class _Mlflow:
             self.id = known_id
             client.update_run(known_id, "RUNNING")
             return
-        if not (experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID")):
+        experiment_id = os.environ.get("MLFLOW_EXPERIMENT_ID")
+        if not experiment_id:
             name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _PROJECT)
             found = client.get_experiment_by_name(name)
             experiment_id = found.experiment_id if found else client.create_experiment(name)
@@ -87,7 +88,7 @@ class Tracking(Hook):
             with self.team.slow():
                 self.tracker = _TRACKERS[name](stage.run, ids.get(name))
         except Exception as error:  # each library has its own, and those of its back ends
-            anew = f", or delete {path} for a new run there" * (name in ids)
+            anew = f", or delete {path} for a new run there" if name in ids else ""
             raise UserError(
                 f"train.trackers: {name} did not start ({error}); check its settings{anew}"
             ) from None
@@ -95,23 +96,24 @@ class Tracking(Hook):
         resources.push(lambda kind, error, _: self._close(stage.run, error))
 
     def on_summary(self, run: Run, metrics: Metrics) -> None:
-        with self._sparing_the_run():
+        with self._warning_of_errors():
             self.tracker.log(run.step, {k: v for k, v in metrics.items() if k != "step"})
 
     def on_evaluation(self, run: Run, metrics: Metrics) -> None:
         name, scores = metrics["eval_set"], from_record(metrics).metrics
-        with self._sparing_the_run():  # "+" is no character of MLflow's names
+        with self._warning_of_errors():  # "+" is no character of MLflow's names
             self.tracker.log(run.step, {f"{name}/{k.replace('+', 'p')}": scores[k] for k in scores})
 
     def _close(self, run: Run, error: BaseException | None) -> None:
-        has_failed = error and not isinstance(error, Interrupted | Regroup)
-        with self._sparing_the_run():
-            self.tracker.close(
-                "FAILED" if has_failed else "FINISHED" if run.is_finished else "KILLED"
-            )
+        if error and not isinstance(error, Interrupted | Regroup):
+            outcome = "FAILED"
+        else:
+            outcome = "FINISHED" if run.is_finished else "KILLED"
+        with self._warning_of_errors():
+            self.tracker.close(outcome)
 
     @contextmanager
-    def _sparing_the_run(self) -> Iterator[None]:
+    def _warning_of_errors(self) -> Iterator[None]:
         try:
             with self.team.slow():
                 yield
