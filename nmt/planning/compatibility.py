@@ -1,8 +1,8 @@
 """What may differ between a config and the checkpoint that it resumes or starts from."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import zip_longest
 from typing import Any
 
 from nmt.checkpoints.checkpoint import RAW, Checkpoint
@@ -10,12 +10,11 @@ from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.model import ALL_DROPOUTS, Architecture
 from nmt.config.schema import Lora, RunConfig
 from nmt.errors import UserError
-from nmt.model.layout import Layout
+from nmt.model.layout import Layout, Shape
 from nmt.optim.rules import RULES
 from nmt.optim.traits import slot_shapes, traits
 from nmt.tokens.codec import Codec
-
-NO_STATE = "it holds weights, but no training state"
+from nmt.tokens.tokenizer import Tokenizer
 
 
 def changed_settings(saved: Mapping[str, Any], config: RunConfig) -> list[str]:
@@ -49,15 +48,8 @@ def refuse(checkpoint: StoredModel, differences: list[str], resuming: bool) -> N
             f"`train.init_from: {checkpoint.path}` starts from these weights, in their shape and "
             "vocabulary, with a fresh optimizer."
         )
-    raise UserError(
-        "\n".join(
-            [
-                f"the config does not fit {checkpoint.path}:",
-                *(f"  {d}" for d in differences),
-                remedy,
-            ]
-        )
-    )
+    lines = [f"  {difference}" for difference in differences]
+    raise UserError("\n".join([f"the config does not fit {checkpoint.path}:", *lines, remedy]))
 
 
 def shape_differences(checkpoint: StoredModel, architecture: Architecture) -> list[str]:
@@ -71,71 +63,65 @@ def shape_differences(checkpoint: StoredModel, architecture: Architecture) -> li
 
 def vocabulary_differences(checkpoint: StoredModel, config: RunConfig, codec: Codec) -> list[str]:
     differences = []
-    stored, asked = checkpoint.codec, config.data.subwords and config.data.subwords.vocab_size
-    asked_before = checkpoint.settings["data"].get("subwords", {}).get("vocab_size")
-    if asked and asked not in (asked_before, stored.target.size):
+    stored, before = checkpoint.codec, checkpoint.settings["data"]
+    asked = config.data.subwords and config.data.subwords.vocab_size
+    if asked and asked not in (before.get("subwords", {}).get("vocab_size"), stored.target.size):
         differences.append(
             f"data.subwords.vocab_size is {asked}, and the vocabulary has {stored.target.size}"
         )
-    size, size_before = (
-        config.data.vocabulary_size,
-        checkpoint.settings["data"].get("vocabulary_size"),
-    )
+    size, size_before = config.data.vocabulary_size, before.get("vocabulary_size")
     if size and size != size_before:
         differences.append(f"data.vocabulary_size is {size}, and was {size_before or 'unset'}")
-    for side in ("source", "target"):
-        new, old = getattr(codec, side), getattr(stored, side)
-        if new.size != old.size:
-            differences.append(
-                f"the {side} vocabulary has {new.size:,} tokens, and had {old.size:,}"
-            )
-        elif new.tokens() != old.tokens():
-            tokens = enumerate(zip_longest(new.tokens(), old.tokens()), 1)
-            line, (now, before) = next(entry for entry in tokens if entry[1][0] != entry[1][1])
-            differences.append(
-                f"line {line} of the {side} vocabulary is {now!r}, and was {before!r}"
-            )
-        elif new.store("") != old.store(""):
-            differences.append(f"the {side} tokenization differs")
+    differences += _tokenizer_differences("source", codec.source, stored.source)
+    differences += _tokenizer_differences("target", codec.target, stored.target)
     if (codec.source_start, codec.source_end) != (stored.source_start, stored.source_end):
         differences.append("data.source_sequence_controls differs")
     return differences
 
 
+def _tokenizer_differences(side: str, new: Tokenizer, old: Tokenizer) -> list[str]:
+    if new.size != old.size:
+        return [f"the {side} vocabulary has {new.size:,} tokens, and had {old.size:,}"]
+    for line, (now, before) in enumerate(zip(new.tokens(), old.tokens(), strict=True), 1):
+        if now != before:
+            return [f"line {line} of the {side} vocabulary is {now!r}, and was {before!r}"]
+    if new.store("") != old.store(""):
+        return [f"the {side} tokenization differs"]
+    return []
+
+
 def optimizer_differences(
     checkpoint: Checkpoint, config: RunConfig, layout: Layout, frozen: set[str]
 ) -> list[str]:
-    if "progress" not in checkpoint.state:
-        return [NO_STATE]
-    name, before = config.params.optimizer, checkpoint.settings["params"]["optimizer"]
-    if RULES.get(name, name) != RULES.get(before, before):
-        return [f"params.optimizer is {name}, and was {before}"]
-    adapters, lora = config.params.lora, checkpoint.settings["params"].get("lora")
-    factors = {
-        key.removeprefix(RAW)
-        for key in checkpoint.optimizer_shapes
-        if re.fullmatch(f"{RAW}.*/lora_.", key)
-    }
-    same_factors = factors == set(layout.adapters.names)
-    if adapters != (lora and Lora.parse(lora)) or not same_factors:
+    """Why the checkpoint's optimizer state does not fit the config, if it does not."""
+    params, before = config.params, checkpoint.settings["params"]
+    name, name_before = params.optimizer, before["optimizer"]
+    if RULES.get(name, name) != RULES.get(name_before, name_before):
+        return [f"params.optimizer is {name}, and was {name_before}"]
+
+    lora_before = before.get("lora") and Lora.parse(before["lora"])
+    factors = {key for key in checkpoint.optimizer_shapes if re.fullmatch(f"{RAW}.*/lora_.", key)}
+    if params.lora != lora_before or factors != {RAW + name for name in layout.adapters.names}:
         return ["params.lora, or what it adapts, differs"]
-    stored: dict[str, dict[str, Any]] = {}
-    for key, shape in checkpoint.optimizer_shapes.items():
-        weight, _, slot = key.removeprefix("slots/").rpartition("/")
-        if key.startswith("slots/"):
-            stored.setdefault(weight, {})[slot] = shape
-    was_frozen, rule = set(checkpoint.state["frozen"]), config.params.rule
-    if rule is None or not traits(config.params).keeps_state_by_weight:
-        same = config.params.optimizer_params.get("maxcor") == checkpoint.settings["params"][
-            "optimizer_params"
-        ].get("maxcor")
-        return (
-            []
-            if frozen == was_frozen and same
-            else [f"{name} cannot change its variables or history"]
-        )
-    for weight, shape in layout.shapes.items():
-        is_same = slot_shapes(rule, weight, shape) == stored.get(weight, {})
-        if weight not in frozen | was_frozen and not is_same:
+
+    was_frozen = set(checkpoint.state["frozen"])
+    if params.rule is None or not traits(params).keeps_state_by_weight:
+        history = params.optimizer_params.get("maxcor")
+        if frozen != was_frozen or history != before["optimizer_params"].get("maxcor"):
+            return [f"{name} cannot change its variables or history"]
+        return []
+    stored = _stored_slots(checkpoint)
+    for weight in layout.shapes.keys() - frozen - was_frozen:
+        if slot_shapes(params.rule, weight, layout.shapes[weight]) != stored[weight]:
             return [f"params.optimizer_params gives {name} other state than it had"]
     return []
+
+
+def _stored_slots(checkpoint: Checkpoint) -> dict[str, dict[str, Shape]]:
+    """The shape of each optimizer slot, by weight."""
+    slots: dict[str, dict[str, Shape]] = defaultdict(dict)
+    for key, shape in checkpoint.optimizer_shapes.items():
+        if key.startswith("slots/"):
+            weight, _, slot = key.removeprefix("slots/").rpartition("/")
+            slots[weight][slot] = shape
+    return slots

@@ -1,9 +1,12 @@
-"""Puts the defaults under the user's keys, each as soon as the facts that it follows are known."""
+"""Puts defaults under the user's keys, each as soon as the facts that it follows from are known.
+
+A resumed run reads the user's files anew, so that a key which is removed stops counting. The
+defaults that it began with come from its checkpoint, since the corpus or the recipes may change.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nmt.cache import Cache
 from nmt.checkpoints import stored_settings
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.checkpoints.stored_model import StoredModel
@@ -24,118 +27,136 @@ from nmt.planning.recipes.optimizer import OptimizerDefaults
 from nmt.tokens.codec import Codec
 
 
-def with_recipe(resolved: ResolvedConfig, subject: str, keys: dict[str, Any]) -> ResolvedConfig:
-    return resolved.over(*layers_of(keys, Rank.RECIPE, f"the recipe for {subject}", True))
+class DefaultedConfig:
+    """The user's config, over the defaults that have been chosen so far."""
 
+    def __init__(
+        self, request: ResolvedConfig, resumed: Checkpoint | None, initial: StoredModel | None
+    ) -> None:
+        self.resolved, self._resumed, self._initial = request, resumed, initial
+        self.stored: Defaults = resumed.state["defaults"] if resumed else {}  # for checkpoints
+        origin = resumed or initial
+        if origin:
+            self.resolved = self.resolved.over(*stored_settings.markup(origin.codec))
+        if origin and request.config.train.init_from:
+            self.resolved = self.resolved.over(*stored_settings.starting_model(origin))
 
-def with_model_and_length(
-    resolved: ResolvedConfig,
-    resumed: Checkpoint | None,
-    initial: StoredModel | None,
-    texts: Sequence[ParallelText],
-    workers: int,
-) -> tuple[ResolvedConfig, Architecture, Defaults]:
-    """Also returns the defaults that follow from the corpus, which the run must store."""
-    origin, data = resumed or initial, resolved.config.data
-    cache, defaults, size = Cache(data.cache_dir), {}, None
-    if origin and resolved.config.train.init_from:
-        resolved = resolved.over(*stored_settings.starting_model(origin))
-    elif not origin and from_scratch.is_open(resolved.config):
-        size = corpus_size(data, texts, None, cache)
-        chosen = from_scratch.defaults(resolved.config, size)
-        if _has_the_named_weights((fitted := with_recipe(resolved, "this corpus", chosen)).config):
-            resolved, defaults = fitted, chosen
-    architecture = _architecture(resolved.config, origin, resuming=resumed is not None)
-    if initial:  # only now, since a wrong shape must not wait for the corpus to be read
-        size = corpus_size(data, texts, initial.codec, cache)
+    @property
+    def config(self) -> RunConfig:
+        return self.resolved.config
 
-    saved = resumed.settings if resumed else {}
-    tokens = size.update_tokens if size and initial else None
-    update = updates.update_size(resolved.config, architecture, saved, workers, tokens)
-    resolved = with_recipe(resolved, "updates", update)
-    if resumed:
-        defaults = resumed.state["defaults"]
-    elif size and initial:
-        defaults = fine_tuning.defaults(resolved.config, size)
-        resolved = with_recipe(resolved, "fine-tuning", defaults)
-    elif size and defaults:
-        interval = from_scratch.evaluation_interval(resolved.config, size)
-        resolved, defaults = with_recipe(resolved, "this corpus", interval), defaults | interval
-    return with_recipe(resolved, "updates", updates.EVALUATION_INTERVAL), architecture, defaults
+    def choose_model_and_length(self, texts: Sequence[ParallelText], workers: int) -> Architecture:
+        """Also chooses the size of an update, the validation pairs and the search."""
+        if self._resumed:
+            architecture = _architecture_of(self._resumed, self.config, resuming=True)
+            self._choose_update_size(architecture, workers)
+        elif self._initial:
+            # The shape is checked first, so that a wrong one does not wait for the corpus.
+            architecture = _architecture_of(self._initial, self.config, resuming=False)
+            size = corpus_size(self.config.data, texts, self._initial.codec)
+            self._choose_update_size(architecture, workers, size.update_tokens)
+            self._add_and_store("fine-tuning", fine_tuning.defaults(self.config, size))
+        else:
+            architecture = self._choose_from_scratch(texts, workers)
+        self._add("updates", updates.EVALUATION_INTERVAL)
+        return architecture
 
+    def choose_scorers(self, eval_sets: Mapping[str, Sequence[Pair]], codec: Codec) -> None:
+        """For a new run: scorers for placeholders and terms, and BLEU's tokenizer."""
+        config, given = self.config, self.config.eval.model_fields_set
+        added = []
+        if codec.markup.patterns is not None:
+            added.append("placeholders")
+        if codec.markup.glossary:
+            added.append("terms")
+        if added and "scorers" not in given:
+            self._add_and_store("scores", {"eval": {"scorers": [*config.eval.scorers, *added]}})
 
-def with_scoring(
-    resolved: ResolvedConfig, eval_sets: Mapping[str, Sequence[Pair]], codec: Codec
-) -> tuple[ResolvedConfig, dict[str, Any]]:
-    """For a new run. Also returns the scorers that it adds, which the run must store."""
-    config, markup, defaults = resolved.config, codec.markup, {}
-    added = ["placeholders"] * (markup.patterns is not None) + ["terms"] * bool(markup.glossary)
-    if added and "scorers" not in config.eval.model_fields_set:
-        defaults = {"scorers": [*config.eval.scorers, *added]}
-    keys: dict[str, Any] = dict(defaults)
-    if "bleu_tokenize" not in config.eval.model_fields_set and eval_sets:
-        names = {
-            chosen_tokenizer(
-                config.data.for_eval_set(name).target_language, (p.target for p in pairs)
-            )
-            for name, pairs in eval_sets.items()
-        }
-        keys["bleu_tokenize"] = names.pop() if len(names) == 1 else "auto"
-    return with_recipe(resolved, "scores", {"eval": keys}), defaults
+        if eval_sets and "bleu_tokenize" not in given:
+            tokenizers = set()
+            for name, pairs in eval_sets.items():
+                language = config.data.for_eval_set(name).target_language
+                tokenizers.add(chosen_tokenizer(language, (pair.target for pair in pairs)))
+            tokenizer = tokenizers.pop() if len(tokenizers) == 1 else "auto"
+            self._add("scores", {"eval": {"bleu_tokenize": tokenizer}})
 
+    def choose_optimizer(self, architecture: Architecture, length: int | None) -> OptimizerDefaults:
+        """`length` is the number of updates that the schedule is for."""
+        config, resumed = self.config, self._resumed
+        stored, stored_optimizer = OptimizerDefaults(), None
+        if resumed:
+            stored = OptimizerDefaults(**resumed.state["optimizer_defaults"])
+            stored_optimizer = resumed.settings["params"]["optimizer"]
+            if _length_keys(config) != _length_keys(RunConfig.parse(resumed.settings)):
+                stored = stored._replace(schedule={})  # it was made for another length
+        chosen = optimizer.choose(config, architecture, length, stored, stored_optimizer)
+        self._add("optimizers", optimizer.as_keys(chosen, config, architecture))
+        return chosen
 
-def with_optimizer(
-    resolved: ResolvedConfig,
-    architecture: Architecture,
-    last_step: int | None,
-    resumed: Checkpoint | None,
-) -> tuple[ResolvedConfig, OptimizerDefaults]:
-    """Also returns the optimizer's defaults, which the run must store."""
-    config, stored, stored_optimizer = resolved.config, OptimizerDefaults(), None
-    if resumed:
-        stored = OptimizerDefaults(**resumed.state["optimizer_defaults"])
-        stored_optimizer = resumed.settings["params"]["optimizer"]
-        if _length_keys(config) != _length_keys(RunConfig.parse(resumed.settings)):
-            stored = stored._replace(schedule={})  # it was made for another length
-    chosen = optimizer.choose(config, architecture, last_step, stored, stored_optimizer)
-    keys = optimizer.as_keys(chosen, config, architecture)
-    return with_recipe(resolved, "optimizers", keys), chosen
+    def _choose_from_scratch(self, texts: Sequence[ParallelText], workers: int) -> Architecture:
+        size = None
+        if from_scratch.applies_to(self.config):
+            size = corpus_size(self.config.data, texts)
+            keys = from_scratch.defaults(self.config, size)
+            if _has_the_named_weights(self._with_recipe("this corpus", keys).config):
+                self._add_and_store("this corpus", keys)
+            else:
+                size = None  # those names are of the catalog's default model
+        architecture = _architecture(self.config)
+        self._choose_update_size(architecture, workers)
+        if size:
+            self._add_and_store("this corpus", from_scratch.evaluation_interval(self.config, size))
+        return architecture
+
+    def _choose_update_size(
+        self, architecture: Architecture, workers: int, tokens: int | None = None
+    ) -> None:
+        saved = self._resumed.settings if self._resumed else {}
+        self._add("updates", updates.update_size(self.config, architecture, saved, workers, tokens))
+
+    def _with_recipe(self, subject: str, keys: dict[str, Any]) -> ResolvedConfig:
+        name = f"the recipe for {subject}"
+        return self.resolved.over(*layers_of(keys, Rank.RECIPE, name, is_default=True))
+
+    def _add(self, subject: str, keys: dict[str, Any]) -> None:
+        self.resolved = self._with_recipe(subject, keys)
+
+    def _add_and_store(self, subject: str, keys: Defaults) -> None:
+        self._add(subject, keys)
+        for section, values in keys.items():
+            self.stored[section] = self.stored.get(section, {}) | values
 
 
 def _length_keys(config: RunConfig) -> tuple[object, ...]:
+    """The settings that decide how many updates a run has."""
     train = config.train
     update_size = (train.batch_type, train.effective_batch_size) if train.passes else None
     return train.max_step, train.passes, update_size, train.stages
 
 
-def remembered_architecture(config: RunConfig, origin: StoredModel) -> Architecture:
-    """A run from scratch takes its dropout from the config alone, so that removing a key counts."""
-    if config.train.init_from:
-        return origin.architecture
-    return Architecture.parse(origin.architecture.model_dump(exclude=set(ALL_DROPOUTS)))
+def _architecture(config: RunConfig, stored: Architecture | None = None) -> Architecture:
+    can_share = config.data.can_share_vocabulary
+    return config.model.architecture(config.params.dropout, stored, can_share)
 
 
-def _architecture(
-    config: RunConfig, origin: StoredModel | None = None, resuming: bool = False
-) -> Architecture:
+def _architecture_of(origin: StoredModel, config: RunConfig, resuming: bool) -> Architecture:
     """Refuses a model that the weights of `origin` do not fit."""
-    stored = remembered_architecture(config, origin) if origin else None
-    architecture = config.model.architecture(
-        config.params.dropout, stored, config.data.can_share_vocabulary
-    )
-    if origin:
-        differences = compatibility.shape_differences(origin, architecture)
-        compatibility.refuse(origin, differences, resuming)
+    stored = origin.architecture
+    if not config.train.init_from:  # its dropout is the config's, so that removing a key counts
+        stored = Architecture.parse(stored.model_dump(exclude=set(ALL_DROPOUTS)))
+    architecture = _architecture(config, stored)
+    compatibility.refuse(origin, compatibility.shape_differences(origin, architecture), resuming)
     return architecture
 
 
 def _has_the_named_weights(config: RunConfig) -> bool:
-    """Whoever names a weight that the recipe's model lacks counts on the catalog's default."""
+    """True if the model has every weight that the config freezes or puts in a group."""
     params, layout = config.params, Layout(_architecture(config), 1, 1)
     try:
         frozen_names(layout, params.freeze_variables, params.freeze_layers)
-        for pattern in (pattern for group in params.groups for pattern in group.variables):
-            matching("", [pattern], dict.fromkeys(layout.shapes, ()))
+        for group in params.groups:
+            for pattern in group.variables:
+                matching("", [pattern], dict.fromkeys(layout.shapes, ()))
     except ParameterError:
         return False
     return True

@@ -135,13 +135,13 @@ def _rate_curve(plan: Plan) -> Lines:
     from nmt.optim.learning_rate import learning_rate_schedule  # needs TensorFlow
 
     last = plan.last_step or 100_000
-    course, width = plan.stage_schedule, plan.layout.config.num_units
+    stages, width = plan.stage_schedule, plan.layout.config.num_units
 
     def schedule(step: int) -> Any:
-        starts = (course.start_of(n) for n in range(len(course.stages)))
+        starts = (stages.start_of(n) for n in range(len(stages.stages)))
         number = sum(start is not None and start <= step for start in starts) - 1
-        params = course.params(number, plan.config.params, width)
-        return learning_rate_schedule(params, course.schedule_end(number, plan.last_step))(step)
+        params = stages.params(number, plan.config.params, width)
+        return learning_rate_schedule(params, stages.schedule_end(number, plan.last_step))(step)
 
     shares = [0, 0.01, 0.03, *(tenth / 10 for tenth in range(1, 11))]
     rates = {step: float(schedule(step - 1)) for step in (max(1, round(last * s)) for s in shares)}

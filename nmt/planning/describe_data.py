@@ -79,10 +79,10 @@ def _drawn(stream: UpdateStream, corpus: Corpus, share: float, steps: int | None
 
 
 def stage_lines(plan: Plan, sizing: Sizing) -> Lines:
-    course, shapes = plan.stage_schedule, plan.layout.shapes
-    for number, stage in enumerate(course.stages):
-        if number < course.number:
-            yield f"Stage {number + 1}", f"ended at step {course.borders[number]:,}"
+    stages, shapes = plan.stage_schedule, plan.layout.shapes
+    for number, stage in enumerate(stages.stages):
+        if number < stages.number:
+            yield f"Stage {number + 1}", f"ended at step {stages.borders[number]:,}"
             continue
         ends = [f"{stage.steps:,} updates"] if stage.steps else []
         ends += ["until early stopping"] * bool(

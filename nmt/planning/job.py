@@ -28,9 +28,11 @@ class Job:
 
     @property
     def folder(self) -> RunFolder:
-        if not (path := self.request.config.model_dir):
+        path = self.request.config.model_dir
+        if not path:
             raise UserError("model_dir: is required; set it in the config, or pass --model_dir")
-        if ((folder := RunFolder(path)).path / MODEL_FILE).exists():
+        folder = RunFolder(path)
+        if (folder.path / MODEL_FILE).exists():
             raise UserError(
                 f"model_dir: {path} is a checkpoint, not a run folder; choose another, "
                 f"and start from this one with `train.init_from: {path}`"
@@ -48,13 +50,13 @@ class Job:
 
 
 def stored_under(request: ResolvedConfig) -> ResolvedConfig:
-    """With how the run in `model_dir` validates, if there is one."""
+    """`request` over the decoding and validation settings of the run in `model_dir`, if any."""
     latest = Job(request).folder.latest() if request.config.model_dir else None
     return request.over(*for_translating(latest.settings, request.config)) if latest else request
 
 
 def fit(plan: Plan, device: Device) -> Sizing:
-    """The part of planning that needs TensorFlow to have started."""
+    """Sizes the micro-batch for `device`. TensorFlow must have started."""
     if plan.config.params.rule is None:  # only Keras knows its optimizers' keys
         from nmt.optim.catalog import make_optimizer
 
@@ -63,8 +65,10 @@ def fit(plan: Plan, device: Device) -> Sizing:
     decoded = longest_decoded(plan) if device.backend.compiles_search else 0
 
     def sized(frozen: set[str], stream: UpdateStream) -> Sizing:
-        team = plan.workers, plan.backups > 0
-        return choose_sizing(plan.config, plan.layout, frozen, stream, device, *team, decoded)
+        has_replica = plan.backups > 0
+        return choose_sizing(
+            plan.config, plan.layout, frozen, stream, device, plan.workers, has_replica, decoded
+        )
 
     later = {}
     for number in range(plan.stage_schedule.number + 1, len(plan.stage_schedule.stages)):
@@ -76,9 +80,9 @@ def fit(plan: Plan, device: Device) -> Sizing:
 
 
 def stream_of(plan: Plan, stage: int) -> UpdateStream:
-    if (mix := plan.stage_schedule.mix(stage)) == plan.stage_schedule.mix(
-        plan.stage_schedule.number
-    ):
+    stages = plan.stage_schedule
+    mix = stages.mix(stage)
+    if mix == stages.mix(stages.number):
         return plan.stream
     return remixed(plan.stream, plan.config, plan.texts, mix)
 

@@ -1,7 +1,7 @@
 """Everything that is settled before step 1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from nmt.batching.updates import UpdateStream
@@ -24,40 +24,43 @@ from nmt.tokens.codec import Codec
 
 @dataclass(frozen=True)
 class Plan:
-    config: RunConfig  # resolved
-    codec: Codec
-    layout: Layout
-    frozen: set[str]
+    config: RunConfig  # with every default filled in
+    settings: tuple[Setting, ...]  # where its values came from
+    # These three are stored with the run, since no file of the user's holds them.
+    defaults: Defaults
+    optimizer_defaults: OptimizerDefaults
+    overrides: tuple[Entry, ...]
+
     texts: list[ParallelText]
-    stream: UpdateStream
     eval_sets: dict[str, list[Pair]]
+    best_set: str  # the validation set that `best/` and early stopping follow
+    stream: UpdateStream
+
+    codec: Codec
+    added_tokens: dict[str, list[int]]  # for each side, the ids that are new to the starting model
+    added_characters: list[str]
+    architecture: Architecture  # without this stage's dropout
+    layout: Layout
+    frozen_by_stage: Sequence[set[str]]
+
     resumed: Checkpoint | None
     initial: StoredModel | None  # gives the weights of a new run
     start: Progress
-    last_step: int | None
-    defaults: Defaults = field(default_factory=dict)
-    workers: int = 1
-    backups: int = 0  # workers that an update does not wait for
-    released: set[str] = field(default_factory=set)  # frozen in an earlier stage
-    overrides: tuple[Entry, ...] = ()  # stored with the run, as the defaults are
-    settings: tuple[Setting, ...] = ()
-    auto_precision: str | None = None  # what `auto` became, which the run stores
-    added_tokens: dict[str, list[int]] = field(default_factory=dict)  # new to the starting model
-    added_characters: list[str] = field(default_factory=list)
-    architecture: Architecture | None = None  # without this stage's dropout
-    stage_schedule: StageSchedule = StageSchedule((StageConfig(),))
-    optimizer_defaults: OptimizerDefaults = OptimizerDefaults()
-    frozen_by_stage: Sequence[set[str]] = ()
+    last_step: int | None  # an estimate, if the run ends after a number of passes
+    stage_schedule: StageSchedule
+
+    workers: int
+    backups: int  # workers that an update does not wait for
+    auto_precision: str | None = None  # what `train.precision: auto` became
+
+    @property
+    def frozen(self) -> set[str]:
+        return self.frozen_by_stage[self.stage_schedule.number]
 
     @property
     def hub_name(self) -> str | None:
         origin = self.resumed or self.initial
         return origin.hub_name if origin else None
-
-    @property
-    def unfreezes_at(self) -> int | None:
-        """The step that ends this stage of the run, if another follows with nothing frozen."""
-        return self.config.params.unfreeze_at_step if self.frozen else None
 
     @property
     def stage_params(self) -> ParamsConfig:
@@ -67,10 +70,6 @@ class Plan:
     @property
     def schedule_end(self) -> int | None:
         return self.stage_schedule.schedule_end(self.stage_schedule.number, self.last_step)
-
-    @property
-    def best_set(self) -> str:
-        return self.config.eval.best_set or next(iter(self.eval_sets), "")
 
     @property
     def is_finished(self) -> bool:
@@ -109,19 +108,20 @@ class Plan:
             return "train.max_step is reached; a larger one continues the run"
         if self.stream.is_over(progress.cursor):
             return "the last pass is done; a larger train.max_epochs continues the run"
-        return (
-            self.stage_schedule.reached_end(progress.step) if self.stage_schedule.is_last else None
-        )
+        if self.stage_schedule.is_last:
+            return self.stage_schedule.reached_end(progress.step)
+        return None
 
     def lost_patience(self, progress: Progress) -> str | None:
-        """It ends the run only in its last stage."""
-        rule, course = self.config.eval.early_stopping, self.stage_schedule
-        border = self.config.params.unfreeze_at_step
+        """The reason, if early stopping ends the run. It does so only in the last stage."""
+        stages, border = self.stage_schedule, self.config.params.unfreeze_at_step
         if border and self.last_step and border >= self.last_step:  # that stage never comes
-            course = StageSchedule((StageConfig(),))
-        return course.lost_patience(progress, rule, self.best_set) if course.is_last else None
+            stages = StageSchedule((StageConfig(),))
+        if not stages.is_last:
+            return None
+        return stages.lost_patience(progress, self.config.eval.early_stopping, self.best_set)
 
     def is_at_border(self, progress: Progress) -> bool:
         """Whether this stage is over, and another follows."""
-        rule, course = self.config.eval.early_stopping, self.stage_schedule
-        return not course.is_last and bool(course.reason_to_end(progress, rule, self.best_set))
+        rule = self.config.eval.early_stopping
+        return self.stage_schedule.is_at_border(progress, rule, self.best_set)

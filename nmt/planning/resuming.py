@@ -11,7 +11,7 @@ from nmt.checkpoints.progress import Progress
 from nmt.config.schema import MEAN_SET, RunConfig
 from nmt.console import warn
 from nmt.corpus.pairs import Pair, ParallelText
-from nmt.planning.stages import StageSchedule
+from nmt.planning.stages import StageSchedule, earliest
 from nmt.tokens.markup.markup import Markup
 
 
@@ -21,33 +21,24 @@ def starting_progress(
     stream: UpdateStream,
     eval_sets: Mapping[str, Sequence[Pair]],
     resumed: Checkpoint | None,
-    markup: Markup | None = None,
-    course: StageSchedule | None = None,
+    markup: Markup,
+    stages: StageSchedule,
 ) -> Progress:
-    mixture = stream.mixture
-    read: list[object] = [
-        [text.identity for text in texts],
-        [len(c) for c in mixture.corpora],
-        mixture.shares,
-    ]
-    read += [markup.store()] if markup else []
-    read += [config.data.augment.model_dump()] if config.data.augment else []
-    read += [mixture.seed >> 62] if mixture.seed >> 62 else []  # a stage has shuffled anew
-    data = digest(read)
+    data = _data_digest(config, texts, stream, markup)
     eval_data = {name: digest(pairs) for name, pairs in eval_sets.items()}
     if config.eval.best_set == MEAN_SET and MEAN_SET not in eval_data:
         eval_data[MEAN_SET] = digest(eval_data)
     if resumed is None:
         return Progress(data, eval_data=eval_data)
+
     progress, before = resumed.progress, resumed.settings["train"]
     size = config.train.batch_type, config.train.effective_batch_size
-    progress = replace(progress, data=progress.data or data)
-    if progress.data != data:
-        if not course or course.borders == progress.borders:
+    if progress.data not in (data, None):
+        if stages.borders == progress.borders:  # a new stage may well have other data
             warn(
                 "the training data differs from the checkpoint's, so it is read from its beginning"
             )
-        progress = replace(progress, data=data, cursor=Cursor(), paced_from=(progress.step, 0))
+        progress = replace(progress, cursor=Cursor(), paced_from=(progress.step, 0))
     elif size != (before["batch_type"], before.get("effective_batch_size")):
         progress = replace(progress, paced_from=(progress.step, progress.cursor.position))
     if progress.cursor.row and _has_other_shapes(config, stream, resumed):
@@ -56,12 +47,30 @@ def starting_progress(
             f"so up to {WINDOW:,} pairs are read again"
         )
         progress = replace(progress, cursor=Cursor(progress.cursor.position))
-    progress = replace(progress, borders=course.borders) if course else progress
-    changed = [
-        name
-        for name in eval_data
-        if progress.eval_data.get(name, eval_data[name]) != eval_data[name]
-    ]
+    progress = _without_stale_scores(progress, eval_data)
+    return replace(progress, data=data, borders=stages.borders)
+
+
+def _data_digest(
+    config: RunConfig, texts: Sequence[ParallelText], stream: UpdateStream, markup: Markup
+) -> str:
+    """Covers all that decides which pair a cursor points to. Checkpoints store it."""
+    mixture = stream.mixture
+    sizes = [len(corpus) for corpus in mixture.corpora]
+    parts: list[object] = [[text.identity for text in texts], sizes, mixture.shares]
+    if markup:
+        parts.append(markup.store())
+    if config.data.augment:
+        parts.append(config.data.augment.model_dump())
+    shuffling_stage = mixture.seed >> 62
+    if shuffling_stage:
+        parts.append(shuffling_stage)
+    return digest(parts)
+
+
+def _without_stale_scores(progress: Progress, eval_data: dict[str, str]) -> Progress:
+    """Drops the evaluations on any validation set whose digest has changed."""
+    changed = [name for name, now in eval_data.items() if progress.eval_data.get(name, now) != now]
     for name in changed:
         warn(f"the {name} set has changed, so early stopping and best/ forget its earlier scores")
     kept = tuple(record for record in progress.evaluations if record["eval_set"] not in changed)
@@ -75,10 +84,12 @@ def _has_other_shapes(config: RunConfig, stream: UpdateStream, resumed: Checkpoi
     return replace(stream, one_shape=summed).shapes != stream.shapes
 
 
-def last_step(config: RunConfig, stream: UpdateStream, start: Progress) -> int | None:
+def last_step(
+    config: RunConfig, stream: UpdateStream, start: Progress, stages: StageSchedule
+) -> int | None:
     """Where the run is expected to end. From a number of passes, it is an estimate."""
-    step, position = start.paced_from
-    by_passes = stream.end and step + math.ceil(
-        max(stream.end - position, 0) / stream.pairs_per_update
-    )
-    return min(filter(None, (config.train.max_step, by_passes)), default=None)
+    by_passes = None
+    if stream.end:
+        step, position = start.paced_from
+        by_passes = step + math.ceil(max(stream.end - position, 0) / stream.pairs_per_update)
+    return earliest(config.train.max_step, by_passes, stages.end)

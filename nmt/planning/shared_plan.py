@@ -1,4 +1,8 @@
-"""Gives every worker the plan that rank 0 made. Only the corpus must be on each machine."""
+"""Gives every worker the plan that rank 0 made. Only the corpus must be on each machine.
+
+Subwords are then learned once and a checkpoint is read once, and no two workers can resolve a
+default differently.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -21,20 +25,15 @@ _CORPUS_KEYS = (
     "train_features_file train_labels_file train_file example_weights "
     "eval_features_file eval_labels_file eval_file eval_sets glossary corpora"
 ).split()
-_PLACES: tuple[str, ...] = (
-    "_file",
-    ".file",
-    "_vocabulary",
-    "_path",
-    ".model",
-    "cache_dir",
-    "example_weights",
+# The endings of the keys that may differ between machines. Corpora are compared by content.
+_LOCAL_KEYS = tuple(
+    "_file .file _vocabulary _path .model cache_dir example_weights glossary alignments "
+    "back_translate distill memory_budget init_from".split()
 )
-_PLACES += ("glossary", "alignments", "back_translate", "distill")
 
 
 def shared_plan(team: Team, config: RunConfig, make: Callable[[], Plan]) -> Plan:
-    """`make` runs on rank 0 alone, so that subwords are learned and a checkpoint is read once."""
+    """`make` runs on rank 0 alone."""
     if team.size == 1:
         return team.together(make)
     configs = team.gather(config.to_dict())
@@ -46,11 +45,10 @@ def shared_plan(team: Team, config: RunConfig, make: Callable[[], Plan]) -> Plan
 
 
 def _refuse_other_config(leaders: dict[str, Any], config: RunConfig) -> None:
-    """Files may lie elsewhere on each machine, since their contents are compared."""
     changes = [
         change
         for change in changed_keys(leaders, config.to_dict())
-        if not change.split(":")[0].endswith((*_PLACES, "memory_budget", "init_from"))
+        if not change.split(":")[0].endswith(_LOCAL_KEYS)
     ]
     if changes:
         raise UserError(
@@ -74,15 +72,12 @@ def _follow(own: RunConfig, settled: dict[str, Any], stored: Any, contents: dict
     texts = training_texts(data)
     eval_sets = read_eval_sets(config, texts)
     found = _contents(texts, eval_sets)
-    if differing := [name for name in found | contents if found.get(name) != contents.get(name)]:
-        raise UserError(f"its {differing[0]} differs from rank 0's; copy the same files to all")
-    cache = Cache(data.cache_dir)
-    mix = (
-        settled["stage_schedule"].mix(settled["stage_schedule"].number)
-        if config.train.stages
-        else None
-    )
-    stream = open_stream(config, texts, codec, eval_sets, cache, mix)
+    for name in found | contents:
+        if found.get(name) != contents.get(name):
+            raise UserError(f"its {name} differs from rank 0's; copy the same files to all")
+    stages = settled["stage_schedule"]
+    mix = stages.mix(stages.number) if config.train.stages else None
+    stream = open_stream(config, texts, codec, eval_sets, Cache(data.cache_dir), mix)
     local: dict[str, Any] = {"config": config, "codec": codec, "texts": texts, "stream": stream}
     return Plan(**settled | local, eval_sets=eval_sets, resumed=None, initial=None)
 

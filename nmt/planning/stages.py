@@ -1,4 +1,8 @@
-"""A run's stages: what each trains and on what, and where each ends."""
+"""A run's stages: what each trains and on what, and where each ends.
+
+At a stage's end the run saves, and is planned again as a resumed run. Checkpoints store the config
+without a stage's changes, so that it resumes any stage.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,15 +18,29 @@ from nmt.model.layout import Layout
 from nmt.optim.options import ParameterError
 from nmt.optim.traits import traits
 
-_UNSCHEDULED = dict.fromkeys(("start_decay_steps", "start_decay_at", "stop_decay_at"))
+_SCHEDULE_TIMING = ("start_decay_steps", "start_decay_at", "stop_decay_at", "decay_step_duration")
 
 
-def stages_of(config: RunConfig) -> tuple[StageConfig, ...]:
-    """A run without stages has one, which changes nothing."""
-    if step := config.params.unfreeze_at_step:
-        thawed: dict[str, Any] = {key: [] for key in FREEZING_KEYS}
-        return StageConfig(steps=step, early_stopping=False), StageConfig(params=thawed)
+def _stages_of(config: RunConfig) -> tuple[StageConfig, ...]:
+    """`unfreeze_at_step` makes two. A run without stages has one, which changes nothing."""
+    border = config.params.unfreeze_at_step
+    if border:
+        unfrozen: dict[str, Any] = {key: [] for key in FREEZING_KEYS}
+        return StageConfig(steps=border, early_stopping=False), StageConfig(params=unfrozen)
     return config.train.stages or (StageConfig(),)
+
+
+def _has_own_schedule(stage: StageConfig) -> bool:
+    return not stage.params.keys().isdisjoint(SCHEDULE_KEYS)
+
+
+def _has_own_freezing(stage: StageConfig) -> bool:
+    return not stage.params.keys().isdisjoint(FREEZING_KEYS)
+
+
+def earliest(*steps: int | None) -> int | None:
+    """The first of several ends, where None is no end."""
+    return min(filter(None, steps), default=None)
 
 
 class Mix(NamedTuple):
@@ -38,25 +56,22 @@ class StageSchedule:
     borders: tuple[int, ...] = ()  # the steps at which the stages so far have ended
 
     @classmethod
-    def resumed(
-        cls, config: RunConfig, progress: Progress | None, best_set: str
-    ) -> "StageSchedule":
-        """It enters the next stage, if the checkpoint is at the end of one."""
-        stages = stages_of(config)
+    def of(cls, config: RunConfig, progress: Progress | None, best_set: str) -> "StageSchedule":
+        """A run that is resumed at the end of a stage enters the next."""
+        stages = _stages_of(config)
         if not progress:
             return cls(stages)
-        if step := config.params.unfreeze_at_step:  # which may have changed
-            return cls(stages, (step,) * (progress.step >= step))
-        course = cls(stages, progress.borders[: len(stages) - 1])
-        if not course.is_last and course.reason_to_end(
-            progress, config.eval.early_stopping, best_set
-        ):
-            return cls(stages, (*course.borders, progress.step))
-        return course
+        border = config.params.unfreeze_at_step  # which may have changed since the checkpoint
+        if border:
+            return cls(stages, (border,) if progress.step >= border else ())
+        schedule = cls(stages, progress.borders[: len(stages) - 1])
+        if schedule.is_at_border(progress, config.eval.early_stopping, best_set):
+            return cls(stages, (*schedule.borders, progress.step))
+        return schedule
 
     @property
     def number(self) -> int:
-        """Of the current stage, from 0."""
+        """The current stage's, counted from 0."""
         return len(self.borders)
 
     @property
@@ -64,7 +79,7 @@ class StageSchedule:
         return self.number + 1 == len(self.stages)
 
     def start_of(self, number: int) -> int | None:
-        """For a later stage, it is the latest that can be."""
+        """The step at which a stage starts. A later one may start sooner, by early stopping."""
         if number <= self.number:
             return (0, *self.borders)[number]
         start, steps = self.start_of(number - 1), self.stages[number - 1].steps
@@ -74,22 +89,22 @@ class StageSchedule:
     def end(self) -> int | None:
         return self.start_of(len(self.stages))
 
-    def reason_to_end(
-        self, progress: Progress, rule: EarlyStopping | None, best_set: str
-    ) -> str | None:
-        """Of the current stage."""
-        return self.lost_patience(progress, rule, best_set) or self.reached_end(progress.step)
+    def is_at_border(self, progress: Progress, rule: EarlyStopping | None, best_set: str) -> bool:
+        """Whether the current stage is over, and another follows."""
+        if self.is_last:
+            return False
+        return bool(self.lost_patience(progress, rule, best_set) or self.reached_end(progress.step))
 
     def reached_end(self, step: int) -> str | None:
         end = self.start_of(self.number + 1)
-        return (
-            "the stage's steps are done; more of them continue it" if end and step >= end else None
-        )
+        if end and step >= end:
+            return "the stage's steps are done; more of them continue it"
+        return None
 
     def lost_patience(
         self, progress: Progress, rule: EarlyStopping | None, best_set: str
     ) -> str | None:
-        """Only the stage's own evaluations use it up. The score to beat is the whole run's."""
+        """Counts only the stage's own evaluations, against the whole run's best score."""
         if not (rule and self.stages[self.number].early_stopping):
             return None
         start = self.borders[-1] if self.borders else -1
@@ -107,44 +122,49 @@ class StageSchedule:
             number -= 1
         return Mix(weights, number)
 
-    def scheduled(self, number: int) -> range:
-        """The stages that share this one's schedule. One that names a schedule begins it anew."""
-        own = [n for n, stage in enumerate(self.stages) if stage.params.keys() & set(SCHEDULE_KEYS)]
+    def _sharing_schedule(self, number: int) -> range:
+        """The stages on this one's learning-rate schedule. One that names its own is alone."""
+        own = [n for n, stage in enumerate(self.stages) if _has_own_schedule(stage)]
         if number in own:
             return range(number, number + 1)
         first = max((n + 1 for n in own if n < number), default=0)
-        return range(first, min((n for n in own if n > number), default=len(self.stages)))
+        stop = min((n for n in own if n > number), default=len(self.stages))
+        return range(first, stop)
 
     def schedule_end(self, number: int, last_step: int | None) -> int | None:
-        return min(
-            filter(None, (self.start_of(self.scheduled(number).stop), last_step)), default=None
-        )
+        """The step at which that stage's learning-rate schedule ends."""
+        return earliest(self.start_of(self._sharing_schedule(number).stop), last_step)
 
     def first_length(self, last_step: int | None) -> int | None:
-        """What a default schedule is made for. It does not move when a stage ends early."""
-        own = (
-            n for n, stage in enumerate(self.stages) if not stage.params.keys() & set(SCHEDULE_KEYS)
-        )
-        planned, number = StageSchedule(self.stages), next(own, 0)
-        start, end = planned.start_of(number), planned.start_of(planned.scheduled(number).stop)
-        if any(not self.schedule_end(n, last_step) for n in range(len(self.stages))):
+        """The updates that the default schedule is made for, if no stage ends early."""
+        if not all(self.schedule_end(n, last_step) for n in range(len(self.stages))):
             return None
-        if end is None or start is None:
+        first = next((n for n, stage in enumerate(self.stages) if not _has_own_schedule(stage)), 0)
+        planned = StageSchedule(self.stages)
+        start = planned.start_of(first)
+        end = planned.start_of(planned._sharing_schedule(first).stop)
+        if start is None or end is None:
             return last_step
-        return min(end - start, last_step if last_step and last_step != self.end else end)
+        if last_step and last_step != self.end:  # max_step or max_epochs comes first
+            return min(end - start, last_step)
+        return end - start
 
     def params(self, number: int, base: ParamsConfig, width: int = 1) -> ParamsConfig:
-        own = self.stages[number].params
-        start = self.start_of(self.scheduled(number).start)
-        if not (own or start):
+        """`base` with that stage's keys, and with a schedule that starts where the stage's does."""
+        stage = self.stages[number]
+        start = self.start_of(self._sharing_schedule(number).start)
+        if not (stage.params or start):
             return base
         keys = base.model_dump(exclude={"unfreeze_at_step"})
-        keys |= dict.fromkeys(FREEZING_KEYS, ()) if own.keys() & set(FREEZING_KEYS) else {}
-        keys |= {"decay_params": {}} if "decay_type" in own else {}
-        if start or "decay_type" in own:
-            keys |= _UNSCHEDULED | {"decay_step_duration": None}
-        keys = {key: value for key, value in (keys | own).items() if value is not None}
-        keys |= {"start_decay_steps": start} if start and keys.get("decay_type") else {}
+        if _has_own_freezing(stage):
+            keys |= dict.fromkeys(FREEZING_KEYS, ())
+        if "decay_type" in stage.params:
+            keys["decay_params"] = {}
+        if start or "decay_type" in stage.params:
+            keys |= dict.fromkeys(_SCHEDULE_TIMING)
+        keys = {key: value for key, value in (keys | stage.params).items() if value is not None}
+        if start and keys.get("decay_type"):
+            keys["start_decay_steps"] = start
         return ParamsConfig.parse(keys, "train", "stages", str(number), "params").for_width(width)
 
     def frozen(self, number: int, base: ParamsConfig, layout: Layout) -> set[str]:
@@ -158,30 +178,32 @@ class StageSchedule:
             raise ParameterError(*problems) from None
 
     def architecture(self, base: Architecture) -> Architecture:
-        if (dropout := self.stages[self.number].params.get("dropout")) is None:
+        """`base` with the current stage's dropout."""
+        dropout = self.stages[self.number].params.get("dropout")
+        if dropout is None:
             return base
         return Architecture.parse(base.model_dump() | dict.fromkeys(DROPOUTS, dropout))
 
     def late_starts(self, frozen: Sequence[Collection[str]]) -> dict[str, int]:
         """The step at which each weight that an earlier stage froze began to train again."""
-        starts = {
-            name: end for end, names in zip(self.borders, frozen, strict=False) for name in names
-        }
+        starts = {}
+        for border, names in zip(self.borders, frozen, strict=False):
+            starts |= dict.fromkeys(names, border)
         return {name: start for name, start in starts.items() if name not in frozen[self.number]}
 
 
-def check_stages(config: RunConfig, course: StageSchedule, last_step: int | None) -> None:
+def check_stages(config: RunConfig, stages: StageSchedule, last_step: int | None) -> None:
     """`config` has its optimizer. Every stage is checked before the first begins."""
     base = config.params
     for number, stage in enumerate(config.train.stages):
-        key, params = f"train.stages.{number}", course.params(number, base)
-        if params.follows_max_step and not course.schedule_end(number, last_step):
+        key, params = f"train.stages.{number}", stages.params(number, base)
+        if params.follows_max_step and not stages.schedule_end(number, last_step):
             raise UserError(
                 f"{key}: {params.decay_type} needs the stage's end; give each its steps"
             )
         if traits(base).searches_line:
             raise UserError("train.stages: L-BFGS needs one objective throughout; remove them")
-        if stage.params.keys() & set(FREEZING_KEYS):
+        if _has_own_freezing(stage):
             if base.lora:
                 raise UserError(
                     f"{key}: lora trains only its adapters; freeze the same in all stages"

@@ -8,11 +8,11 @@ import pytest
 from nmt.checkpoints.checkpoint import Checkpoint, write_checkpoint
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.cli import main
+from nmt.config.layers import Rank, layers_of
 from nmt.config.loader import load_config
 from nmt.config.model import Architecture
 from nmt.config.resolver import resolve, users_layers
 from nmt.errors import UserError
-from nmt.planning.defaults import with_recipe
 from nmt.planning.recipes import from_scratch, optimizer
 from nmt.planning.recipes.corpus_size import CorpusSize
 from tests.support import make_plan, records
@@ -28,7 +28,7 @@ def completed(tmp_path, text, width=128, last_step=800, saved=None, **shape):
     stored = optimizer.OptimizerDefaults(saved if saved and "learning_rate" in saved else {})
     chosen = optimizer.choose(request.config, architecture, last_step, stored, name)
     keys = optimizer.as_keys(chosen, request.config, architecture)
-    return with_recipe(request, "optimizers", keys).config.params
+    return request.over(*layers_of(keys, Rank.RECIPE, "recipe", is_default=True)).config.params
 
 
 @pytest.mark.parametrize(("width", "scale"), [(64, 1), (128, 1), (512, 0.35)])
@@ -129,7 +129,7 @@ def two_files(tmp_path_factory, corpus):
     bare(folder, corpus)
     flags = ["--set", "params.maximum_decoding_length=5"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(from_scratch, "_MODELS", {1000: (1, 16, 2, 32, 0.15)})
+        patch.setattr(from_scratch, "_MODELS", {1000: from_scratch._Size(1, 16, 2, 32, 0.15)})
         assert main(["train", "--config", str(folder / "run.yml"), *flags]) == 0
     return folder
 

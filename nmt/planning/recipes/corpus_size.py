@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from nmt.cache import Cache
@@ -35,39 +36,40 @@ class CorpusSize(NamedTuple):
 
 
 def corpus_size(
-    data: DataConfig, texts: Sequence[ParallelText], codec: Codec | None, cache: Cache
+    data: DataConfig, texts: Sequence[ParallelText], codec: Codec | None = None
 ) -> CorpusSize:
     """Without a codec, a token counts as four bytes."""
-
-    def measure() -> bytes:
-        counts, sample = [0] * len(texts), []
-        for index, text in enumerate(texts):
-            for counts[index], pair in enumerate(text, 1):
-                if counts[index] <= _SAMPLED_PAIRS:
-                    sample.append(pair.target)
-        if codec:
-            tokens = sum(map(len, codec.target.encode(sample)))
-        else:
-            tokens = len("".join(sample).encode()) // 4
-        tokens += len(sample)  # each sentence's end
-        return json.dumps([counts, tokens / len(sample) if sample else 1]).encode()
-
     key = [[text.identity for text in texts], codec and codec.identity]
-    counts, length = json.loads(cache.value("sizes", key, measure))
+    measured = Cache(data.cache_dir).value("sizes", key, lambda: _measure(texts, codec))
+    counts, tokens_per_pair = json.loads(measured)
     weights = mixing_weights(data, texts, counts)
-    used = [
-        (count, weight) for count, weight in zip(counts, weights, strict=True) if count * weight
-    ]
-    pass_pairs = min((count * sum(weights) / weight for count, weight in used), default=1)
-    return CorpusSize(sum(count for count, _ in used) or 1, pass_pairs, length)
+    used = [(n, weight) for n, weight in zip(counts, weights, strict=True) if n and weight]
+    pass_pairs = min((n * sum(weights) / weight for n, weight in used), default=1)
+    return CorpusSize(sum(n for n, _ in used) or 1, pass_pairs, tokens_per_pair)
+
+
+def _measure(texts: Sequence[ParallelText], codec: Codec | None) -> bytes:
+    """As JSON: the pairs of each text, and the mean length of a sample of their targets."""
+    counts, sample = [], []
+    for text in texts:
+        pairs = iter(text)
+        targets = [pair.target for pair in islice(pairs, _SAMPLED_PAIRS)]
+        counts.append(len(targets) + sum(1 for _ in pairs))
+        sample += targets
+    if codec:
+        tokens = sum(map(len, codec.target.encode(sample)))
+    else:
+        tokens = len("".join(sample).encode()) // 4
+    tokens += len(sample)  # each sentence's end
+    return json.dumps([counts, tokens / len(sample) if sample else 1]).encode()
 
 
 def held_out_pairs(data: DataConfig, size: CorpusSize) -> int:
     """How many pairs to validate on, for a config that does not say."""
     has_validation = data.eval_texts or "hold_out" in data.model_fields_set
-    is_made = any(corpus.maker for corpus in data.corpora.values())
+    is_synthetic = any(corpus.maker for corpus in data.corpora.values())
     # Pairs from a mixture would be mostly of its largest corpus, which is seldom the domain.
-    if has_validation or size.pairs < 200 or len(data.train_texts) > 1 or is_made:
+    if has_validation or size.pairs < 200 or len(data.train_texts) > 1 or is_synthetic:
         return 0
     return min(size.pairs // 20, 500)
 

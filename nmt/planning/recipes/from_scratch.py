@@ -1,45 +1,47 @@
 """The model and the length of a new run that names no model and no optimizer."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from nmt.config.model import ALL_DROPOUTS, DROPOUTS
-from nmt.config.schema import ParamsConfig, RunConfig
+from nmt.config.model import ALL_DROPOUTS
+from nmt.config.schema import RunConfig
 from nmt.planning.recipes.corpus_size import SEARCH, CorpusSize, Defaults, held_out_pairs, within
 
 _PASSES = 10
-# For corpora of under so many pairs: layers, width, heads, a plain FFN's width, dropout.
+
+
+class _Size(NamedTuple):
+    layers: int
+    width: int
+    heads: int
+    ffn_width: int  # of a plain FFN
+    dropout: float
+
+
+# For corpora of under so many pairs.
 _MODELS = {
-    100_000: (4, 128, 4, 256, 0.15),
-    1_000_000: (6, 256, 4, 1024, 0.15),
-    float("inf"): (6, 512, 8, 2048, 0.1),
+    100_000: _Size(4, 128, 4, 256, 0.15),
+    1_000_000: _Size(6, 256, 4, 1024, 0.15),
+    float("inf"): _Size(6, 512, 8, 2048, 0.1),
 }
 
 
-def is_open(config: RunConfig) -> bool:
-    """Whoever names a shape or an optimizer counts on the catalog's default for the rest."""
+def applies_to(config: RunConfig) -> bool:
+    """True if the config names no model, optimizer or starting model."""
     shape = config.model.model_dump(exclude_none=True, exclude=set(ALL_DROPOUTS))
     return not (shape or config.params.optimizer or config.train.init_from)
 
 
 def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
-    *shape, dropout = next(model for limit, model in _MODELS.items() if size.pairs < limit)
-    names = "num_layers", "num_units", "num_heads", "ffn_inner_dim"
-    model: dict[str, Any] = dict(zip(names, shape, strict=True))
-    if not _names_weights(config.params):
-        # A gated FFN has three kernels for two, so this width keeps the model's size.
-        model |= {"type": "TransformerModern", "ffn_inner_dim": model["ffn_inner_dim"] * 11 // 16}
-    model["share_embeddings"] = "all" if config.data.can_share_vocabulary else "target"
-    if config.params.dropout is None:
-        model |= dict(zip(DROPOUTS, (dropout, 0, 0), strict=True))
-    pairs = held_out_pairs(config.data, size)
-    return {
-        "model": model,
-        "data": {"hold_out": pairs} if pairs else {},
+    chosen: Defaults = {
+        "model": _model(config, size),
         "params": {"label_smoothing": 0.1, **SEARCH},
-        "train": {}
-        if config.eval.early_stopping or config.train.stages
-        else {"max_epochs": _PASSES},
     }
+    held_out = held_out_pairs(config.data, size)
+    if held_out:
+        chosen["data"] = {"hold_out": held_out}
+    if not (config.eval.early_stopping or config.train.stages):
+        chosen["train"] = {"max_epochs": _PASSES}
+    return chosen
 
 
 def evaluation_interval(config: RunConfig, size: CorpusSize) -> Defaults:
@@ -48,6 +50,20 @@ def evaluation_interval(config: RunConfig, size: CorpusSize) -> Defaults:
     return {"eval": {"steps": within(round(steps, -2), 100, 5000)}}
 
 
-def _names_weights(params: ParamsConfig) -> bool:
-    """Such names were chosen among Transformer's weights, and would mean others in a modern one."""
-    return bool(params.freeze_variables or params.freeze_layers or params.groups)
+def _model(config: RunConfig, corpus: CorpusSize) -> dict[str, Any]:
+    size = next(size for limit, size in _MODELS.items() if corpus.pairs < limit)
+    model: dict[str, Any] = {
+        "num_layers": size.layers,
+        "num_units": size.width,
+        "num_heads": size.heads,
+        "ffn_inner_dim": size.ffn_width,
+        "share_embeddings": "all" if config.data.can_share_vocabulary else "target",
+    }
+    params = config.params
+    # Names of weights are chosen among Transformer's, and would match others in a modern one.
+    if not (params.freeze_variables or params.freeze_layers or params.groups):
+        # A gated FFN has three kernels for two, so this width keeps the model's size.
+        model |= {"type": "TransformerModern", "ffn_inner_dim": size.ffn_width * 11 // 16}
+    if params.dropout is None:
+        model |= {"dropout": size.dropout, "attention_dropout": 0, "ffn_dropout": 0}
+    return model

@@ -20,21 +20,18 @@ def update_size(
     default_tokens: int | None = None,
 ) -> Defaults:
     """`saved_config` is the resumed run's, or empty."""
-    train, accumulation, saved = (
-        config.train,
-        config.params.micro_batches,
-        saved_config.get("train", {}),
-    )
+    train, accumulation = config.train, config.params.micro_batches
+    saved = saved_config.get("train", {})
     has_size = train.batch_size or train.effective_batch_size
-    batch_type = (
-        train.batch_type or saved.get("batch_type") or ("examples" if has_size else "tokens")
-    )
+    default_type = "examples" if has_size else "tokens"
+    batch_type = train.batch_type or saved.get("batch_type") or default_type
     if traits(config.params).searches_line:
         return {"train": {"batch_type": batch_type}}
     default = default_tokens or min(max(16 * architecture.num_units, 2048), 16384)
     if batch_type == "examples":
         default //= _TOKENS_PER_PAIR
-    size = implied = (train.batch_size * workers if train.batch_size else default) * accumulation
+    implied = (train.batch_size * workers if train.batch_size else default) * accumulation
+    size = implied
     if train.effective_batch_size:
         size = train.effective_batch_size
     elif saved.get("batch_type") == batch_type:
