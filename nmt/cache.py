@@ -8,12 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from nmt.console import log, warn
+from nmt.console import warn
 from nmt.errors import RunError
 from nmt.files import new_folder, sha256
 
 _VERSION = 1  # raise it when the same input should give another entry
-_CHECKSUM, _SIZES = "checksum", "sizes.json"
+_CHECKSUM = "checksum"
+_UNCHECKED = (_CHECKSUM, "sizes.json")  # stored entries may have the second, which nothing reads
 
 
 def digest(key: object) -> str:
@@ -48,22 +49,17 @@ class Cache:
 
 
 def _build(path: Path, build: Callable[[Path], object]) -> None:
-    if (path / _SIZES).exists() and not (path / _CHECKSUM).exists():
-        log.info("Rebuilding the cache entry %s, which has no checksum", path)
-    elif os.path.lexists(path):
+    if os.path.lexists(path):
         warn(f"the cache entry {path} is damaged, so it is rebuilt; if this recurs, check the disk")
     if not path.is_dir():
         path.unlink(missing_ok=True)
     with new_folder(path) as partial:
         build(partial)
         (partial / _CHECKSUM).write_text(_checksum(partial, path.name))
-        # Release 0.3.1 may share this cache, and would rebuild an entry without its sizes.
-        sizes = {file.name: file.stat().st_size for file in partial.iterdir()}
-        (partial / _SIZES).write_text(json.dumps(sizes))
 
 
 def _checksum(folder: Path, entry: str) -> str:
-    files = (file for file in folder.iterdir() if file.name not in (_CHECKSUM, _SIZES))
+    files = (file for file in folder.iterdir() if file.name not in _UNCHECKED)
     return digest([entry, {file.name: sha256(file) for file in files}])
 
 

@@ -42,6 +42,11 @@ def warn(message: str) -> None:
     warnings.warn_explicit(message, UserWarning, "nmt", 0, registry=_warned)
 
 
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Such as `1 worker` or `2 workers`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def is_live() -> bool:
     return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
 

@@ -46,11 +46,11 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_folder(path: Path) -> None:
-    """Renames first, so that a half-deleted folder never has a name that counts."""
+    """Renames first, so that a crash leaves no half-deleted folder under the old name."""
     if path.exists():
-        doomed = _aside(path, "partial")
-        shutil.rmtree(doomed, ignore_errors=True)
-        shutil.rmtree(path.rename(doomed))
+        renamed = _aside(path, "partial")
+        shutil.rmtree(renamed, ignore_errors=True)
+        shutil.rmtree(path.rename(renamed))
 
 
 def recover(folder: Path, names: str = ".*") -> None:

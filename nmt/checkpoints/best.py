@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint, DamagedCheckpoint, read_progress
-from nmt.checkpoints.progress import Progress, merit
+from nmt.checkpoints.progress import Progress
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.checkpoints.safekeeping import set_aside
 from nmt.console import warn
+from nmt.errors import UserError
 from nmt.files import new_folder
 
 BEST = "best"
@@ -26,32 +27,33 @@ class Best(NamedTuple):
         return self.folder.path / BEST
 
     def merits(self, progress: Progress) -> dict[int, float]:
-        """By step; higher is better."""
-        records = (r for r in progress.evaluations if r["eval_set"] == self.eval_set)
-        return {r["step"]: merit(r, self.metric) for r in records if self.metric in r}
+        """Each evaluation's score, by step. Higher is better."""
+        return progress.merits(self.eval_set, self.metric)
 
     def held(self, progress: Progress) -> float | None:
-        """The merit of what `best/` holds, if it was scored as `progress` is."""
-        with suppress(FileNotFoundError, KeyError):
+        """The score of what `best/` holds, if it is from the validation set that the run has."""
+        with suppress(FileNotFoundError, KeyError, UserError):
             own = read_progress(self.path)
             if own.eval_data[self.eval_set] == progress.eval_data[self.eval_set]:
                 return (self.merits(progress) | self.merits(own))[own.step]
         return None
 
     def make_way(self, reason: str, label: str = "earlier") -> None:
-        if (path := self.path).exists():
-            warn(f"{path} {reason}; it is kept as {set_aside(path, label).name}")
+        """Renames `best/`, and says why."""
+        if self.path.exists():
+            warn(f"{self.path} {reason}; it is kept as {set_aside(self.path, label).name}")
 
     def mend(self, progress: Progress) -> None:
         """Replaces one that is damaged, or that a checkpoint beats since the metric changed."""
-        if (path := self.path).exists():
+        path = self.path
+        if path.exists():
             try:
                 Checkpoint(path, for_training=(path / OPTIMIZER_FILE).exists())
             except DamagedCheckpoint as error:
                 self.make_way(f"is damaged ({error.fault})", "damaged")
         merits, held = self.merits(progress), self.held(progress)
-        bar = -math.inf if held is None else held
-        better = [step for step in self.folder.steps() if merits.get(step, -math.inf) > bar]
+        to_beat = -math.inf if held is None else held
+        better = [step for step in self.folder.steps() if merits.get(step, -math.inf) > to_beat]
         for step in sorted(better, key=lambda step: -merits[step]):
             with suppress(DamagedCheckpoint):
                 source = Checkpoint(self.folder.checkpoint_path(step), for_training=True).path

@@ -72,7 +72,8 @@ def write_model(path: Path, model: StoredModel, config: RunConfig) -> None:
     """A checkpoint without training state."""
     shapes = model.layout.shapes
     state: dict[str, Any] = {"step": model.step, "hub_name": model.hub_name}
-    state |= {"untrained_tokens": model.untrained} if model.untrained else {}
+    if model.untrained:
+        state["untrained_tokens"] = model.untrained
     weights = LazyTensors(shapes, lambda name: model.weight(name, shapes[name]))
     write_checkpoint(path, config, model.architecture, model.codec, weights, {}, state)
 

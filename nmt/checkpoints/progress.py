@@ -15,7 +15,7 @@ class Progress:
     data: str | None  # a digest of the corpora that the cursor points into; None if not known
     step: int = 0
     cursor: Cursor = Cursor()
-    paced_from: tuple[int, int] = (0, 0)  # the step and position since which updates are alike
+    paced_from: tuple[int, int] = (0, 0)  # the step and position of the last change of batch size
     skipped: int = 0
     skipped_in_a_row: int = 0
     evaluations: tuple[dict[str, Any], ...] = ()  # each with its step, eval_set and metrics
@@ -38,21 +38,25 @@ class Progress:
 
     def is_best(self, eval_set: str, metric: str) -> bool:
         """Whether the latest evaluation beats all before it."""
-        *earlier, latest = self._merits(eval_set, metric)
+        *earlier, latest = self.merits(eval_set, metric).values()
         return all(latest > value for value in earlier)
 
     def has_stalled(self, eval_set: str, rule: EarlyStopping) -> bool:
-        best, since = float("-inf"), 0
-        for value in self._merits(eval_set, rule.metric):
-            best, since = (value, 0) if value > best + rule.min_improvement else (best, since + 1)
+        """Whether `rule.steps` evaluations have passed without an improvement."""
+        best, since = -math.inf, 0
+        for value in self.merits(eval_set, rule.metric).values():
+            since += 1
+            if value > best + rule.min_improvement:
+                best, since = value, 0
         return since >= rule.steps
 
-    def _merits(self, eval_set: str, metric: str) -> list[float]:
+    def merits(self, eval_set: str, metric: str) -> dict[int, float]:
+        """The `merit` of each evaluation on that set, by step."""
         records = (record for record in self.evaluations if record["eval_set"] == eval_set)
-        return [merit(record, metric) for record in records if metric in record]
+        return {record["step"]: merit(record, metric) for record in records if metric in record}
 
 
 def merit(record: dict[str, Any], metric: str) -> float:
-    """Higher is better, and what is not a number is worst."""
+    """The metric's value, signed so that higher is better. NaN is worst."""
     value = -record[metric] if metric in _LOWER_IS_BETTER else record[metric]
     return -math.inf if math.isnan(value) else value

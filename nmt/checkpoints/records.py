@@ -1,4 +1,4 @@
-"""`metrics.jsonl`. People and other tools write in it too, so any line may be no record."""
+"""`metrics.jsonl`. People and other tools write in it too, so a line may not be a record."""
 
 import json
 from pathlib import Path
@@ -12,22 +12,25 @@ Record = dict[str, Any]
 
 
 def read_records(folder: Path) -> list[Record]:
-    return [record for line in _lines(folder) if (record := _record(line))]
+    return list(filter(None, map(_record, _lines(folder))))
 
 
 def drop_records_after(folder: Path, progress: Progress) -> None:
     """Drops what a resume will write again, and a record that a crash cut short."""
-
-    def stays(line: bytes) -> bool:
-        if (record := _record(line)) is None:
-            return line.endswith(b"\n") or not b'{"step"'.startswith(line[:7].rstrip(b"\0"))
-        if record["step"] == progress.step and "eval_set" in record:
-            return progress.is_evaluated
-        return bool(record["step"] <= progress.step)
-
     lines = _lines(folder)
-    if (kept := [line.removesuffix(b"\n") + b"\n" for line in filter(stays, lines)]) != lines:
+    kept = [line.removesuffix(b"\n") + b"\n" for line in lines if _stays(line, progress)]
+    if kept != lines:
         write_file(folder / METRICS_FILE, b"".join(kept))
+
+
+def _stays(line: bytes, progress: Progress) -> bool:
+    record = _record(line)
+    if record is None:
+        is_ours = b'{"step"'.startswith(line[:7].rstrip(b"\0"))
+        return line.endswith(b"\n") or not is_ours
+    if record["step"] == progress.step and "eval_set" in record:
+        return progress.is_evaluated
+    return bool(record["step"] <= progress.step)
 
 
 def _lines(folder: Path) -> list[bytes]:

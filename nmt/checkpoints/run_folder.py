@@ -73,11 +73,12 @@ class RunFolder:
                 damaged.append((self.checkpoint_path(step), error.fault))
                 continue
             for path, fault in damaged:
-                aside = set_aside and safekeeping.set_aside(path, "damaged")
-                kept = f"; it is kept as {aside.name}" if aside else ""
+                kept = ""
+                if set_aside:
+                    kept = f"; it is kept as {safekeeping.set_aside(path, 'damaged').name}"
                 warn(f"{path} is damaged ({fault}){kept}; using {checkpoint.path.name}")
             return checkpoint
-        if damaged:  # starting over in silence would bury the run
+        if damaged:  # a new run here would replace what may yet be restored
             faults = "; ".join(f"{path.name}: {fault}" for path, fault in damaged)
             raise UserError(
                 f"every checkpoint in {self.path} is damaged ({faults}); restore one from a copy, "

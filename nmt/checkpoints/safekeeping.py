@@ -1,4 +1,4 @@
-"""Destroys nothing that is the user's: old files are set aside, and inputs are never outputs."""
+"""Protects the user's files: old ones are moved aside, and no output replaces an input."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from nmt.checkpoints.checkpoint import STATE_FILE
@@ -34,41 +34,46 @@ def make_way_for_a_new_run(folder: Path, inputs: Iterable[str | Path]) -> None:
     patterns = ("*", "e*/*", "eval/*/*", "export/*/*")
     found = [path for pattern in patterns for path in folder.glob(pattern)]
     old = [path for path in found if _RUN_FILES.fullmatch(path.relative_to(folder).as_posix())]
-    for source in inputs:
-        for path in (p for p in old if Path(source).resolve().is_relative_to(p.resolve())):
+    for source, path in product(inputs, old):
+        if Path(source).resolve().is_relative_to(path.resolve()):
             raise UserError(
                 f"model_dir: a new run in {folder} would replace {path.name}, and with it "
                 f"{source}, which the run reads; choose another model_dir"
             )
-    if old:
-        earlier = _free_name(folder / "earlier")
-        for path in old:
-            (moved := earlier / path.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
-            path.rename(moved)
-        names = ", ".join(
-            sorted(path.name for path in earlier.iterdir() if "tfevents" not in path.name)
-        )
-        warn(f"{folder} has no checkpoint to resume, so its {names or 'events'} went to {earlier}")
+    if not old:
+        return
+    earlier = _free_name(folder / "earlier")
+    for path in old:
+        moved = earlier / path.relative_to(folder)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(moved)
+    names = sorted(path.name for path in earlier.iterdir() if "tfevents" not in path.name)
+    listed = ", ".join(names) or "events"
+    warn(f"{folder} has no checkpoint to resume, so its {listed} went to {earlier}")
 
 
 def write_resolved_config(folder: Path, config: RunConfig) -> None:
-    """Replaces `config.yml` only where a checkpoint has a copy of it."""
+    """Writes `config.yml`. What it held is kept, unless a checkpoint has a copy."""
     path, content = folder / CONFIG_FILE, dump_config(config)
-    if path.exists() and (old := path.read_bytes()) != content:
+    old = path.read_bytes() if path.exists() else content
+    if old != content:
         if not old.startswith(RESOLVED_HEADER):
             warn(f"{path} is yours, so it is left alone; each checkpoint has the resolved config")
             return
         if all(old != copy.read_bytes() for copy in folder.glob(f"ckpt-*/{CONFIG_FILE}")):
-            write_file(kept := _free_name(path, ".earlier"), old)
+            kept = _free_name(path, ".earlier")
+            write_file(kept, old)
             warn(f"{path} now has this run's config; what it had is kept as {kept.name}")
     write_file(path, content)
 
 
 def rescue_strays(checkpoint: Path) -> None:
-    """Comes before a checkpoint is replaced or removed. People keep things in `best/`."""
+    """Moves the user's own files out of a checkpoint that is about to be replaced or removed."""
     own = _own_files(checkpoint)
-    if strays := [path for path in checkpoint.glob("*") if path.name not in own]:
-        (home := _free_name(checkpoint, ".yours")).mkdir()
+    strays = [path for path in checkpoint.glob("*") if path.name not in own]
+    if strays:
+        home = _free_name(checkpoint, ".yours")
+        home.mkdir()
         for path in strays:
             path.rename(home / path.name)
         warn(f"the other files in {checkpoint}, such as {strays[0].name}, went to {home}")
@@ -77,14 +82,17 @@ def rescue_strays(checkpoint: Path) -> None:
 def write_beside(path: Path, content: bytes) -> None:
     """Writes a file whose name the user did not choose, and leaves another of that name alone."""
     if path.exists() and path.read_bytes() != content:
-        warn(f"{path} is left alone; writing {(path := _free_name(path, '.new')).name} beside it")
+        free = _free_name(path, ".new")
+        warn(f"{path} is left alone; writing {free.name} beside it")
+        path = free
     path.parent.mkdir(parents=True, exist_ok=True)
     write_file(path, content)
 
 
 def refuse_to_erase(output: str | Path, inputs: Iterable[str | Path]) -> None:
     """An output file may replace an earlier one, but not an input, nor a part of a model or run."""
-    if not (path := Path(output)).is_file():
+    path = Path(output)
+    if not path.is_file():
         return
     for source in inputs:
         with suppress(OSError, ValueError):  # it does not exist, so it cannot be lost
@@ -107,6 +115,7 @@ def empty_folder(name: str) -> Path:
 
 
 def _is_stored(path: Path) -> bool:
+    """True for a file of a checkpoint, a run, or a Hugging Face or TensorFlow model."""
     if path.name in _own_files(path.parent):
         return True
     if path.name in ("config.yml", "metrics.jsonl", "seconds.tsv", "trackers.json"):

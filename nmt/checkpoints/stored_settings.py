@@ -34,15 +34,16 @@ def starting_model(model: StoredModel) -> list[Layer]:
 
 
 def markup(codec: Codec) -> list[Layer]:
-    """The readers must know whether to keep inline codes, and they see only the config."""
-    if (patterns := codec.markup.patterns) is None:
+    """A model's `data.placeholders`, which tells the readers to keep inline codes."""
+    patterns = codec.markup.patterns
+    if patterns is None:
         return []
     keys = {"data.placeholders": list(patterns) or True}
     return layers_of(keys, Rank.STARTING_MODEL, "the starting model", is_default=True)
 
 
 def for_resuming(checkpoint: Checkpoint, config: RunConfig) -> list[Layer]:
-    """What the run chose or was told once. Its files are read anew, so removing a key counts."""
+    """The defaults that the run began with, and its earlier `--set` keys."""
     saved, defaults = RunConfig.parse(checkpoint.settings), checkpoint.state["defaults"]
     keys: dict[str, Any] = {"train": {"init_from": saved.train.init_from}}
     keys["eval"] = {"bleu_tokenize": saved.eval.bleu_tokenize}  # or its scores would not compare
@@ -50,12 +51,12 @@ def for_resuming(checkpoint: Checkpoint, config: RunConfig) -> list[Layer]:
         keys["model"] = saved.model.model_dump(exclude_none=True)
         if str(saved.model.type).endswith("FP16"):
             keys["train"]["precision"] = saved.train.precision
-    told = (Entry(tuple(path), *rest) for path, *rest in checkpoint.state["overrides"])
-    return [*_stored(keys), *_stored(defaults), Layer(Rank.STORED_RUN, EARLIER_SET, tuple(told))]
+    overrides = tuple(Entry(tuple(path), *rest) for path, *rest in checkpoint.state["overrides"])
+    return [*_stored(keys), *_stored(defaults), Layer(Rank.STORED_RUN, EARLIER_SET, overrides)]
 
 
 def overrides_to_store(resolved: ResolvedConfig) -> tuple[Entry, ...]:
-    """No file holds these, so a resume without them would otherwise be another run."""
+    """The `--set` keys so far. No file holds them, and a resumed run must keep them."""
     return tuple(
         entry
         for _, entry, layer in resolved.winners
@@ -65,7 +66,7 @@ def overrides_to_store(resolved: ResolvedConfig) -> tuple[Entry, ...]:
 
 
 def for_translating(settings: dict[str, Any], config: RunConfig) -> list[Layer]:
-    """How the run decoded and scored, and on what, unless `config` has a validation set."""
+    """The run's keys for decoding and scoring, and its validation set if `config` has none."""
     wanted, data, saved = dict(_TRANSLATING), config.data, RunConfig.parse(settings)
     if config.params.sampling_topk != 1:
         wanted["params"] = wanted["params"] - {"beam_width"}

@@ -34,8 +34,10 @@ class LazyTensors(Mapping[str, np.ndarray]):
 def write_safetensors(
     path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, str] | None = None
 ) -> None:
-    """The library's writer needs all tensors at once. The format lets spaces end its header, so
-    room is left for that, and it is written last."""
+    """Writes one tensor at a time, where the library's writer needs all of them in memory.
+
+    The format lets spaces pad its header, so room is left for it, and it is written last.
+    """
     header: dict[str, object] = {"__metadata__": metadata} if metadata else {}
     room = len(json.dumps([header, *tensors])) // 8 * 8 + _ENTRY_BYTES * (len(tensors) + 1)
     with open(path, "wb") as file:
@@ -47,8 +49,9 @@ def write_safetensors(
             header[name] = {
                 "dtype": "BOOL" if kind == "b" else f"{_KINDS[kind]}{8 * values.itemsize}",
                 "shape": values.shape,
-                "data_offsets": [end, end := end + values.nbytes],
+                "data_offsets": [end, end + values.nbytes],
             }
+            end += values.nbytes
             file.write(np.ravel(values).data)
             del values  # before the next is made
         file.seek(0)

@@ -32,13 +32,14 @@ class CheckedPlan:
 def check(
     job: Job, process: Process, workers: int = 1, variables: bool = False, card: str | None = None
 ) -> CheckedPlan:
-    team, named = Team(), None if card is None else named_device(card)
+    named = None if card is None else named_device(card)
+    team = Team()
     team.size = workers
     plan = job.plan(job.folder.latest(for_training=True), team)
     texts = as_read(plan.texts)
     findings, sample = audit(texts, plan.eval_sets)
     findings += round_trip_findings(plan.codec, sample)
-    noise = [rates(text) for text in texts]
+    noise = [rates(text, plan.config.data) for text in texts]
     findings += [text for text, is_harmful in noise if is_harmful]
     own = process.start(plan.config.data.cache_dir)
     device = (named or own).shared_by(workers)

@@ -9,7 +9,7 @@ from nmt.batching.updates import UpdateStream
 from nmt.config.data import DataConfig
 from nmt.config.model import DROPOUTS, Architecture
 from nmt.config.schema import MEAN_SET, Metric, ParamsConfig, RunConfig
-from nmt.console import warn
+from nmt.console import counted, warn
 from nmt.corpus.formats.finding import files_in
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
@@ -28,8 +28,8 @@ def backup_workers(params: ParamsConfig, workers: int, is_elastic: bool) -> int:
     if not is_elastic and max(named, needed or 0) != workers:
         key = "sync_replicas" if named != workers else "sync_replicas_to_aggregate"
         raise UserError(
-            f"params.{key}: is {getattr(params, key)}, but the run has {workers} "
-            f"worker{'s' * (workers > 1)}; change it, or pass --num_workers"
+            f"params.{key}: is {getattr(params, key)}, but the run has "
+            f"{counted(workers, 'worker')}; change it, or pass --num_workers"
         )
     backups = 1 if params.use_sync_replicas_optimizer else max(named - (needed or named), 0)
     if backups and workers == 1:
@@ -58,19 +58,23 @@ def before_reading(config: RunConfig, backups: int) -> None:
         if not find_spec(name):
             raise UserError(f"train.trackers: {name} is not installed; pip install {name}")
     if traits(params).searches_line:
-        for section, part, is_used in (
-            ("data", "the mixing weights", data.is_weighted),
-            ("data", "augment", data.augment),
-            ("data", "subwords.sampling", data.subwords and data.subwords.sampling),
-            ("params", "the backups", backups),
-            ("params", "rdrop", params.rdrop),
-        ):
-            if is_used:
-                raise UserError(
-                    f"{section}: L-BFGS takes the whole corpus in each step; remove {part}"
-                )
-        if config.train.effective_batch_size:
-            warn("train.effective_batch_size has no effect: L-BFGS takes the whole corpus")
+        _full_batch_optimizer(config, backups)
+
+
+def _full_batch_optimizer(config: RunConfig, backups: int) -> None:
+    """L-BFGS needs the same objective at every evaluation, so nothing may be random."""
+    data = config.data
+    for section, part, is_used in (
+        ("data", "the mixing weights", data.is_weighted),
+        ("data", "augment", data.augment),
+        ("data", "subwords.sampling", data.subwords and data.subwords.sampling),
+        ("params", "the backups", backups),
+        ("params", "rdrop", config.params.rdrop),
+    ):
+        if is_used:
+            raise UserError(f"{section}: L-BFGS takes the whole corpus in each step; remove {part}")
+    if config.train.effective_batch_size:
+        warn("train.effective_batch_size has no effect: L-BFGS takes the whole corpus")
 
 
 def _several_languages(data: DataConfig) -> None:
@@ -120,7 +124,8 @@ def objective(params: ParamsConfig, architecture: Architecture) -> None:
 
 
 def evaluation(config: RunConfig, names: list[str]) -> None:
-    if config.eval.best_set and config.eval.best_set not in [*names, *[MEAN_SET] * bool(names)]:
+    choices = [*names, MEAN_SET] if names else []
+    if config.eval.best_set and config.eval.best_set not in choices:
         raise UserError(
             f"eval.best_set: no set has that name; choose from {', '.join(names) or 'none'}"
         )
@@ -138,11 +143,12 @@ def evaluation(config: RunConfig, names: list[str]) -> None:
 
 def scorers(config: RunConfig, codec: Codec, callers: Collection[str], has_sets: bool) -> None:
     evaluation = config.eval
-    for name in set(evaluation.followed_metrics) - {*get_args(Metric), *callers}:
-        raise UserError(
-            f"eval: no scorer gives {name!r}; choose from {', '.join(get_args(Metric))}, or pass "
-            "one of that name as nmt.train's scorers"
-        )
+    for name in evaluation.followed_metrics:
+        if name not in (*get_args(Metric), *callers):
+            raise UserError(
+                f"eval: no scorer gives {name!r}; choose from {', '.join(get_args(Metric))}, or "
+                "pass one of that name as nmt.train's scorers"
+            )
     if callers and not has_sets:
         raise UserError("scorers: there is no validation set; set data.eval_file or hold_out")
     if "terms" in evaluation.all_scorers and codec.markup.glossary is None:
@@ -152,7 +158,7 @@ def scorers(config: RunConfig, codec: Codec, callers: Collection[str], has_sets:
 
 
 def _refuse_training_on_validation(data: DataConfig) -> None:
-    """A folder or a pattern easily takes in more than was meant."""
+    """A folder or a pattern of training files may include the validation file."""
     validation = {
         os.path.realpath(file)
         for text in data.eval_texts.values()
@@ -174,13 +180,15 @@ def tokens(
     architecture: Architecture,
     codec: Codec,
     texts: Sequence[ParallelText],
-    eval_sets: Sequence[str] = (),
+    eval_sets: Sequence[str],
 ) -> None:
     data = config.data
     for text in texts:
-        if missing_tag(own := directed(codec, text.config), text.config):  # its lines may have it
+        own = directed(codec, text.config)
+        if missing_tag(own, text.config):  # unless its lines begin with one
             first = next(iter(text), None)
-            if first and (fault := missing_tag(own, text.config, first.source)):
+            fault = first and missing_tag(own, text.config, first.source)
+            if fault:
                 raise UserError(fault)
     for name in eval_sets:
         try:
@@ -204,9 +212,10 @@ def tokens(
 def warn_of_idle_settings(
     config: RunConfig, stream: UpdateStream, last_step: int | None, workers: int
 ) -> None:
-    if (step := config.params.unfreeze_at_step) and last_step and step >= last_step:
+    border, limit = config.params.unfreeze_at_step, config.train.max_step
+    if border and last_step and border >= last_step:
         warn(f"params.unfreeze_at_step has no effect: the run ends at step {last_step:,}")
-    if (limit := config.train.max_step) and sum(s.steps or 0 for s in config.train.stages) > limit:
+    if limit and sum(stage.steps or 0 for stage in config.train.stages) > limit:
         warn(f"train.max_step ends the run at step {limit:,}, before its stages are done")
     if config.params.lexicon_weight and not config.params.uses_lexicon:
         warn("params.lexicon_weight has no effect without a beam; try beam_width: 4")

@@ -2,8 +2,11 @@
 
 import json
 import math
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 
+from nmt.config.resolver import Setting
+from nmt.console import counted
 from nmt.model.family import best_precision
 from nmt.optim.traits import traits
 from nmt.planning.describe_data import Lines, data_lines, stage_lines
@@ -18,52 +21,20 @@ def table(lines: Lines) -> str:
 
 
 def overview(plan: Plan, sizing: Sizing, device: Device) -> Lines:
+    """What `train` prints before step 1."""
     yield from data_lines(plan)
     yield from _model(plan)
-    yield "Update", _update(plan, sizing)
-    if len(plan.stream.shapes) > 1:
-        model = plan.layout, plan.config.train.recompute, plan.frozen
-        for index, size in enumerate(micro_batches(plan.stream, *model, sizing.rows, plan.workers)):
-            yield (
-                "" if index else "Rows",
-                f"of {size.shape.target} tokens hold {size.share:.0%} of the text, "
-                f"{size.rows} to a micro-batch",
-            )
-    if plan.backups:
-        first = plan.workers - plan.backups
-        yield (
-            "Backups",
-            f"an update takes the first {first} workers' shares; the run is not repeatable",
-        )
-    params, train = plan.stage_params, plan.config.train
-    rate = "" if params.learning_rate is None else f", rate {params.learning_rate:g}"
-    precision, best = train.precision, best_precision(device, plan.layout.config)
-    yield (
-        "Optimizer",
-        f"{params.optimizer}{rate}, {params.decay_type or 'no decay'}, {precision}"
-        + " (auto)" * bool(plan.auto_precision),
-    )
-    if precision == "float32" != best and not plan.auto_precision:
-        yield "Advice", f"train.precision: auto would use {best} here, which is faster"
-    yield (
-        "Memory",
-        f"about {gigabytes(sizing.total)} of {gigabytes(sizing.limit)} on the {device.name}",
-    )
-    if plan.config.train.stages:
-        most = f"up to {plan.last_step:,} updates" if plan.last_step else "until it stops"
-        yield "Length", f"{most}, in {len(plan.stage_schedule.stages)} stages"
-    elif plan.last_step:
-        passes = plan.last_step * plan.stream.pairs_per_update / plan.stream.mixture.pairs_per_pass
-        about = "about " * (plan.last_step != train.max_step)
-        yield (
-            "Length",
-            f"{about}{plan.last_step:,} updates, {min(passes, train.passes or passes):.1f} passes",
-        )
-    else:
-        yield "Length", "until it is stopped (no train.max_step or max_epochs)"
-    if stopping := plan.config.eval.early_stopping:
+    yield from _update(plan, sizing)
+    yield from _optimizer(plan, device)
+    memory = f"about {gigabytes(sizing.total)} of {gigabytes(sizing.limit)} on the {device.name}"
+    yield "Memory", memory
+    yield "Length", _length(plan)
+    stopping = plan.config.eval.early_stopping
+    if stopping:
         yield "Early stop", f"after {stopping.steps} evaluations without a better {stopping.metric}"
-    yield from stage_lines(plan, sizing) if len(plan.stage_schedule.stages) > 1 else ()
+    if len(plan.stage_schedule.stages) > 1:
+        yield from stage_lines(plan, sizing)
+
     if plan.resumed:
         yield "Resuming", str(plan.resumed.path)
         for change in plan.changes:
@@ -75,76 +46,125 @@ def overview(plan: Plan, sizing: Sizing, device: Device) -> Lines:
 
 
 def details(plan: Plan, sizing: Sizing, variables: bool) -> Lines:
-    for index, (name, size) in enumerate(sizing.parts.items()):
-        yield "" if index else "Memory parts", f"{name:<16}{size / 1e6:>9,.0f} MB"
-    yield from _rate_curve(plan)
-    for index, (key, value, origin) in enumerate(plan.settings):
-        setting = f"{key}: {json.dumps(value, ensure_ascii=False)}"
-        yield "" if index else "Settings", f"{setting:<52} from {origin}"
-    shapes = plan.layout.shapes
-    for index, name in enumerate(name for name in shapes if variables or name in plan.frozen):
-        label = "" if index else "Variables" if variables else "Frozen"
-        yield label, f"{name} {list(shapes[name])}{' frozen' * (variables and name in plan.frozen)}"
+    """What `check` prints besides. `variables` lists all weights, and not only the frozen."""
+    parts = (f"{name:<16}{size / 1e6:>9,.0f} MB" for name, size in sizing.parts.items())
+    yield from _under("Memory parts", parts)
+    if not traits(plan.config.params).searches_line:
+        yield from _under("Learning rate", _rate_curve(plan))
+    yield from _under("Settings", map(_setting, plan.settings))
+
+    weights = {name: f"{name} {list(shape)}" for name, shape in plan.layout.shapes.items()}
+    if variables:
+        marked = (f"{text} frozen" if n in plan.frozen else text for n, text in weights.items())
+        yield from _under("Variables", marked)
+    else:
+        yield from _under("Frozen", (text for n, text in weights.items() if n in plan.frozen))
+
+
+def _under(label: str, texts: Iterable[str]) -> Lines:
+    """Only the first line has the label."""
+    return zip(chain([label], repeat("")), texts, strict=False)
+
+
+def _setting(setting: Setting) -> str:
+    text = f"{setting.key}: {json.dumps(setting.value, ensure_ascii=False)}"
+    return f"{text:<52} from {setting.origin}"
 
 
 def _model(plan: Plan) -> Lines:
     layout, shape = plan.layout, plan.layout.config
-    yield (
-        "Model",
-        (
-            f"{shape.encoder_layers}+{shape.decoder_layers} layers, width {shape.num_units}, "
-            f"{shape.num_heads} heads, FFN {shape.ffn_inner_dim}, "
-            f"{'pre' if shape.pre_norm else 'post'}-norm"
-        ),
-    )
+    size = f"{shape.encoder_layers}+{shape.decoder_layers} layers, width {shape.num_units}"
+    norm = "pre-norm" if shape.pre_norm else "post-norm"
+    yield "Model", f"{size}, {shape.num_heads} heads, FFN {shape.ffn_inner_dim}, {norm}"
+
     sizes = {name: math.prod(dimensions) for name, dimensions in layout.shapes.items()}
     frozen = sum(sizes[name] for name in plan.frozen)
     form = plan.config.train.frozen_precision
     held = f", held as {form}" if frozen and form != "float32" else ""
     yield "Parameters", f"{sum(sizes.values()) - frozen:,} trainable, {frozen:,} frozen{held}"
-    if (adapters := layout.adapters).kernels:
-        yield (
-            "LoRA",
-            f"rank {adapters.rank}, scale {adapters.scale:g}, on {len(adapters.kernels)} kernels",
-        )
+    lora = layout.adapters
+    if lora.kernels:
+        yield "LoRA", f"rank {lora.rank}, scale {lora.scale:g}, on {len(lora.kernels)} kernels"
+
     roles = {
         "source": layout.embedding("source"),
         "target": layout.embedding("target"),
         "output": layout.output_matrix,
     }
     for name in dict.fromkeys(roles.values()):
-        if len(tied := [role for role in roles if roles[role] == name]) > 1:
-            fate = "frozen" if name in plan.frozen else "trained"
-            yield "Tied", f"{name} serves {', '.join(tied)}, and is {fate}"
+        tied = [role for role in roles if roles[role] == name]
+        if len(tied) > 1:
+            state = "frozen" if name in plan.frozen else "trained"
+            yield "Tied", f"{name} serves {', '.join(tied)}, and is {state}"
 
 
-def _update(plan: Plan, sizing: Sizing) -> str:
+def _update(plan: Plan, sizing: Sizing) -> Lines:
     stream, length = plan.stream, plan.stream.shape.target
-    count = math.ceil(stream.rows_per_update / plan.workers / sizing.rows)
-    split = f"{count} micro-batch{'es' * (count > 1)} of {sizing.rows * length:,} tokens"
-    split += f" × {plan.workers} worker{'s' * (plan.workers > 1)}"
-    if not stream.by_tokens:
-        return f"{stream.size:,} pairs per update, in about {split}"
     rows = stream.rows_per_update
-    return f"{split} = {rows * length:,} tokens per update ({rows} rows of {length})"
+    count = counted(math.ceil(rows / plan.workers / sizing.rows), "micro-batch", "micro-batches")
+    split = f"{count} of {sizing.rows * length:,} tokens × {counted(plan.workers, 'worker')}"
+    if stream.by_tokens:
+        yield "Update", f"{split} = {rows * length:,} tokens per update ({rows} rows of {length})"
+    else:
+        yield "Update", f"{stream.size:,} pairs per update, in about {split}"
+
+    if len(stream.shapes) > 1:
+        recompute = plan.config.train.recompute
+        sizes = micro_batches(
+            stream, plan.layout, recompute, plan.frozen, sizing.rows, plan.workers
+        )
+        texts = (
+            f"of {size.shape.target} tokens hold {size.share:.0%} of the text, "
+            f"{size.rows} to a micro-batch"
+            for size in sizes
+        )
+        yield from _under("Rows", texts)
+    if plan.backups:
+        shares = f"the first {plan.workers - plan.backups} workers' shares"
+        yield "Backups", f"an update takes {shares}; the run is not repeatable"
 
 
-def _rate_curve(plan: Plan) -> Lines:
-    if traits(plan.config.params).searches_line:
-        return
+def _optimizer(plan: Plan, device: Device) -> Lines:
+    params, precision = plan.stage_params, plan.config.train.precision
+    parts = [str(params.optimizer)]
+    if params.learning_rate is not None:
+        parts.append(f"rate {params.learning_rate:g}")
+    parts.append(params.decay_type or "no decay")
+    parts.append(f"{precision} (auto)" if plan.auto_precision else precision)
+    yield "Optimizer", ", ".join(parts)
+
+    best = best_precision(device, plan.layout.config)
+    if precision == "float32" and best != precision and not plan.auto_precision:
+        yield "Advice", f"train.precision: auto would use {best} here, which is faster"
+
+
+def _length(plan: Plan) -> str:
+    train, steps = plan.config.train, plan.last_step
+    if train.stages:
+        most = f"up to {steps:,} updates" if steps else "until it stops"
+        return f"{most}, in {len(train.stages)} stages"
+    if not steps:
+        return "until it is stopped (no train.max_step or max_epochs)"
+    passes = steps * plan.stream.pairs_per_update / plan.stream.mixture.pairs_per_pass
+    about = "" if steps == train.max_step else "about "
+    return f"{about}{steps:,} updates, {min(passes, train.passes or passes):.1f} passes"
+
+
+def _rate_curve(plan: Plan) -> Iterator[str]:
     from nmt.optim.learning_rate import learning_rate_schedule  # needs TensorFlow
 
-    last = plan.last_step or 100_000
-    stages, width = plan.stage_schedule, plan.layout.config.num_units
+    stages = plan.stage_schedule
+    starts = [stages.start_of(number) for number in range(len(stages.stages))]
 
-    def schedule(step: int) -> Any:
-        starts = (stages.start_of(n) for n in range(len(stages.stages)))
+    def rate_at(step: int) -> float:
         number = sum(start is not None and start <= step for start in starts) - 1
-        params = stages.params(number, plan.config.params, width)
-        return learning_rate_schedule(params, stages.schedule_end(number, plan.last_step))(step)
+        params = stages.params(number, plan.config.params, plan.layout.config.num_units)
+        schedule = learning_rate_schedule(params, stages.schedule_end(number, plan.last_step))
+        return float(schedule(step))
 
     shares = [0, 0.01, 0.03, *(tenth / 10 for tenth in range(1, 11))]
-    rates = {step: float(schedule(step - 1)) for step in (max(1, round(last * s)) for s in shares)}
-    for index, (step, rate) in enumerate(rates.items()):
+    steps = [max(1, round((plan.last_step or 100_000) * share)) for share in shares]
+    rates = {step: rate_at(step - 1) for step in steps}
+    for step, rate in rates.items():
         bar = "#" * round(30 * rate / (max(rates.values()) or 1))
-        yield "" if index else "Learning rate", f"step {step:>9,}  {rate:.2e}  {bar}"
+        yield f"step {step:>9,}  {rate:.2e}  {bar}"

@@ -76,7 +76,7 @@ def fit(plan: Plan, device: Device) -> Sizing:
             later[number] = sized(plan.frozen_by_stage[number], stream_of(plan, number)).total
         except UserError as error:
             raise UserError(f"in stage {number + 1}, {error}") from None
-    return replace(sized(plan.frozen, plan.stream), later=later)
+    return replace(sized(plan.frozen, plan.stream), later_stages=later)
 
 
 def stream_of(plan: Plan, stage: int) -> UpdateStream:

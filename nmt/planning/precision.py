@@ -13,14 +13,16 @@ _ORDER = ["bfloat16", "float16", "float32"]  # a device that is fast in one can 
 
 def with_stored_precision(plan: Plan) -> Plan:
     stored = plan.resumed and plan.resumed.state["auto_precision"]
-    return _with(plan, stored) if stored and plan.config.train.precision == "auto" else plan
+    return (
+        _with_resolved(plan, stored) if stored and plan.config.train.precision == "auto" else plan
+    )
 
 
 def with_precision(plan: Plan, device: Device, team: Team) -> Plan:
-    """Workers with unlike cards take what all of them can."""
+    """Settles `auto`. Workers with different cards take a precision that all of them run."""
     best, asked = best_precision(device, plan.layout.config), plan.config.train.precision
     if asked == "auto":
-        return _with(plan, _ORDER[team.highest([_ORDER.index(best)])[0]])
+        return _with_resolved(plan, _ORDER[team.highest([_ORDER.index(best)])[0]])
     if asked == "float16" and family_name(plan.layout.config) == "t5":
         warn("train.precision: most T5 models overflow in float16; use auto, which avoids it")
     elif plan.auto_precision and _ORDER.index(asked) < _ORDER.index(best):
@@ -28,6 +30,6 @@ def with_precision(plan: Plan, device: Device, team: Team) -> Plan:
     return plan
 
 
-def _with(plan: Plan, precision: str) -> Plan:
+def _with_resolved(plan: Plan, precision: str) -> Plan:
     config = plan.config.updated("train", precision=precision)
     return replace(plan, config=config, auto_precision=precision)

@@ -20,8 +20,8 @@ class Sizing:
     rows: int  # of a micro-batch
     parts: dict[str, int]  # bytes
     limit: int
-    _copies: int = 0  # of weights, which a compiled search makes whatever its batch
-    later: dict[int, int] = field(default_factory=dict)  # the total of each stage to come
+    weight_copies: int  # bytes that a compiled search takes, whatever its batch
+    later_stages: dict[int, int] = field(default_factory=dict)  # the total of each
 
     @property
     def total(self) -> int:
@@ -29,14 +29,9 @@ class Sizing:
 
     @property
     def evaluation_allowance(self) -> int:
-        """Evaluation reuses the room of the activations."""
-        return (
-            int(self.limit / MARGIN)
-            - self.total
-            + self.parts["activations"]
-            + self.parts["workspace"]
-            - self._copies
-        )
+        """The bytes that evaluation may take. It reuses the room of the activations."""
+        lasting = self.total - self.parts["activations"] - self.parts["workspace"]
+        return int(self.limit / MARGIN) - lasting - self.weight_copies
 
 
 def gigabytes(size: float) -> str:
@@ -56,7 +51,7 @@ def choose_sizing(
     """`decoded_length` is that of the longest source which a compiled search will translate."""
     train, limit = config.train, device.memory_within(config.train.memory_budget)
     estimate = Estimate(config, layout, frozen, device.backend, has_replica)
-    copies = estimate.step.decoding_copies if decoded_length else 0
+    copies = estimate.decoding_copies if decoded_length else 0
 
     def sized(rows: int, room: float = 0) -> Sizing:
         batches = micro_batches(stream, layout, train.recompute, frozen, rows, workers)
@@ -108,13 +103,14 @@ def _too_small(config: RunConfig, smallest: Sizing, device: Device) -> str:
     if train.init_from and not params.lora:
         helps.append("params.lora with train.frozen_precision: int8")
     if not device.backend.compiles_by_parts:  # neither shrinks a CPU's step
-        if train.precision == "float32" != device.fastest_precision:
+        if train.precision == "float32" and device.fastest_precision != "float32":
             helps.append("train.precision: auto")
         if parts["workspace"] and params.beam_width > 1:  # validation may set the peak
             helps.append("params.beam_width: 1")
     if not train.recompute:
         helps.append("train.recompute: true")
-    helps += ["params.freeze_variables"] * (not params.lora)
+    if not params.lora:
+        helps.append("params.freeze_variables")
     helps += ["lower maximum lengths", "a smaller model or vocabulary"]
     owner = f"the {device.name} has"
     if smallest.limit < device.memory:

@@ -186,7 +186,7 @@ class StageSchedule:
 
     def late_starts(self, frozen: Sequence[Collection[str]]) -> dict[str, int]:
         """The step at which each weight that an earlier stage froze began to train again."""
-        starts = {}
+        starts: dict[str, int] = {}
         for border, names in zip(self.borders, frozen, strict=False):
             starts |= dict.fromkeys(names, border)
         return {name: start for name, start in starts.items() if name not in frozen[self.number]}
