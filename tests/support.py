@@ -9,7 +9,7 @@ import yaml
 from safetensors.numpy import load_file
 
 from nmt.cli import main
-from nmt.config.resolver import resolve, users_layers
+from nmt.config.resolver import Reading, resolve, users_layers
 from nmt.planning.planner import plan_run
 from tools.configs import with_keys
 from tools.demo_corpus import sentence_pairs
@@ -60,6 +60,11 @@ def write_config(folder, corpus, with_eval=False, **sections):
     path = folder / "run.yml"
     path.write_text(yaml.safe_dump(with_keys(config, sections)))
     return str(path)
+
+
+def load_config(files, overrides=None, **reading):
+    """What the user wrote, without the defaults of any run."""
+    return resolve(users_layers(files, overrides), Reading(**reading)).final()
 
 
 def make_plan(config, resumed=None, overrides=None):

@@ -14,14 +14,15 @@ from nmt.checkpoints.migrations import FORMAT, migrate
 from nmt.checkpoints.progress import Progress
 from nmt.checkpoints.stored_model import StoredModel
 from nmt.checkpoints.tensor_files import LazyTensors, write_safetensors
-from nmt.config.loader import CONFIG_FILE, dump_config
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
+from nmt.config.writing import CONFIG_FILE, dump_config
 from nmt.config.yaml_file import read_yaml
 from nmt.errors import RunError, UserError
 from nmt.files import new_folder, sha256
 from nmt.model.layout import Shape
 from nmt.tokens.codec import Codec
+from nmt.tokens.storage import restore_codec, store_codec
 
 STATE_FILE, MODEL_FILE = "state.json", "model.json"
 WEIGHTS_FILE, OPTIMIZER_FILE = "model.safetensors", "optimizer.safetensors"
@@ -55,8 +56,8 @@ def write_checkpoint(
             raise NonFiniteWeights(f"{name} is no longer finite, so {path.name} was not saved")
         return values
 
-    description, files = codec.store()
-    files[MODEL_FILE] = _json({"architecture": architecture.to_dict(), "codec": description})
+    description, files = store_codec(codec)
+    files[MODEL_FILE] = _json({"architecture": architecture.model_dump(), "codec": description})
     files[CONFIG_FILE] = dump_config(config)
     with new_folder(path) as folder:
         for name, content in files.items():
@@ -92,7 +93,7 @@ class Checkpoint(StoredModel):
         self.untrained = self.state.get("untrained_tokens", {})
         model = json.loads(self._read(MODEL_FILE))
         self.architecture = Architecture.parse(model["architecture"])
-        self.codec = Codec.restore(model["codec"], self._read)
+        self.codec = restore_codec(model["codec"], self._read)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from itertools import count, product
 from pathlib import Path
 
 from nmt.checkpoints.checkpoint import STATE_FILE
-from nmt.config.loader import CONFIG_FILE, RESOLVED_HEADER, dump_config
 from nmt.config.schema import RunConfig
+from nmt.config.writing import CONFIG_FILE, RESOLVED_HEADER, dump_config
 from nmt.console import warn
 from nmt.errors import UserError
 from nmt.files import write_file

@@ -18,7 +18,7 @@ from nmt.errors import UserError
 from nmt.planning.compatibility import changed_keys
 from nmt.planning.plan import Plan
 from nmt.planning.stream import open_stream
-from nmt.tokens.codec import Codec
+from nmt.tokens.storage import restore_codec, store_codec
 
 _LOCAL_FIELDS = ("codec", "texts", "stream", "eval_sets", "resumed", "initial")
 _CORPUS_KEYS = (
@@ -58,7 +58,7 @@ def _refuse_other_config(leaders: dict[str, Any], config: RunConfig) -> None:
 
 def _describe(plan: Plan) -> Any:
     settled = {f.name: getattr(plan, f.name) for f in fields(plan) if f.name not in _LOCAL_FIELDS}
-    return settled, plan.codec.store(), _contents(plan.texts, plan.eval_sets)
+    return settled, store_codec(plan.codec), _contents(plan.texts, plan.eval_sets)
 
 
 def _follow(own: RunConfig, settled: dict[str, Any], stored: Any, contents: dict[str, str]) -> Plan:
@@ -68,7 +68,7 @@ def _follow(own: RunConfig, settled: dict[str, Any], stored: Any, contents: dict
     config = config.updated("train", memory_budget=own.train.memory_budget)
     data = config.data
     description, files = stored
-    codec = Codec.restore(description, files.__getitem__)
+    codec = restore_codec(description, files.__getitem__)
     texts = training_texts(data)
     eval_sets = read_eval_sets(config, texts)
     found = _contents(texts, eval_sets)

@@ -9,13 +9,12 @@ from nmt.checkpoints.checkpoint import Checkpoint, write_checkpoint
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.cli import main
 from nmt.config.layers import Rank, layers_of
-from nmt.config.loader import load_config
 from nmt.config.model import Architecture
 from nmt.config.resolver import resolve, users_layers
 from nmt.errors import UserError
 from nmt.planning.recipes import from_scratch, optimizer
 from nmt.planning.recipes.corpus_size import CorpusSize
-from tests.support import make_plan, records
+from tests.support import load_config, make_plan, records
 
 ADAM_RUN = {"optimizer": "Adam"}
 

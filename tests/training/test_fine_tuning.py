@@ -5,10 +5,10 @@ import tensorflow as tf
 from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
-from nmt.config.loader import load_config
 from nmt.errors import UserError
 from nmt.training.learner import Learner
 from tests.support import (
+    load_config,
     make_plan,
     plan_of,
     records,

@@ -11,10 +11,10 @@ from nmt.checkpoints.checkpoint import Checkpoint, NonFiniteWeights, write_check
 from nmt.checkpoints.progress import Progress
 from nmt.checkpoints.run_folder import RunFolder
 from nmt.cli import main
-from nmt.config.loader import load_config
 from nmt.config.schema import EarlyStopping, RunConfig
 from nmt.files import recover
 from tests.support import (
+    load_config,
     make_plan,
     records,
     train,

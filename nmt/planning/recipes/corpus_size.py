@@ -11,6 +11,7 @@ from nmt.config.schema import TrainConfig
 from nmt.corpus.corpora import mixing_weights
 from nmt.corpus.pairs import ParallelText
 from nmt.tokens.codec import Codec
+from nmt.tokens.storage import codec_identity
 
 Defaults = dict[str, dict[str, Any]]  # by section
 
@@ -39,7 +40,7 @@ def corpus_size(
     data: DataConfig, texts: Sequence[ParallelText], codec: Codec | None = None
 ) -> CorpusSize:
     """Without a codec, a token counts as four bytes."""
-    key = [[text.identity for text in texts], codec and codec.identity]
+    key = [[text.identity for text in texts], codec and codec_identity(codec)]
     measured = Cache(data.cache_dir).value("sizes", key, lambda: _measure(texts, codec))
     counts, tokens_per_pair = json.loads(measured)
     weights = mixing_weights(data, texts, counts)
