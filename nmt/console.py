@@ -6,7 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 log = logging.getLogger("nmt")
@@ -36,6 +36,20 @@ def configure(level: str) -> None:
             log.warning("%s", message)
 
     warnings.showwarning = show_once
+
+
+@contextmanager
+def default_logging() -> Iterator[None]:
+    """For a library call: shows the plan and the progress, unless the caller has set up logging."""
+    _warned.clear()
+    with ExitStack() as undo:
+        if not log.hasHandlers():
+            handler = _Handler()
+            log.addHandler(handler)
+            undo.callback(log.removeHandler, handler)
+            undo.callback(log.setLevel, log.level)
+            log.setLevel(log.level or logging.INFO)
+        yield
 
 
 def warn(message: str) -> None:

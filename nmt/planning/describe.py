@@ -13,7 +13,7 @@ from nmt.planning.describe_data import Lines, data_lines, stage_lines
 from nmt.planning.micro_batches import micro_batches
 from nmt.planning.plan import Plan
 from nmt.planning.sizing import Sizing, gigabytes
-from nmt.runtime import Device
+from nmt.runtime.backend import Device
 
 
 def table(lines: Lines) -> str:

@@ -16,7 +16,7 @@ from nmt.planning.planner import plan_run
 from nmt.planning.precision import with_stored_precision
 from nmt.planning.sizing import Sizing, choose_sizing
 from nmt.planning.stream import remixed
-from nmt.runtime import Device
+from nmt.runtime.backend import Device
 
 
 @dataclass(frozen=True)

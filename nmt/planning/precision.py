@@ -6,7 +6,7 @@ from nmt.console import warn
 from nmt.distributed.team import Team
 from nmt.model.family import best_precision, family_name
 from nmt.planning.plan import Plan
-from nmt.runtime import Device
+from nmt.runtime.backend import Device
 
 _ORDER = ["bfloat16", "float16", "float32"]  # a device that is fast in one can run the later ones
 

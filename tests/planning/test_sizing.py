@@ -2,7 +2,7 @@ import pytest
 
 from nmt.errors import UserError
 from nmt.planning.sizing import choose_sizing
-from nmt.runtime import Device
+from nmt.runtime.backend import Device
 from tests.support import plan_of
 
 BASE = {"num_layers": 6, "num_units": 512, "num_heads": 8, "ffn_inner_dim": 2048}

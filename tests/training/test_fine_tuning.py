@@ -159,7 +159,7 @@ def test_a_tuned_model_gets_a_beam_unless_its_config_says_how_to_search(
 def test_no_backward_pass_goes_through_what_is_frozen(corpus, tmp_path):
     def products(*frozen):
         plan = plan_of(tmp_path, corpus, params={"freeze_variables": list(frozen)})
-        batch = next(next(plan.stream.updates(Cursor())).micro_batches(2))
+        batch = next(next(plan.stream.updates(Cursor())).batch().micro_batches(2))
         step = Learner(plan, 2).train_op.compiled_accumulate.function
         graph = step.get_concrete_function(tf.nest.map_structure(tf.constant, batch)).graph
         definition = graph.as_graph_def()
