@@ -13,7 +13,7 @@ from nmt.corpus.placeholder_syntax import find
 
 _BLOCK = 200  # pairs whose lengths are compared at once
 _LARGEST_SHIFT = 5
-_ROUND_TRIPS = 20_000
+_FIRST_PAIRS = 20_000  # of a corpus, which are all looked at
 _PLACEHOLDER_SHARE = 0.01
 
 
@@ -32,17 +32,20 @@ def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]
             pairs, line, shift = iter(uncleaned(text)), 1, None
             may_leak = not (text.config.clean and text.config.clean.validation)
             while block := list(islice(pairs, _BLOCK)):
-                leaked.update(eval_sources.intersection(pair.source for pair in block if may_leak))
+                if may_leak:
+                    leaked.update(eval_sources.intersection(pair.source for pair in block))
                 shift = shift or _shift(str(text), line, block)
                 # The start of the corpus, then ever fewer of its blocks.
-                if (line // _BLOCK) % (1 + line // _ROUND_TRIPS) ** 2 == 0:
+                if (line // _BLOCK) % (1 + line // _FIRST_PAIRS) ** 2 == 0:
                     sample += block
                 line += len(block)
                 add(len(block))
-            findings += filter(None, [shift])
+            if shift:
+                findings.append(shift)
     findings += filter(None, map(_unprotected, texts))
     for name, eval_pairs in eval_sets.items():
-        findings += filter(None, [_shift(f"the {name} set", 1, eval_pairs)])
+        if shift := _shift(f"the {name} set", 1, eval_pairs):
+            findings.append(shift)
         lines = [number for number, pair in enumerate(eval_pairs, 1) if pair.source in leaked]
         if lines and not name.startswith("held_out"):  # training skips those
             findings.append(
@@ -53,11 +56,12 @@ def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]
 
 
 def _unprotected(text: ParallelText) -> str | None:
+    """Returns a finding if many sources have placeholders, and nothing protects them."""
     if text.config.placeholders is not None:
         return None
     with_codes = ParallelText(text.files, text.config.model_copy(update={"placeholders": True}))
-    sources = [pair.source for pair in islice(with_codes, _ROUND_TRIPS)]
-    found = [line[slice(*spans[0])] for line in sources if (spans := find(line))]
+    sources = [pair.source for pair in islice(with_codes, _FIRST_PAIRS)]
+    found = [line[start:stop] for line in sources for start, stop in find(line)[:1]]
     if len(found) <= _PLACEHOLDER_SHARE * len(sources):
         return None
     return (
@@ -68,7 +72,7 @@ def _unprotected(text: ParallelText) -> str | None:
 
 
 def _shift(name: str, first_line: int, pairs: Sequence[Pair]) -> str | None:
-    """Translations are about as long as their sources. Neighbouring lines are not."""
+    """Returns a finding if the lengths of the two sides do not correlate as they should."""
     lengths = [(len(pair.source), len(pair.target)) for pair in pairs]
     if sum(map(all, lengths)) < 30:
         return None
@@ -79,15 +83,15 @@ def _shift(name: str, first_line: int, pairs: Sequence[Pair]) -> str | None:
     if min(sources.std(), targets.std()) < 0.05:
         return None
     shifts = range(-_LARGEST_SHIFT, _LARGEST_SHIFT + 1)
-    fits = {shift: np.corrcoef(sources, np.roll(targets, -shift))[0, 1] for shift in shifts}
-    best = max(fits, key=lambda shift: fits[shift])
+    correlations = {shift: np.corrcoef(sources, np.roll(targets, -shift))[0, 1] for shift in shifts}
+    best = max(correlations, key=lambda shift: correlations[shift])
     place = f"{name}: in lines {first_line:,} to {first_line + len(pairs) - 1:,}"
-    if fits[best] > fits[0] + 0.3 and fits[best] > 0.5:
+    if correlations[best] > correlations[0] + 0.3 and correlations[best] > 0.5:
         direction = "later" if best > 0 else "earlier"
         return (
             f"{place}, source lengths match the targets {abs(best)} line(s) {direction}; the files "
             "look shifted, so look for a missing or split line there or just before"
         )
-    if fits[0] < 0.2 and len(pairs) >= _BLOCK:
+    if correlations[0] < 0.2 and len(pairs) >= _BLOCK:
         return f"{place}, source and target lengths are unrelated; the files may be shifted"
     return None

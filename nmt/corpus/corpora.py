@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nmt.config.data import DataConfig, TextFiles
-from nmt.corpus.cleaning import CleanedText
+from nmt.config.corpora import TextFiles
+from nmt.config.data import DataConfig
+from nmt.corpus.cleaning import cleaned
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.synthetic import made_side
 
 
 @dataclass(frozen=True)
 class ReversedText(ParallelText):
+    """The second direction of a corpus with `both_directions`."""
+
     forward: ParallelText = field(kw_only=True)
 
     def __iter__(self) -> Iterator[Pair]:
@@ -40,14 +43,17 @@ def training_texts(data: DataConfig, with_synthetic: bool = True) -> list[Parall
                 continue
             paths = files.paths[0], made_side(name, corpus, own)
             files = TextFiles(paths if corpus.distill else paths[::-1], files.weights)
-        texts.append(text := (CleanedText if own.clean else ParallelText)(files, own, name, data))
+        text = ParallelText(files, own, name)
+        if own.clean:
+            text = cleaned(text, data)
+        texts.append(text)
         if corpus.both_directions:
-            texts.append(ReversedText(files, own.reversed_direction, name, data, forward=text))
+            texts.append(ReversedText(files, own.reversed_direction, name, forward=text))
     return texts
 
 
 def as_read(texts: Sequence[ParallelText]) -> list[ParallelText]:
-    """Each corpus once."""
+    """Returns each corpus once, without its reversed direction."""
     return [text for text in texts if not isinstance(text, ReversedText)]
 
 
@@ -57,10 +63,9 @@ def mixing_weights(
     sizes: Sequence[int],
     of_stage: Mapping[str, float] = {},
 ) -> list[float]:
-    """In proportion to how often each text is drawn from."""
+    """Returns each text's unnormalised share of the draws. `of_stage` overrides weights."""
     corpora = data.all_corpora
-    names = (text.name or str(number) for number, text in enumerate(texts, 1))
-    weights = [of_stage.get(name, corpora[name].weight) for name in names]
+    weights = [of_stage.get(text.name, corpora[text.name].weight) for text in texts]
     if data.train_files_shares:
         return weights
     if data.temperature == 1:

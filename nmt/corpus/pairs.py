@@ -38,7 +38,6 @@ class ParallelText:
     files: TextFiles
     config: DataConfig  # the `data` section, with this corpus's own languages and columns
     name: str = ""  # the key in `config.all_corpora`; empty unless it is trained on
-    section: DataConfig | None = None  # as the run has it
 
     @property
     def corpus(self) -> CorpusConfig:
@@ -50,8 +49,12 @@ class ParallelText:
         """The name in metrics, where the two directions of a corpus must differ."""
         return self.name
 
+    @property
+    def direction(self) -> Direction:
+        return Direction(self.config.source_language, self.config.target_language)
+
     def __str__(self) -> str:
-        if self.name in self.config.corpora:
+        if self.name in self.config.corpora:  # the user named it
             return self.label
         return " + ".join(self.files.paths)
 
@@ -71,7 +74,7 @@ class ParallelText:
         """All that the pairs depend on: the files' contents, and how they are read."""
         paths = [*(str(path) for part in self._parts for path in part), self.files.weights]
         config = self.config
-        identity = [
+        identity: list[object] = [
             [file_digest(path) for path in paths if path],
             len(self.files.paths),
             config.columns,
@@ -80,28 +83,31 @@ class ParallelText:
         ]
         if len(self.files.paths) == 2:
             return identity
+        # A headerless CSV file is known only by its name.
         named = [(len(part), suffix(part[0]) == "csv") for part in self._parts]
-        return [*identity, named, _READERS_VERSION, *["codes"] * self._reading().keeps_codes]
+        identity += [named, _READERS_VERSION]
+        if self._keeps_codes:
+            identity.append("codes")
+        return identity
 
     def outcomes(self) -> Iterator[tuple[Pair, Pair | None]]:
-        """Each pair of the files, and what iterating makes of it: None if it is dropped."""
+        """Yields each pair of the files with what iterating gives for it: None if it is dropped."""
         return ((pair, pair) for pair in self)
 
     @cached_property
     def _parts(self) -> list[Part]:
         paths = self.files.paths
-        return [paths] if len(paths) == 2 else find_parts(paths[0], self._reading().direction)
+        return [paths] if len(paths) == 2 else find_parts(paths[0], self.direction)
 
-    def _reading(self) -> Reading:
-        config = self.config
-        direction = Direction(config.source_language, config.target_language)
-        return Reading(direction, config.columns, config.placeholder_patterns is not None)
+    @property
+    def _keeps_codes(self) -> bool:
+        return self.config.placeholder_patterns is not None
 
     def _texts(self) -> Iterator[tuple[str, str]]:
         if len(self.files.paths) == 2:
             yield from read_aligned(*self.files.paths)
             return
-        reading = self._reading()
+        reading = Reading(self.direction, self.config.columns, self._keeps_codes)
         yield from read_parts(self.files.paths[0], self._parts, reading)
         self.left_out.clear()
         self.left_out.update(reading.left_out)

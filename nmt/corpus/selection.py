@@ -57,6 +57,7 @@ class RepeatFinder:
         scratch.mkdir()
 
     def add(self, hashes: np.ndarray) -> None:
+        """`hashes` is uint64 [pairs]."""
         records = np.empty(len(hashes), _RECORD)
         records["hash"], records["number"] = hashes, self.count + np.arange(len(hashes))
         self.count += len(hashes)
@@ -66,7 +67,7 @@ class RepeatFinder:
                 file.write(records[parts == part].tobytes())
 
     def finish(self) -> np.ndarray:
-        """One bit for each hash added, set if an earlier one was equal."""
+        """Returns uint8 [ceil(count / 8)]: a bit for each hash, set if an earlier one was equal."""
         bits = np.zeros(-(-self.count // 8), np.uint8)
         for path in self.scratch.iterdir():
             records = np.fromfile(path, _RECORD)
@@ -78,7 +79,7 @@ class RepeatFinder:
 
 
 def hold_out(texts: Sequence[ParallelText], count: int, cache: Cache) -> list[Pair]:
-    """The pairs whose sources hash lowest: a random choice that no reordering changes."""
+    """Returns the pairs whose sources hash lowest: a random choice that no reordering changes."""
 
     def choose() -> bytes:
         heap: list[tuple[int, str, str]] = []
@@ -88,13 +89,14 @@ def hold_out(texts: Sequence[ParallelText], count: int, cache: Cache) -> list[Pa
                 chosen.add(source)
                 heapq.heappush(heap, (-text_hash(source), source, target))
                 if len(heap) > count + 1:  # the spare one proves that something is left
-                    chosen.remove(heapq.heappop(heap)[1])
+                    _, highest, _ = heapq.heappop(heap)
+                    chosen.remove(highest)
         if len(heap) <= count:
             raise UserError(
                 f"data.hold_out: {count:,} would leave nothing of the {len(heap):,} different "
                 "sentences to train on; lower it"
             )
-        return json.dumps([entry[1:] for entry in sorted(heap)[1:]]).encode()
+        return json.dumps([(source, target) for _, source, target in sorted(heap)[1:]]).encode()
 
     key = [count, [text.identity for text in texts]]
     return [Pair(*pair) for pair in json.loads(cache.value("held-out", key, choose))]

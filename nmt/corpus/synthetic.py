@@ -25,8 +25,9 @@ _CHUNK = 512  # lines; a killed job loses at most these
 
 
 def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
-    """The path of a file with a line for each of the given side's."""
-    (given,), cache = corpus.files.paths, Cache(data.cache_dir)
+    """Returns the path of a cached file with the model's translation of each given line."""
+    (given,) = corpus.files.paths
+    cache = Cache(data.cache_dir)
     asked = data if corpus.distill else data.reversed_direction
     keywords = asked.model_dump(include={"source_language", "target_language"}, exclude_none=True)
     job = {"model": str(corpus.maker), "keywords": keywords | corpus.decoding}
@@ -48,8 +49,9 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
 
 
 def _fingerprint(model: str) -> object:
-    """Of a run's latest checkpoint, or of another model's files. A name on the hub is its own."""
-    if not (path := Path(model)).is_dir():
+    """Returns digests of a run's latest checkpoint or of a model's files, or a name on the hub."""
+    path = Path(model)
+    if not path.is_dir():
         return model
     steps = [int(p.name[5:]) for p in path.glob("ckpt-*") if p.is_dir() and p.name[5:].isdecimal()]
     path = path / f"ckpt-{max(steps)}" if steps else path
@@ -61,7 +63,7 @@ def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:
     total = sum(1 for _ in read_lines(given))  # a fault in the file shows before any work is done
     chunks.mkdir(exist_ok=True)
     done = len(list(chunks.glob("*.txt")))
-    going_on = f", from line {done * _CHUNK + 1:,}" * bool(done)
+    going_on = f", from line {done * _CHUNK + 1:,}" if done else ""
     log.info("Translating the %s lines of %s with %s%s", f"{total:,}", name, job["model"], going_on)
     lines = islice(read_lines(given), done * _CHUNK, None)
     with _translating(job, chunks) as translate, counter(f"Making {name}", "lines", total) as add:
@@ -75,7 +77,10 @@ def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:
 
 @contextmanager
 def _translating(job: dict[str, Any], scratch: Path) -> Iterator[Callable[[list[str]], list[str]]]:
-    """In a process of its own, so that this one has all its memory, and TensorFlow unstarted."""
+    """Yields a function that translates a chunk of lines, in another process.
+
+    Planning comes before TensorFlow starts here, and the run needs all the memory afterwards.
+    """
     command = [sys.executable, "-P", "-m", "nmt.inference.teacher", json.dumps(job), str(scratch)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     pipe = subprocess.PIPE
@@ -88,10 +93,12 @@ def _translating(job: dict[str, Any], scratch: Path) -> Iterator[Callable[[list[
             with suppress(BrokenPipeError):
                 child.stdin.write(json.dumps(lines).encode() + b"\n")
                 child.stdin.flush()
-            if not (answer := json.loads(child.stdout.readline() or "{}")):
+            answer = json.loads(child.stdout.readline() or "{}")
+            if not answer:
                 raise RunError(f"{job['model']} stopped translating; the same command goes on")
             if "fault" in answer:
-                raise (UserError if answer["is_users"] else RunError)(answer["fault"])
+                error_type = UserError if answer["is_users"] else RunError
+                raise error_type(answer["fault"])
             for message in answer["warnings"]:
                 warn(f"{job['model']}: {message}")
             return answer["texts"]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from nmt.cache import Cache
-from nmt.config.data import DataConfig, TextFiles
+from nmt.config.corpora import TextFiles
+from nmt.config.data import DataConfig
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.corpus.corpora import training_texts
 from nmt.corpus.dropped import describe_dropped
+from nmt.corpus.languages import Direction
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.selection import hold_out
 from nmt.errors import UserError
@@ -20,22 +22,22 @@ def read_eval_sets(config: RunConfig, texts: Sequence[ParallelText] = ()) -> dic
         name: read_eval_set(files, data.for_eval_set(name))
         for name, files in data.eval_texts.items()
     }
-    for name, own in (held_out := data.held_out_sets).items():
+    held_out = data.held_out_sets
+    for name, own in held_out.items():
         texts = texts or training_texts(data, with_synthetic=False)
-        real = [text for text in texts if not data.all_corpora[text.name or "1"].maker]
+        real = [text for text in texts if not text.corpus.maker]
         if not real:
             raise UserError("data.hold_out: a model wrote every pair; give a validation set")
-        languages = own.source_language, own.target_language
         if len(held_out) > 1:
-            real = [
-                t for t in real if (t.config.source_language, t.config.target_language) == languages
-            ]
+            direction = Direction(own.source_language, own.target_language)
+            real = [text for text in real if text.direction == direction]
         sets[name] = hold_out(real, data.hold_out, Cache(data.cache_dir))
     return sets
 
 
 def read_eval_set(files: TextFiles, data: DataConfig) -> list[Pair]:
-    pairs = list(text := ParallelText(files, data))
+    text = ParallelText(files, data)
+    pairs = list(text)
     if text.left_out:
         warn(f"{text}: not evaluating on {describe_dropped(text.left_out)}")
     if not pairs:

@@ -11,14 +11,21 @@ import openpyxl
 import polib
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
-from nmt.config.data import DataConfig, TextFiles
+from nmt.config.corpora import TextFiles
+from nmt.config.data import DataConfig
 from nmt.corpus.pairs import ParallelText
 
 CASES = Path(__file__).parent / "corpora"
 PAIRS = [tuple(line.split("\t")) for line in (CASES / "expected.tsv").read_text().splitlines()]
 EN_DE = {"source_language": "en", "target_language": "de"}
 DE_EN = {"source_language": "de", "target_language": "en"}
+
+
+def slow(*values):
+    """The cases of a matrix that the default run leaves out."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def text_of(path, **keys):

@@ -13,18 +13,19 @@ import nmt
 from nmt.batching.pharaoh import linked_pairs
 from nmt.checkpoints.stored_settings import for_translating
 from nmt.cli import main
-from nmt.config.data import Cleaning
+from nmt.config.corpora import Cleaning
 from nmt.config.loader import load_config
 from nmt.config.resolver import resolve
+from nmt.corpus.cleaning.detector import FaultDetector, repaired
+from nmt.corpus.cleaning.exact_math import log2
 from nmt.corpus.cleaning.faults import verdict
-from nmt.corpus.cleaning.judge import Judge, repaired
-from nmt.corpus.cleaning.logarithms import bits
 from nmt.corpus.cleaning.words import words_of
 from nmt.corpus.corpora import training_texts
 from nmt.corpus.pairs import Pair
 from nmt.corpus.validation_sets import read_eval_sets
 from nmt.errors import UserError
 from nmt.text import read_lines
+from tests.corpus.formats import slow
 from tests.support import ROOT, make_plan, weights_of, write_config, write_lines
 from tools.benchmarks.spoiling import Spoiler
 from tools.demo_corpus import sentence_pairs
@@ -48,11 +49,12 @@ BAD = {
 }
 RIGHT = "The bird sees twenty apples.", "Der Vogel sieht zwanzig Äpfel."
 GARBLED = RIGHT[0], RIGHT[1].encode().decode("cp1252")
+_CHAINED = ("untranslated", "swapped", "misaligned", "mojibake")  # later rules depend on these
 NOISY = [*BAD.values(), GARBLED, ("", "Leer."), *GOOD]
 
 
 def reasons(pairs):
-    faults = Judge([Pair(*pair) for pair in pairs], ()).faults
+    faults = FaultDetector([Pair(*pair) for pair in pairs], ()).sample_faults
     return [verdict(fault, Cleaning())[0] for fault in faults]
 
 
@@ -97,7 +99,9 @@ def test_clean_lists_every_pair_and_prints_the_counts(noisy, capsys):
     }
 
 
-@pytest.mark.parametrize("rule", Cleaning.model_fields)
+@pytest.mark.parametrize(
+    "rule", [*_CHAINED, *slow(*sorted(Cleaning.model_fields.keys() - _CHAINED))]
+)
 def test_a_rule_that_is_off_keeps_its_pairs(noisy, rule):
     kept, dropped = cleaned(noisy, "data.clean=true", f"data.clean.{rule}=false")
     assert {line["reason"] for line in dropped} == {*BAD, "empty"} - {rule}
@@ -224,7 +228,7 @@ def test_pairs_are_held_out_after_cleaning_and_leak_in_no_spelling(tmp_path):
 
 def test_the_faults_are_cached_for_any_rules(noisy, monkeypatch):
     first = make_plan(noisy, overrides={"data.clean": True})
-    monkeypatch.setattr("nmt.corpus.cleaning.cleaned_text.survey", None)
+    monkeypatch.setattr("nmt.corpus.cleaning.cleaned_text.scan_corpus", None)
     second = make_plan(noisy, overrides={"data.clean.junk": False})
     assert [len(plan.stream.mixture.corpora[0]) for plan in (first, second)] == [601, 602]
     assert first.start.data != second.start.data
@@ -232,9 +236,9 @@ def test_the_faults_are_cached_for_any_rules(noisy, monkeypatch):
 
 def test_pairs_beyond_the_sample_are_judged_alike_in_any_order(tmp_path, monkeypatch):
     monkeypatch.setattr("nmt.corpus.cleaning.sample._BUDGET", 150_000)
-    monkeypatch.setattr("nmt.corpus.cleaning.survey._BLOCK_COST", 50_000)
-    monkeypatch.setattr("nmt.corpus.cleaning.lexicon._CHUNK_LINKS", 5000)
-    monkeypatch.setattr("nmt.corpus.cleaning.lexicon._MOST_LINKS", 30_000)
+    monkeypatch.setattr("nmt.corpus.cleaning.scan._BLOCK_COST", 50_000)
+    monkeypatch.setattr("nmt.corpus.cleaning.misaligned._CHUNK_LINKS", 5000)
+    monkeypatch.setattr("nmt.corpus.cleaning.misaligned._MAX_LINKS", 30_000)
     pairs = [*sentence_pairs(1500, seed=1), *list(BAD.values()) * 9]  # repeats vouch for nothing
     for name in "ab":
         random.Random(name).shuffle(pairs)
@@ -245,19 +249,20 @@ def test_pairs_beyond_the_sample_are_judged_alike_in_any_order(tmp_path, monkeyp
 
 def test_logarithms_are_near_and_add_up_exactly():
     values = np.random.default_rng(0).lognormal(0, 20, 1000)
-    assert np.abs(bits(values) - np.log2(values)).max() < 0.01
-    assert bits(values).sum() == math.fsum(bits(values))
+    assert np.abs(log2(values) - np.log2(values)).max() < 0.01
+    assert log2(values).sum() == math.fsum(log2(values))
 
 
 _SCORES = """
 import hashlib
-from nmt.corpus.cleaning.judge import Judge, Pair, Words
+from nmt.corpus.cleaning.detector import FaultDetector
+from nmt.corpus.pairs import Pair
 from tools.benchmarks.spoiling import Spoiler
 from tools.demo_corpus import sentence_pairs
 pairs = Spoiler(good := sentence_pairs(800), [s[::-1] for s, _ in good], 0).spoil(0.3)[0]
-judge = Judge([Pair(*pair) for pair in pairs], ())
-counts = [direction._counts.tobytes() for direction in judge._lexicon._model._directions]
-print(judge.faults, hashlib.sha256(b"".join(counts)).hexdigest())
+judge = FaultDetector([Pair(*pair) for pair in pairs], ())
+counts = [direction._counts.tobytes() for direction in judge._misaligned._model._directions]
+print(judge.sample_faults, hashlib.sha256(b"".join(counts)).hexdigest())
 """
 
 

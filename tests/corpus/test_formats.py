@@ -28,6 +28,7 @@ from tests.corpus.formats import (
     parquet,
     read,
     save,
+    slow,
     text_of,
     turned,
     workbook,
@@ -104,7 +105,7 @@ WORDS = st.lists(st.text("aé😀,;|\"'<&\\#{[%", min_size=1, max_size=4), min_s
 SENTENCES = WORDS.map(lambda words: " ".join(words)).filter(lambda text: text[0] != "#")
 
 
-@pytest.mark.parametrize("ending", ["tsv", "csv", "jsonl", "po", "tmx", "xlf", "zip"])
+@pytest.mark.parametrize("ending", ["tsv", "csv", "po", "tmx", *slow("jsonl", "xlf", "zip")])
 @given(st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=5))
 def test_any_text_comes_back(tmp_path_factory, ending, pairs):
     path = save(tmp_path_factory.getbasetemp() / f"any.{ending}", WRITERS[ending](pairs))
@@ -384,7 +385,7 @@ def test_faults_name_their_place(name, content, message, tmp_path):
         read(save(tmp_path / name, content), **EN_DE)
 
 
-@pytest.mark.parametrize("way", ["gz", "bz2", "xz", "zst", "zip"])
+@pytest.mark.parametrize("way", ["gz", "zip", *slow("bz2", "xz", "zst")])
 def test_what_expands_too_much_is_refused_before_a_line_is_parsed(way, tmp_path, monkeypatch):
     monkeypatch.setattr("nmt.compression.FREE_BYTES", 2_000_000)
     monkeypatch.setattr("nmt.compression._READ_BYTES", 64)

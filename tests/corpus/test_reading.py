@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from xopen import xopen
 
-from nmt.config.data import DataConfig, TextFiles
+from nmt.config.corpora import TextFiles
+from nmt.config.data import DataConfig
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
 from nmt.text import read_line_blocks, read_lines

@@ -5,10 +5,9 @@ import polib
 import pytest
 from lxml import etree
 
-from nmt.config.data import DataConfig
-from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
 from nmt.inference.catalogs import open_document
+from tests.corpus.formats import read
 
 CATALOG = r"""# A comment that stays.
 msgid ""
@@ -113,11 +112,6 @@ trgLang="de"><file id="f"><unit id="1">
 </unit></file></xliff>"""
 
 
-def pairs_of(path):
-    data = DataConfig.parse({"train_file": str(path)})
-    return [pair[:2] for pair in ParallelText(data.train_texts[0], data)]
-
-
 @pytest.mark.parametrize("protects", [True, False])
 def test_xliff_1_gets_its_codes_back(tmp_path, protects):
     path = filled(tmp_path, "a.xlf", VERSION_1, protects=protects)
@@ -131,7 +125,7 @@ def test_xliff_1_gets_its_codes_back(tmp_path, protects):
         "Copy!é",
         "A.!é B.!é",
     ]
-    assert pairs_of(path) == [("Done", "Fertig")]  # nothing learns from what nobody has reviewed
+    assert read(path) == [("Done", "Fertig")]  # nothing learns from what nobody has reviewed
     assert filled(tmp_path, "again.xlf", path.read_bytes()).read_text() == text
 
 
@@ -142,7 +136,7 @@ def test_xliff_2_follows_the_models_order(tmp_path):
     path = filled(tmp_path, "a.xlf", VERSION_2, swap)
     moved = '<sc id="2"/>b<ec startRef="2"/> &lt;&amp;&gt; <pc id="1">a</pc>'
     assert f"<target>{moved}</target>" in path.read_text()
-    assert pairs_of(path) == [("Done", "Fertig")]
+    assert read(path) == [("Done", "Fertig")]
 
 
 def test_plain_text_is_no_document_and_a_broken_one_is_refused(tmp_path):

@@ -17,7 +17,8 @@ Pairs = Sequence[tuple[str, str]]
 
 _READ = """
 import sys, time
-from nmt.config.data import DataConfig, TextFiles
+from nmt.config.corpora import TextFiles
+from nmt.config.data import DataConfig
 from nmt.corpus.pairs import ParallelText
 config, started = DataConfig(source_language="en", target_language="de"), time.process_time()
 count = sum(1 for _ in ParallelText(TextFiles((sys.argv[1],)), config))

@@ -9,12 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from nmt.config.data import Cleaning
+from nmt.config.corpora import Cleaning
 
-FAULTS = np.dtype("<u2")
-LEAST_PAIRS = 100  # different ones, to learn a corpus's languages, words and lengths from
+FAULTS_DTYPE = np.dtype("<u2")
+MIN_PAIRS = 100  # distinct ones, to learn a corpus's languages, words and lengths from
 TOO_FEW = (
-    f"under {LEAST_PAIRS} different translations are too few to find wrong languages, swapped "
+    f"under {MIN_PAIRS} different translations are too few to find wrong languages, swapped "
     "sides, misaligned pairs or wrong lengths"
 )
 UNRELATED = (
@@ -55,7 +55,7 @@ _MEANINGS = {
 
 @cache
 def verdict(faults: int, rules: Cleaning) -> tuple[str | None, bool]:
-    """The reason to drop a pair, if any, and whether it is repaired."""
+    """Returns the reason to drop a pair, if any, and whether it is repaired."""
     names = (str(fault.name) for fault in Fault(faults) & ~Fault.repaired)
     reason = next((name for name in names if name == "empty" or getattr(rules, name)), None)
     return reason, rules.mojibake and bool(faults & Fault.repaired)
@@ -63,7 +63,9 @@ def verdict(faults: int, rules: Cleaning) -> tuple[str | None, bool]:
 
 @dataclass(frozen=True)
 class Tally:
-    counts: list[tuple[int, int]]  # of the pairs that have each set of faults
+    """How often each combination of faults occurs, whichever rules are on."""
+
+    counts: list[tuple[int, int]]  # `Fault` flags, and how many pairs have just those
     corpus_size: int  # more than were counted, if those are a sample
     blind_spot: str | None  # what the rules could not look for, and why
 
@@ -72,7 +74,7 @@ class Tally:
         return sum(count for _, count in self.counts)
 
     def reasons(self, rules: Cleaning) -> dict[str, int]:
-        """How many pairs are dropped for each, from the most."""
+        """Returns how many pairs each rule drops, the most first."""
         found = Counter[str]()
         for faults, count in self.counts:
             if reason := verdict(faults, rules)[0]:
@@ -83,7 +85,7 @@ class Tally:
         return {_MEANINGS[reason]: count for reason, count in self.reasons(rules).items()}
 
     def repaired(self, rules: Cleaning) -> int:
-        """Of the pairs that are kept."""
+        """Returns how many of the kept pairs are repaired."""
         return sum(count for faults, count in self.counts if verdict(faults, rules) == (None, True))
 
     def to_bytes(self) -> bytes:

@@ -1,4 +1,4 @@
-"""Finds what is not text: a web page's markup, heaps of symbols, and lost characters."""
+"""Finds what is not text: a web page's markup, runs of symbols, and lost characters."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ _MARKUP = regex.compile(
     r"|(?P<name>&)(?:[a-z]{2,8}\d{0,2}|#\d{2,6}|#x[\da-f]{2,5});",
     regex.IGNORECASE,
 )
-_OF_A_PAGE = {"div", "td", "tr", "table", "html", "head", "body", "script", "style", "iframe"}
+_PAGE_TAGS = {"div", "td", "tr", "table", "html", "head", "body", "script", "style", "iframe"}
 _ADDRESS = regex.compile(r"https?://|www\.")
 _PLACEHOLDER = regex.compile(r"<\p{L}[\w -]*+>")
 _LETTER = regex.compile(r"\p{L}")
@@ -26,11 +26,14 @@ _PUNCTUATION = regex.compile(
     r"[\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Pd}\p{Ps}\p{Pe}…¿¡`´·・/་]"
 )
 _LOST = regex.compile(r"[\ufffd\x80-\x84\x86-\x9f]")
-_LEAST_SYMBOLS, _LEAST_MARKS = 4, 8
+_MIN_SYMBOLS, _MIN_MARKS = 4, 8
 
 
 def without_markup(text: str) -> str:
-    return _MARKUP.sub(" ", text).strip() or text if _may_have_markup(text) else text
+    """Returns the text without its tags and entities, unless nothing would be left."""
+    if not _may_have_markup(text):
+        return text
+    return _MARKUP.sub(" ", text).strip() or text
 
 
 def has_lost_characters(source: str, target: str) -> bool:
@@ -39,27 +42,31 @@ def has_lost_characters(source: str, target: str) -> bool:
 
 def is_junk(source: str, target: str) -> bool:
     """Tags and symbols that both sides have belong to the text, as in a program's messages."""
-    tags = _tags(source), _tags(target)
-    if tags[0] | tags[1] and (tags[0] != tags[1] or tags[0] & _OF_A_PAGE):
+    source_tags, target_tags = _tags(source), _tags(target)
+    if source_tags != target_tags or source_tags & _PAGE_TAGS:
         return True
     if bool(_ADDRESS.search(source)) != bool(_ADDRESS.search(target)):
         return True
-    marks = _marks(source), _marks(target)
-    if min(map(len, marks)) >= _LEAST_MARKS and not (_WORD.search(source) or _WORD.search(target)):
+    source_marks, target_marks = _marks(source), _marks(target)
+    if min(len(source_marks), len(target_marks)) >= _MIN_MARKS:
+        if not (_WORD.search(source) or _WORD.search(target)):
+            return True
+    if _has_extra_symbols(source, source_marks, target_marks):
         return True
-    return _is_heap(source, *marks) or _is_heap(target, *marks[::-1])
+    return _has_extra_symbols(target, target_marks, source_marks)
 
 
-def _is_heap(text: str, marks: list[str], others: list[str]) -> bool:
-    if len(marks) < _LEAST_SYMBOLS - 1:
+def _has_extra_symbols(text: str, marks: list[str], others: list[str]) -> bool:
+    """`marks` are the text's punctuation and symbols, and `others` those of the other side."""
+    if len(marks) < _MIN_SYMBOLS - 1:
         return False
     if not _LETTER.search(text):
         return len(marks) > len(others) + 1
-    if len(marks) < len(others) + _LEAST_SYMBOLS - 1:
+    if len(marks) < len(others) + _MIN_SYMBOLS - 1:
         return False
     extra = "".join((Counter(marks) - Counter(others)).elements())
-    is_strewn = len(marks) >= 3 * len(others) + _LEAST_MARKS and len(extra) > len(text) / 3
-    return is_strewn or len(_PUNCTUATION.sub("", extra)) >= _LEAST_SYMBOLS + len(others) // 3
+    is_strewn = len(marks) >= 3 * len(others) + _MIN_MARKS and len(extra) > len(text) / 3
+    return is_strewn or len(_PUNCTUATION.sub("", extra)) >= _MIN_SYMBOLS + len(others) // 3
 
 
 def _marks(text: str) -> list[str]:

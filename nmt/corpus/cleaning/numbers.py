@@ -14,40 +14,45 @@ _AFTERNOON = re.compile(r"(?i)\d\s?p\.?m\b")
 _MYRIADS = re.compile("[万萬亿億千만억천]|lakh|crore")
 _BUDDHIST_ERA = 543
 _LONGEST = 50  # digits that are compared
-_MOST_COMPARISONS = 100
+_MAX_COMPARISONS = 100
 
 
-class Match(IntEnum):
+class NumberMatch(IntEnum):
     UNREMARKABLE = 0
     LARGE_ON_BOTH = 1
     LARGE_ON_ONE = 2  # too large to be spelled out in most texts
     DIFFERENT = 3
 
 
-def compare_numbers(source: str, target: str) -> Match:
+def compare_numbers(source: str, target: str) -> NumberMatch:
     if not (_DIGITS.search(source) or _DIGITS.search(target)):
-        return Match.UNREMARKABLE
+        return NumberMatch.UNREMARKABLE
     source, target = _SLOT.sub(" ", source), _SLOT.sub(" ", target)
     ours, theirs = _numbers(source), _numbers(target)
     if ours == theirs or _digits(source) == _digits(target):
-        return Match.LARGE_ON_BOTH if any(map(_is_large, ours)) else Match.UNREMARKABLE
+        return NumberMatch.LARGE_ON_BOTH if any(map(_is_large, ours)) else NumberMatch.UNREMARKABLE
     ours, theirs = ours - theirs, theirs - ours
     if ours and theirs:
-        pairs = islice(product(sorted(ours), sorted(theirs)), _MOST_COMPARISONS)
+        pairs = islice(product(sorted(ours), sorted(theirs)), _MAX_COMPARISONS)
         is_explained = any(_may_be_equal(*pair, f"{source} {target}") for pair in pairs)
-        return Match.UNREMARKABLE if is_explained else Match.DIFFERENT
-    return Match.LARGE_ON_ONE if any(map(_is_large, ours | theirs)) else Match.UNREMARKABLE
+        return NumberMatch.UNREMARKABLE if is_explained else NumberMatch.DIFFERENT
+    return (
+        NumberMatch.LARGE_ON_ONE if any(map(_is_large, ours | theirs)) else NumberMatch.UNREMARKABLE
+    )
 
 
-class Numbers:
+class NumberRule:
     """Learns whether the corpus spells large numbers out on one side, as Bibles do."""
 
     def __init__(self, sample: np.ndarray) -> None:
-        counts = np.bincount(sample, minlength=len(Match))
-        self._spells_out = counts[Match.LARGE_ON_ONE] > 20 * (counts[Match.LARGE_ON_BOTH] + 1)
+        counts = np.bincount(sample, minlength=len(NumberMatch))
+        self._spells_out = counts[NumberMatch.LARGE_ON_ONE] > 20 * (
+            counts[NumberMatch.LARGE_ON_BOTH] + 1
+        )
 
     def find(self, matches: np.ndarray) -> np.ndarray:
-        return matches >= (Match.DIFFERENT if self._spells_out else Match.LARGE_ON_ONE)
+        """From a `NumberMatch` for each of [pairs], returns a boolean [pairs]."""
+        return matches >= (NumberMatch.DIFFERENT if self._spells_out else NumberMatch.LARGE_ON_ONE)
 
 
 def _numbers(text: str) -> set[int]:
@@ -55,7 +60,7 @@ def _numbers(text: str) -> set[int]:
 
 
 def _digits(text: str) -> list[int]:
-    """Telephone numbers, and Indian amounts, are grouped in many ways."""
+    """Returns all digits, as phone numbers and Indian amounts are grouped in many ways."""
     return [int(digit) for digits in _DIGITS.findall(text) for digit in digits]
 
 
@@ -64,7 +69,7 @@ def _is_large(number: int) -> bool:
 
 
 def _may_be_equal(ours: int, theirs: int, text: str) -> bool:
-    """As 5 million and 5,000,000 are, or 5 pm and 17:00, or a year in the Thai calendar."""
+    """True for 5 million and 5,000,000, for 5 pm and 17:00, or for a Thai year."""
     small, large = sorted((ours, theirs))
     if str(small).rstrip("0") == str(large).rstrip("0"):
         return large >= 1000 * small or bool(_MYRIADS.search(text))

@@ -12,7 +12,7 @@ from nmt.corpus.formats.reading import Reading, Texts
 from nmt.corpus.languages import distance
 from nmt.errors import UserError
 
-_SAMPLED_ROWS, _MOST_TITLE_ROWS = 200, 10
+_SAMPLED_ROWS, _MAX_TITLE_ROWS = 200, 10
 _LONGEST_LABEL = 4  # words
 _SENTENCE_CHARACTERS = 16
 
@@ -59,7 +59,7 @@ class Table:
     def _find_header(self, rows: list[Row]) -> tuple[int, Header | None]:
         """Returns the header's line and the header, or 0 and None."""
         widest, previous = 0, 0
-        for index, (line, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        for index, (line, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
             width, below = sum(map(bool, cells)), rows[index + 1 :]
             is_first = width > max(widest, 1)  # all above it is a title
             follows_gap = width > 1 and line > previous + 1
@@ -79,7 +79,7 @@ class Table:
         if given:
             names = [column for column in given if isinstance(column, str)]
             if names and self._sample:
-                widest = max((row.cells for row in self._sample[:_MOST_TITLE_ROWS]), key=len)
+                widest = max((row.cells for row in self._sample[:_MAX_TITLE_ROWS]), key=len)
                 name = next((name for name in names if not columns.named(name, widest)), names[0])
                 raise Header(self.place, widest, ()).unclear(f"no column is {name!r}")
             return [column - 1 if isinstance(column, int) else 0 for column in given], 0

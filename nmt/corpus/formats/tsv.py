@@ -15,7 +15,7 @@ from nmt.text import File, read_lines
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SAMPLED_LINES = 1000
-_MOST_LINES_IN_A_ROW = 100
+_MAX_LINES_IN_A_ROW = 100
 
 
 class _Record(NamedTuple):
@@ -49,8 +49,8 @@ def _records(file: File) -> Iterator[_Record]:
             return
         cells = [cell.strip() for cell in line.split("\t")]
         if '"' in line and any(map(_is_left_open, cells)):
-            ahead.extend(islice(lines, max(_MOST_LINES_IN_A_ROW - len(ahead), 0)))
-            spanned = [line, *islice(ahead, _MOST_LINES_IN_A_ROW - 1)]
+            ahead.extend(islice(lines, max(_MAX_LINES_IN_A_ROW - len(ahead), 0)))
+            spanned = [line, *islice(ahead, _MAX_LINES_IN_A_ROW - 1)]
             joined, count = _first_quoted_row(spanned)
             is_broken = any(own.count("\t") + 1 != width for own in spanned[:count])
             if is_broken and len(joined) == width:
