@@ -30,11 +30,11 @@ def texts(plan, start, stop):
     codec = plan.codec
     return [
         (codec.source.decode(pair.source), codec.target.decode(pair.target))
-        for pair in plan.stream.mixture.examples(start, stop)
+        for pair in plan.stream.mixture.pairs(start, stop).examples()
     ]
 
 
-def test_the_released_keys_are_the_short_form(tmp_path, corpus):
+def test_the_train_keys_are_the_short_form(tmp_path, corpus):
     keys = {"train_features_file": [f"{corpus}/train.en", f"{corpus}/val.en"]}
     keys |= {"train_labels_file": [f"{corpus}/train.de", f"{corpus}/val.de"]}
     short = plan_of(tmp_path, corpus, data=keys | {"train_files_weights": [1, 5]})
@@ -42,7 +42,7 @@ def test_the_released_keys_are_the_short_form(tmp_path, corpus):
     for updates in islice(
         zip(*(p.stream.updates(Cursor()) for p in (short, named)), strict=True), 3
     ):
-        np.testing.assert_equal(*(tuple(update.rows) for update in updates))
+        np.testing.assert_equal(*(tuple(update.batch()) for update in updates))
 
 
 @pytest.mark.parametrize(("temperature", "share"), [(1, 24 / 324), (2, 2 / 7), (1000, 2 / 3)])

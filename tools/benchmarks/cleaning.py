@@ -138,9 +138,8 @@ def _opusfilter(bench: Bench, pairs: Sequence[Pair], language: str) -> Outcome:
     flags += ["--method", "defaults", "--work-dir", ".", "-o", "rules.yml"]
     measure([command.with_name("opusfilter-autogen"), "--files", *files, *flags], folder)
     measure([command, "rules.yml"], folder)
-    outputs = yaml.safe_load((folder / "rules.yml").read_text())["steps"][-1]["parameters"][
-        "outputs"
-    ]
+    steps = yaml.safe_load((folder / "rules.yml").read_text())["steps"]
+    outputs = steps[-1]["parameters"]["outputs"]
     kept = set(zip(*(read_lines(folder / name) for name in outputs), strict=True))
     if not kept <= set(pairs):
         raise SystemExit("OpusFilter changed some text, so its pairs cannot be matched")
@@ -165,7 +164,8 @@ def _written(bench: Bench, pairs: Sequence[Pair]) -> dict[str, Any]:
     """The `data` section of these pairs."""
     folder, data = Path(mkdtemp(dir=bench.folder)), {}
     for side, key in enumerate(("train_features_file", "train_labels_file")):
-        with open(path := folder / f"train.{side}", "w", encoding="utf-8") as file:
+        path = folder / f"train.{side}"
+        with open(path, "w", encoding="utf-8") as file:
             file.writelines(f"{pair[side]}\n" for pair in pairs)
         data[key] = str(path)
     return data

@@ -38,7 +38,8 @@ def reading(bench: Bench) -> None:
     for ending, write in _WRITERS.items():
         seconds, peaks = [], []
         for count in _COUNTS:
-            write(path := bench.folder / f"pairs.{ending}", pairs[:count])
+            path = bench.folder / f"pairs.{ending}"
+            write(path, pairs[:count])
             process = measure([sys.executable, "-c", _READ, path], bench.folder)
             found, time, kilobytes = process.lines[-1][1].split()
             if int(found) != count:

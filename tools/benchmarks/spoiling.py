@@ -35,14 +35,15 @@ class Spoiler:
         }
 
     def spoil(self, share: float) -> tuple[list[Pair], list[str | None]]:
-        """The corpus, and how each pair was spoiled. The ways take turns."""
+        """Returns the corpus, and how each pair was spoiled. The ways take turns."""
         pairs, kinds = list(self.pairs), list[str | None]([None] * len(self.pairs))
         names, done = list(self.ways), 0
         for number in self.chance.sample(range(len(pairs)), len(pairs)):
             if done >= share * len(pairs):
                 break
             kind = names[done % len(names)]
-            if (spoiled := self.ways[kind](number)) != pairs[number]:
+            spoiled = self.ways[kind](number)
+            if spoiled != pairs[number]:
                 pairs[number], kinds[number] = spoiled, kind
                 done += 1
         return pairs, kinds
@@ -57,14 +58,16 @@ class Spoiler:
         return self.chance.choice(self.pairs)[side]
 
     def _copied(self, number: int) -> Pair:
-        text = self.pairs[number][self.chance.random() < 0.2]
+        source, target = self.pairs[number]
+        text = target if self.chance.random() < 0.2 else source
         return text, self.chance.choice([text, text, text.lower().rstrip(".")])
 
     def _truncated(self, text: str, _: int) -> str:
         """Keeps 25% to 60% of the words, and sometimes the full stop."""
         words = text.split()
         kept = " ".join(words[: max(1, int(len(words) * self.chance.uniform(0.25, 0.6)))])
-        return kept + "." * (text.endswith(".") and self.chance.random() < 0.3)
+        keeps_stop = text.endswith(".") and self.chance.random() < 0.3
+        return f"{kept}." if keeps_stop else kept
 
     def _padded(self, text: str, side: int) -> str:
         other, last = self._another(side), text.split()[-1]
