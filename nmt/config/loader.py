@@ -3,7 +3,7 @@
 from typing import Any
 
 from nmt.config.resolver import Reading, resolve, users_layers
-from nmt.config.writing import CONFIG_FILE, RESOLVED_HEADER, dump_config  # noqa: F401
+from nmt.config.writing import CONFIG_FILE  # noqa: F401
 
 
 def load_config(files: Any, overrides: Any = None, **reading: Any) -> Any:

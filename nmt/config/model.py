@@ -56,9 +56,6 @@ class Architecture(Options):
         elif self.position_encoding == "rotary" and self.depth % 2:
             yield Problem(("num_heads",), "rotary positions need heads of an even width")
 
-    def to_dict(self) -> dict[str, Any]:
-        return self.model_dump()  # old name
-
     def as_model_keys(self) -> dict[str, Any]:
         """The `model` section of a run that starts from it. The checkpoint holds the rest."""
         return self.model_dump(include=set(ModelConfig.model_fields))

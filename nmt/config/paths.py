@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 CORPUS_KEYS = ("train_file", "eval_file", "file", "glossary")  # each may be a folder or a pattern
-PATH_KEY_ENDINGS = tuple(
+_PATH_KEY_ENDINGS = tuple(
     "file vocabulary tokenization _path model weights alignments glossary".split()
 )
 
@@ -19,7 +19,7 @@ def map_paths(value: Any, change: Callable[[str, str], Any], key: str = "") -> A
         return {inner: map_paths(item, change, inner) for inner, item in value.items()}
     if isinstance(value, list | tuple):
         return [map_paths(item, change, key) for item in value]
-    if isinstance(value, str) and value and key.endswith(PATH_KEY_ENDINGS):
+    if isinstance(value, str) and value and key.endswith(_PATH_KEY_ENDINGS):
         return change(key, value)
     return value
 

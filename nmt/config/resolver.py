@@ -17,14 +17,12 @@ from nmt.config.auto import auto_config
 from nmt.config.layers import TOKENIZATIONS, Layer, Rank, Source, layers_of
 from nmt.config.merging import Winner, is_unset, last_value, put, winners
 from nmt.config.model_file import model_layer
-from nmt.config.paths import CORPUS_KEYS, PATH_KEY_ENDINGS, locate, map_paths  # noqa: F401
+from nmt.config.paths import locate, map_paths
 from nmt.config.schema import RunConfig
 from nmt.config.spellings import section_of
 from nmt.config.validation import validated
 from nmt.config.yaml_file import Places, read_yaml
 from nmt.optim.options import Problem
-
-PATH_KEYS = PATH_KEY_ENDINGS  # old name
 
 
 class Reading(NamedTuple):

@@ -287,19 +287,7 @@ class TrainOp:
                 average.assign(held)
 
     # BEGIN old names
-    _trace = trace
     _pending = property(lambda self: self.pending)
     _compiled_inspect = property(lambda self: self.compiled_inspect)
     _compiled_update = property(lambda self: self.compiled_update)
-
-    def replica(self, loss: Any, variables: Any) -> Any:
-        from nmt.optim.replica import Replica
-
-        replica: Any = Replica(self.accumulator, loss, variables)
-        replica.follow = lambda _: Replica.follow(replica)
-        return replica
-
-    def absorb(self, replica: Any) -> None:
-        replica.hand_over()
-
     # END old names

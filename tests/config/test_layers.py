@@ -7,9 +7,9 @@ import pytest
 
 from nmt.cli.flags import parse
 from nmt.cli.request import request_of
-from nmt.config.loader import load_config
 from nmt.config.resolver import resolve, users_layers
 from nmt.errors import UserError
+from tests.support import load_config
 
 BASE = {
     "params": {

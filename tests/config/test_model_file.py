@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from nmt.cli import main
-from nmt.config.loader import load_config
 from nmt.config.model import CATALOG, Architecture
 from nmt.errors import UserError
+from tests.support import load_config
 
 CASE = Path(__file__).parents[1] / "interop/opennmt-tf/case/model.py"
 SMALL = {"encoder_layers": 3, "decoder_layers": 1, "num_units": 96, "num_heads": 6}

@@ -6,14 +6,13 @@ import pytest
 import yaml
 
 from nmt.config.json_schema import json_schema
-from nmt.config.loader import load_config
 from nmt.config.model import CATALOG
 from nmt.config.validation import known_keys
 from nmt.config.writing import dump_config
 from nmt.errors import UserError
 from nmt.optim.settings import CALLER_KEYS, REFUSED_KEYS, Settings
 from nmt.optim.spellings import TRANSLATED_KEYS
-from tests.support import ROOT
+from tests.support import ROOT, load_config
 
 
 @pytest.fixture
