@@ -14,7 +14,6 @@ from nmt.batching.pharaoh import linked_pairs
 from nmt.checkpoints.stored_settings import for_translating
 from nmt.cli import main
 from nmt.config.corpora import Cleaning
-from nmt.config.loader import load_config
 from nmt.config.resolver import resolve
 from nmt.corpus.cleaning.detector import FaultDetector, repaired
 from nmt.corpus.cleaning.exact_math import log2
@@ -26,7 +25,7 @@ from nmt.corpus.validation_sets import read_eval_sets
 from nmt.errors import UserError
 from nmt.text import read_lines
 from tests.corpus.formats import slow
-from tests.support import ROOT, make_plan, weights_of, write_config, write_lines
+from tests.support import ROOT, load_config, make_plan, weights_of, write_config, write_lines
 from tools.benchmarks.spoiling import Spoiler
 from tools.demo_corpus import sentence_pairs
 

@@ -10,10 +10,9 @@ import pytest
 from nmt.batching.augmentation import with_typos
 from nmt.batching.updates import Cursor
 from nmt.config.data import DataConfig
-from nmt.config.loader import load_config
 from nmt.errors import UserError
 from nmt.tokens.directions import directed
-from tests.support import make_plan, plan_of, write_config
+from tests.support import load_config, make_plan, plan_of, write_config
 
 SHORT_FORM = {"train_features_file": None, "train_labels_file": None}
 

@@ -4,7 +4,6 @@ import shutil
 import pytest
 
 from nmt.checkpoints.safekeeping import refuse_to_erase
-from nmt.config.loader import load_config
 from nmt.corpus.input_files import data_files
 from nmt.errors import UserError
 from nmt.planning.describe_data import data_lines
@@ -23,7 +22,7 @@ from tests.corpus.formats import (
     turned,
     zipped,
 )
-from tests.support import plan_of
+from tests.support import load_config, plan_of
 
 
 def fill(folder, files):

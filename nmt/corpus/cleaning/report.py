@@ -25,10 +25,10 @@ class Rates(NamedTuple):
     is_harmful: bool  # training would see many bad pairs
 
 
-def rates(text: ParallelText, data: DataConfig | None = None) -> Rates:
+def rates(text: ParallelText, data: DataConfig) -> Rates:
     """Describes what `data.clean` drops, or would drop. `data` is the run's whole section."""
     is_on = isinstance(text, CleanedText)
-    checked = cleaned(text, data or text.config)
+    checked = cleaned(text, data)
     tally = checked.tally if is_on else checked.estimate()
     reasons, repaired = tally.in_words(checked.rules), tally.repaired(checked.rules)
 

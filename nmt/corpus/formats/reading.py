@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from nmt.console import warn
-from nmt.corpus.dropped import EMPTY as EMPTY
-from nmt.corpus.dropped import describe_dropped as describe_dropped
 from nmt.corpus.languages import Direction, Orientation
 from nmt.errors import UserError
 from nmt.text import MAX_LINE_CHARACTERS, File, read_byte_blocks

@@ -32,8 +32,10 @@ def units(file: File, names: Collection[str]) -> Iterator[Element]:
 
 def whole_tree(file: File, names: Collection[str]) -> Element:
     """Returns the root, with all that is needed to write the file again."""
-    roots = [root for root, _ in _parse(file, names, keeps_comments=True)]
-    root = roots[-1]
+    blocks = _parse(file, names, keeps_comments=True)
+    root, _ = next(blocks)
+    for _ in blocks:  # the parser adds to the tree
+        pass
     _refuse_deep_nesting(file, root)
     return root
 
