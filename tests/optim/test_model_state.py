@@ -37,8 +37,15 @@ def assert_a_skip_changes_nothing(net, step):
         assert all(now != then for now, then in zip(net.bits()[2:], before[2:], strict=True))
 
 
-@pytest.mark.parametrize("var_list", ["variables", "trainable_variables"])
-@pytest.mark.parametrize("jit_compile", [True, False])
+@pytest.mark.parametrize(
+    ("var_list", "jit_compile"),
+    [
+        ("variables", True),
+        ("trainable_variables", False),
+        pytest.param("variables", False, marks=pytest.mark.slow),
+        pytest.param("trainable_variables", True, marks=pytest.mark.slow),
+    ],
+)
 def test_a_skipped_update_leaves_the_model_as_it_was(var_list, jit_compile):
     net = Net(var_list, jit_compile=jit_compile)
     assert_a_skip_changes_nothing(net, net.op)
