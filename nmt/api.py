@@ -6,21 +6,25 @@ and may have dotted keys. Faults raise the exceptions of `nmt.errors`.
 
 import os
 import signal
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from nmt.config.layers import Source
 from nmt.config.resolver import Reading, ResolvedConfig, resolve, users_layers
+from nmt.corpus.pairs import Pair
 from nmt.distributed.team import Team
 from nmt.errors import Interrupted, UserError
+from nmt.evaluation.eval_sets import EvalSet, evaluate_set
 from nmt.evaluation.scorers import CallersScorer, checked_scorers
-from nmt.inference.loaded_model import Model
+from nmt.inference import files
+from nmt.inference.opening import OpenedModel, open_any
 from nmt.planning import checking
 from nmt.planning.checking import CheckedPlan
 from nmt.planning.job import Job
 from nmt.runtime.exceptions import as_our_errors
 from nmt.runtime.machine import is_one_of_several
-from nmt.runtime.process import LibraryProcess
+from nmt.runtime.process import LibraryProcess, tensorflow_options
 from nmt.training.driver import Driver
 from nmt.training.run import CallersHooks, Hook, Run
 
@@ -31,7 +35,7 @@ _Path = str | os.PathLike[str]
 
 
 class _CtrlC(Interrupted, KeyboardInterrupt):
-    """Whoever catches either of the two catches this."""
+    """Ctrl-C during training, which a caller may catch as either."""
 
 
 def train(
@@ -79,12 +83,76 @@ def check(
         return checking.check(job, process, card=device)
 
 
-def load(source: _Path, overrides: Mapping[str, Any] | None = None) -> Model:
+def load(source: _Path, overrides: Mapping[str, Any] | None = None) -> "Model":
     """Opens a run's latest checkpoint, a checkpoint, a Hugging Face model or an export."""
     if not isinstance(source, str | os.PathLike):  # such as `best` of a run without validation
         raise UserError(f"source: expected a model's path or name, not {source!r}; try run.folder")
-    with as_our_errors():
-        return Model(os.fspath(source), _request([], overrides))
+    with as_our_errors(), LibraryProcess() as process:
+        return Model(open_any(_request([], overrides), os.fspath(source), process).loaded())
+
+
+class Model:
+    """Translates, scores and evaluates with the settings of the run that made it.
+
+    Keywords, such as `beam_width=1` or `target_language="fr"`, hold for one call.
+    """
+
+    def __init__(self, opened: OpenedModel) -> None:
+        self.opened = opened
+        self._engine = opened  # OLD
+        self.path, self.step, self.config = opened.path, opened.step, opened.config
+
+    def __repr__(self) -> str:
+        return f"<Model from {self.path} at step {self.step}>"
+
+    def translate(self, sources: Iterable[str], *, details: Any = False, **keys: Any) -> list[Any]:
+        """The best translation of each source. With `details`, a list of its `n_best` results, each
+        with `text`, `score` and, if `with_alignments` is "hard" or "soft", `alignment`."""
+        texts = _sentences("sources", sources)
+        with self._with(keys, "n_best", "with_alignments") as model:
+            if details:
+                return model.pipeline().translate(texts)
+            if model.config.infer.n_best > 1 or model.config.infer.with_alignments:
+                raise UserError(
+                    "n_best and with_alignments need details=True: without it, translate returns "
+                    "one string for each source"
+                )
+            return model.pipeline().best_texts(texts)
+
+    def translate_file(self, source_path: _Path, output_path: _Path, **keys: Any) -> None:
+        """Translates plain text, or fills a PO or XLIFF file, as `nmt-main infer` does."""
+        paths = _path("source_path", source_path), _path("output_path", output_path)
+        infer_keys = "n_best", "with_scores", "with_alignments"
+        with LibraryProcess(), self._with(keys, *infer_keys) as model:
+            files.translate_file(model, *paths)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str], **keys: Any) -> list[float]:
+        """The negative log-probability of each target, given its source."""
+        pairs = _pairs(sources, "targets", targets)
+        with self._with(keys) as model:
+            return [float(losses.sum()) for losses in model.pipeline().token_losses(pairs)]
+
+    def evaluate(
+        self,
+        sources: Iterable[str],
+        references: Iterable[str],
+        *,
+        scorers: Mapping[str, CallersScorer] | None = None,
+        **keys: Any,
+    ) -> dict[str, Any]:
+        """The loss and the scores, as `nmt-main eval` prints them."""
+        pairs, callers = _pairs(sources, "references", references), checked_scorers(scorers)
+        if not pairs:
+            raise UserError("sources: no sentence to evaluate on; pass at least one")
+        with self._with(keys) as model:
+            result = evaluate_set(model, EvalSet(pairs, model.config.data), callers)
+        return result.record(self.step, "eval")
+
+    @contextmanager
+    def _with(self, keys: Mapping[str, Any], *infer_keys: str) -> Iterator[OpenedModel]:
+        """The setting of one call. A CTranslate2 export must not load TensorFlow."""
+        with as_our_errors(), nullcontext() if self.opened.is_export else tensorflow_options():
+            yield self.opened.with_keywords(keys, infer_keys)
 
 
 def _request(
@@ -92,3 +160,30 @@ def _request(
 ) -> ResolvedConfig:
     reading = Reading(data_dir=os.fspath(data_dir) if data_dir else None)
     return resolve(users_layers(config, overrides), reading)
+
+
+def _path(name: str, given: _Path) -> str:
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
+        raise UserError(f"{name}: expected a file's path, not {given!r}")
+    return os.path.expanduser(given)
+
+
+def _sentences(name: str, given: Iterable[str]) -> list[str]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise UserError(f'{name}: expected a list of strings, such as ["A dog runs."]')
+    sentences = list(given)
+    for number, text in enumerate(sentences, 1):
+        if not isinstance(text, str):
+            raise UserError(f"{name}: item {number} is {text!r}; pass strings, and '' for none")
+        if any("\ud800" <= character <= "\udfff" for character in text):
+            raise UserError(f"{name}: item {number} is not valid Unicode; decode it anew")
+    return [text.strip() for text in sentences]
+
+
+def _pairs(sources: Iterable[str], name: str, targets: Iterable[str]) -> list[Pair]:
+    sources, targets = _sentences("sources", sources), _sentences(name, targets)
+    if len(sources) != len(targets):
+        raise UserError(
+            f"there are {len(sources):,} sources and {len(targets):,} {name}; give one for each"
+        )
+    return [Pair(source, target) for source, target in zip(sources, targets, strict=True)]

@@ -19,6 +19,6 @@ def clean(request: ResolvedConfig, flags: Namespace) -> None:
         )
     counts = write_lists([cleaned(text, data) for text in as_read(training_texts(data))], output)
     keys = "example_weights", "train_files_weights", "train_files_shares", "train_alignments"
-    for key in (key for key in keys if getattr(data, key)):
+    for key in [key for key in keys if getattr(data, key)]:
         warn(f"data.{key} does not fit kept.jsonl; to train with it, set data.clean: true instead")
     print(json.dumps(counts))

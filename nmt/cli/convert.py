@@ -6,15 +6,14 @@ from pathlib import Path
 from nmt.checkpoints.checkpoint import write_model
 from nmt.checkpoints.safekeeping import empty_folder
 from nmt.checkpoints.stored_model import StoredModel
-from nmt.cli.inputs import languages_of
+from nmt.cli.request import asked_languages
 from nmt.cli.workers import process_of
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import EXPORT_FORMATS, RunConfig
-from nmt.console import log, warn
-from nmt.corpus.validation_sets import read_eval_sets
+from nmt.console import log
 from nmt.errors import UserError
-from nmt.inference.opening import in_direction, open_for_use
-from nmt.interop import export as exporting
+from nmt.inference.exporting import export_stored
+from nmt.inference.opening import open_for_use
 from nmt.interop.vocabulary import updated_model
 from nmt.text import read_lines
 from nmt.tokens.prefixes import with_prefixes
@@ -44,27 +43,15 @@ def export(request: ResolvedConfig, flags: Namespace) -> None:
     if flags.quantization:
         if format != "ctranslate2":
             raise UserError("--quantization needs --format ctranslate2")
-        format += f"_{flags.quantization}" * (flags.quantization != "float32")
+        if flags.quantization != "float32":
+            format += f"_{flags.quantization}"
     if format not in EXPORT_FORMATS:
         raise UserError(
             f"{format} is not an export format; choose from {', '.join(EXPORT_FORMATS)}"
         )
     output = empty_folder(flags.output_dir)
     stored, config = open_for_use(request, flags.checkpoint_path)
-    if languages_of(flags) or config.data.target_language:
-        stored.codec = in_direction(stored.codec, config.data, stored.step, languages_of(flags))
-    exporting.refuse_if_impossible(format, stored.architecture, stored.codec)
-    try:
-        eval_sets = read_eval_sets(config)
-    except UserError as error:  # a checkpoint may be far from its corpus by now
-        warn(f"checking the export on stock sentences: {error}")
-        eval_sets = {}
-    sentences = [pair.source for pairs in eval_sets.values() for pair in pairs]
-    process_of(flags).start(config.data.cache_dir)
-    from nmt.model.transformer import Transformer
-
-    model = Transformer(stored.layout, stored.weight)
-    exporting.export(stored, model, format, output, config, sentences)
+    export_stored(stored, config, format, output, process_of(flags), asked_languages(flags))
 
 
 def _write(model: StoredModel, config: RunConfig, output: Path) -> None:

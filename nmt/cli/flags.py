@@ -18,7 +18,7 @@ VERBS = {
     "eval": ("translate.evaluate", "print the loss, BLEU and chrF on a validation set"),
     "score": ("translate.score", "print the negative log-probability of given translations"),
     "compare": (
-        "compare.compare",
+        "translate.compare",
         "score models or their translations, and test the differences",
     ),
     "average_checkpoints": ("train.average_checkpoints", "average a run's last checkpoints"),
@@ -92,7 +92,8 @@ def parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
     flags.num_workers = flags.num_workers or flags.num_gpus or 1
     flags.arguments = [verb, *arguments]
     trains = verb in ("train", "train_and_eval")
-    if flags.horovod and not trains or flags.num_workers > 1 and not (trains or verb == "check"):
+    starts_workers = flags.num_workers > 1 and verb != "check"
+    if not trains and (flags.horovod or starts_workers):
         raise UserError(f"{verb} runs in one process; remove --horovod and --num_workers")
     if flags.model and flags.model_type:
         raise UserError("--model contradicts --model_type; keep one")
@@ -163,7 +164,7 @@ def _parser(verb: str | None) -> _Parser:
     if verb == "import":
         parser.add_argument("source", metavar="SOURCE", help="a model's name, folder or checkpoint")
     if verb in ("clean", "import", "export", "update_vocab"):
-        names = ["--output_dir", *["--export_dir"] * (verb == "export")]
+        names = ["--output_dir", "--export_dir"] if verb == "export" else ["--output_dir"]
         parser.value(*names, metavar="DIR", help="a new folder to write", required=True)
     if verb == "export":
         formats = "ctranslate2, huggingface, saved_model (the default) or checkpoint"

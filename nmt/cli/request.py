@@ -4,9 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from nmt.config.layers import Layer, Rank, layers_of
-from nmt.config.loader import CONFIG_FILE
 from nmt.config.model_file import model_layer
 from nmt.config.resolver import Reading, ResolvedConfig, resolve, users_layers
+from nmt.config.writing import CONFIG_FILE
 from nmt.config.yaml_file import read_value
 from nmt.console import warn
 from nmt.errors import UserError
@@ -30,6 +30,11 @@ def request_of(verb: str, flags: Namespace) -> ResolvedConfig:
     return request
 
 
+def asked_languages(flags: Namespace) -> list[str]:
+    """The language keys that flags give."""
+    return [key for key in ("source_language", "target_language") if getattr(flags, key)]
+
+
 def _files(verb: str, flags: Namespace) -> list[Path]:
     """Without `--config`, a run or a checkpoint remembers its own."""
     if flags.config or verb in ("import", "report", "compare"):
@@ -39,7 +44,8 @@ def _files(verb: str, flags: Namespace) -> list[Path]:
         flags.model_dir and Path(flags.run_dir or "", flags.model_dir),
     ]
     saved = [Path(folder, CONFIG_FILE) for folder in folders if folder]
-    if not (saved or flags.set) or verb in _PLANNING_VERBS and flags.checkpoint_path:
+    starts_from_model = verb in _PLANNING_VERBS and flags.checkpoint_path
+    if starts_from_model or not (saved or flags.set):
         raise UserError("--config is required: nmt-main VERB --config run.yml")
     return [path for path in saved if path.is_file()][:1]
 

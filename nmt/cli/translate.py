@@ -1,103 +1,75 @@
-"""`infer`, `score` and `eval`."""
+"""The verbs that run a model on text: `infer`, `score`, `eval` and `compare`."""
 
 import json
-import os
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from nmt.cli.fill import fill, open_plain
-from nmt.cli.inputs import LINES_AT_ONCE, languages_of, open_directed, refuse_to_erase_any, sets_of
-from nmt.cli.outputs import line_writer, translated_lines
+from nmt.checkpoints.safekeeping import refuse_to_erase
+from nmt.cli.request import asked_languages
 from nmt.cli.workers import process_of
+from nmt.config.corpora import TextFiles
 from nmt.config.resolver import ResolvedConfig
-from nmt.config.schema import InferConfig
-from nmt.corpus.formats.aligned import read_aligned
-from nmt.corpus.pairs import Pair
-from nmt.evaluation import scoring
-from nmt.evaluation.scorers import Judge
-from nmt.inference.alignments import formatted
-from nmt.inference.catalogs import open_document
-from nmt.inference.opening import in_direction, load_translator, open_for_use
-from nmt.interop.description import is_export
-from nmt.text import STDIN, read_line_blocks, read_lines
-from nmt.tokens.markup.settings import markup_of
+from nmt.config.schema import RunConfig
+from nmt.console import log
+from nmt.corpus.input_files import input_files
+from nmt.errors import UserError
+from nmt.evaluation.eval_sets import EvalSet, chosen_sets, eval_records
+from nmt.files import write_file
+from nmt.inference.files import score_file, translate_file
+from nmt.inference.opening import OpenedModel, open_any
+from nmt.text import STDIN
 
 
 def infer(request: ResolvedConfig, flags: Namespace) -> None:
-    source = flags.features_file or STDIN
-    if document := open_document(source):
-        return fill(document, request, flags)
-    if os.path.isfile(source) or not os.path.exists(source) and source != STDIN:
-        sum(1 for _ in read_lines(source))  # a fault in the file shows before any work is done
-    if flags.checkpoint_path and is_export(Path(flags.checkpoint_path)):
-        served = open_plain(request, flags)
-        with line_writer(flags.predictions_file) as write, translated_lines(flags) as add:
-            for lines in read_line_blocks(source):
-                write(served.translate(lines))
-                add(len(lines))
-        return
-    model, config = open_directed(request, flags)
-    refuse_to_erase_any(flags.predictions_file, request, model.settings, source)
-    translator, batcher = load_translator(model, config, config.infer, process_of(flags))
-    with line_writer(flags.predictions_file) as write, translated_lines(flags) as add:
-        done, n_best, aligned = 0, config.infer.n_best, bool(config.infer.with_alignments)
-        for lines in read_line_blocks(source):
-            for best in translator._translate(lines, batcher, n_best, done + 1, aligned):
-                write([_line(config.infer, *found) for found in best])
-            done += len(lines)
-            add(len(lines))
-
-
-def _line(config: InferConfig, score: float, text: str, alignment: np.ndarray | None) -> str:
-    parts = [f"{score:f}", text] if config.with_scores else [text]
-    if config.with_alignments and alignment is not None:
-        parts.append(formatted(alignment, config.with_alignments))
-    return " ||| ".join(parts)
+    source, output = flags.features_file or STDIN, flags.predictions_file or STDIN
+    translate_file(_model(request, flags), source, output, flags.log_prediction_time)
 
 
 def score(request: ResolvedConfig, flags: Namespace) -> None:
-    files = flags.features_file, flags.predictions_file
-    pairs = [Pair(*texts) for texts in read_aligned(*files)]
-    model, config = open_directed(request, flags)
-    refuse_to_erase_any(flags.output_file, request, model.settings, *files)
-    translator, batcher = load_translator(model, config, config.score, process_of(flags))
-    with line_writer(flags.output_file) as write:
-        for start in range(0, len(pairs), LINES_AT_ONCE):
-            block = pairs[start : start + LINES_AT_ONCE]
-            kind = config.score.with_alignments
-            alignments = iter(translator._pairs_aligned(block, batcher, start + 1) if kind else ())
-            for pair, losses in zip(
-                block, translator.token_losses(block, batcher, start + 1), strict=True
-            ):
-                parts = [f"{losses.sum():f}", pair.target]
-                if config.score.with_token_level:
-                    parts.append(" ".join(f"{loss:f}" for loss in losses[:-1]))
-                if kind:
-                    parts.append(formatted(next(alignments), kind))
-                write([" ||| ".join(parts)])
+    output = flags.output_file or STDIN
+    score_file(_model(request, flags), flags.features_file, flags.predictions_file, output)
 
 
 def evaluate(request: ResolvedConfig, flags: Namespace) -> None:
-    model, config = open_for_use(request, flags.checkpoint_path)
-    sets = sets_of(config, flags)
-    translator, batcher = load_translator(model, config, config.eval, process_of(flags))
-    markup = markup_of(config.data, model.codec)
-    if getattr(flags, "glossary", None):
-        config = config.updated("eval", scorers=(*config.eval.scorers, "terms"))
-        translator.config = config
-    results = {}
-    for name, pairs in sets.items():
-        data = config.data if flags.features_file else config.data.for_eval_set(name)
-        codec = in_direction(model.codec, data, model.step, languages_of(flags))
-        own = translator._with_codec(codec)
-        judge = Judge(config.eval.bleu_tokenize, data.target_language, markup)
-        results[name] = result = scoring.evaluate(own, pairs, batcher, judge=judge)
-        print(json.dumps(result.record(model.step, name)), flush=True)
-        if config.eval.save_eval_predictions:
-            result.save_predictions(Path(config.model_dir or "."), name, model.step)
-    for name, result in (
-        scoring.with_mean(config.eval, results).items() if results.keys() - {"eval"} else ()
-    ):
-        print(json.dumps(result.record(model.step, name)), flush=True)
+    model = _model(request, flags)
+    if flags.glossary:
+        scorers = (*model.config.eval.scorers, "terms")
+        model = replace(model, config=model.config.updated("eval", scorers=scorers))
+    for record in eval_records(model, _sets(model.config, flags)):
+        print(json.dumps(record), flush=True)
+
+
+def compare(request: ResolvedConfig, flags: Namespace) -> None:
+    # Imported only now, so that the other verbs start sooner.
+    from nmt.evaluation.page import page
+    from nmt.evaluation.systems import compare_systems
+    from nmt.planning.job import stored_under
+
+    if len(flags.systems) < 2:
+        raise UserError("compare needs two systems or more, each a model or a file of translations")
+    config, output = stored_under(request).config, flags.output and Path(flags.output)
+    if output:
+        if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
+            raise UserError(f"--output: {output} must be a file whose name ends in .html")
+        inputs = [*flags.systems, flags.features_file, flags.labels_file, *input_files(request)]
+        refuse_to_erase(output, filter(None, inputs))
+    sets = _sets(config, flags)
+    comparison = compare_systems(flags.systems, sets, config.eval, request, process_of(flags))
+    for record in comparison.records:
+        print(json.dumps(record), flush=True)
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        write_file(output, page(*comparison))
+        log.info("Wrote %s", output)
+
+
+def _model(request: ResolvedConfig, flags: Namespace) -> OpenedModel:
+    return open_any(request, flags.checkpoint_path, process_of(flags), asked_languages(flags))
+
+
+def _sets(config: RunConfig, flags: Namespace) -> dict[str, EvalSet]:
+    if flags.labels_file and not flags.features_file:
+        raise UserError("--labels_file needs --features_file")
+    files = TextFiles(tuple(filter(None, (flags.features_file, flags.labels_file))))
+    return chosen_sets(config, files, flags.target_language)

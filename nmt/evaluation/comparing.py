@@ -30,24 +30,33 @@ class _Result(NamedTuple):
 def compared(
     systems: Sequence[System], pairs: Sequence[Pair], scorers: Sequence[str], judge: Judge
 ) -> list[Record]:
+    """A record for each system, with each score, its interval, and its p-value."""
     records: list[Record] = [{"system": system.name} for system in systems]
     for scorer in scorers:
         for name, results, signature in _results(scorer, systems, pairs, judge):
             for index, (record, result) in enumerate(zip(records, results, strict=True)):
-                low, high = result.mean - result.margin, result.mean + result.margin
-                high = min(high, 100) if name in ("bleu", "chrf", "chrf++", *PERCENTAGES) else high
-                interval = [min(max(low, 0), result.score), max(high, result.score)]
-                record |= {name: result.score, f"{name}_interval": list(map(float, interval))}
-                if index:  # sacreBLEU's test takes no difference at all for the surest one
+                record |= {name: result.score, f"{name}_interval": _interval(name, result)}
+                if index:  # for equal scores, sacreBLEU's test would give its smallest p-value
                     record[f"{name}_p"] = 1.0 if result.score == results[0].score else result.p
-                record |= {f"{name}_signature": signature} if signature else {}
+                if signature:
+                    record[f"{name}_signature"] = signature
     return records
+
+
+def _interval(name: str, result: _Result) -> list[float]:
+    """Within the metric's range, and wide enough to hold the score itself."""
+    low, high = max(result.mean - result.margin, 0), result.mean + result.margin
+    if name in ("bleu", "chrf", "chrf++", *PERCENTAGES):
+        high = min(high, 100)
+    return [float(min(low, result.score)), float(max(high, result.score))]
 
 
 def _results(
     scorer: str, systems: Sequence[System], pairs: Sequence[Pair], judge: Judge
 ) -> Iterator[tuple[str, list[_Result], str]]:
-    if metric := judge.sacrebleu(scorer, pairs):
+    """Yields each metric of the scorer: its name, a result for each system, and its signature."""
+    metric = judge.sacrebleu(scorer, pairs)
+    if metric:
         references = [[pair.target for pair in pairs]]
         logging.getLogger("sacrebleu").setLevel(logging.WARNING)
         signatures, columns = PairedTest(systems, {scorer: metric}, references, "bs", _RESAMPLES)()
@@ -61,14 +70,18 @@ def _results(
 
 
 def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list[_Result]:
-    """For scorers that are not sacreBLEU's. The test is its other one, approximate randomization:
-    the bootstrap would call a difference sure that rests on one sentence with a term."""
-    chance, size = np.random.default_rng(_SEED), len(tallies[0])
-    draws = chance.multinomial(size, np.full(size, 1 / size), _RESAMPLES)
-    swaps, first = chance.integers(2, size=draws.shape), np.array(tallies[0], float)
+    """Tests a metric that is not sacreBLEU's, from each system's sum and count for each sentence.
 
-    def scores(sums: np.ndarray, empty: float) -> np.ndarray:
-        return np.where(sums[:, 1] > 0, sums[:, 0] / np.maximum(sums[:, 1], 1), empty)
+    The test is approximate randomization: the bootstrap would call a difference sure that rests on
+    one sentence with a term.
+    """
+    random, size = np.random.default_rng(_SEED), len(tallies[0])
+    draws = random.multinomial(size, np.full(size, 1 / size), _RESAMPLES)  # [resamples, sentences]
+    swaps, first = random.integers(2, size=draws.shape), np.array(tallies[0], float)
+
+    def scores(totals: np.ndarray, empty: float) -> np.ndarray:
+        sums, counts = totals.T
+        return np.where(counts > 0, sums / np.maximum(counts, 1), empty)
 
     results, base = [], total(name, tallies[0])
     for tally in tallies:

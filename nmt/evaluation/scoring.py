@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from nmt.config.schema import MEAN_SET, EvalConfig
 from nmt.corpus.pairs import Pair
 from nmt.distributed.team import Team
 from nmt.errors import Interrupted
-from nmt.evaluation.scorers import PERCENTAGES, Judge, total
-
-if TYPE_CHECKING:
-    from nmt.inference.batching import Batcher
-    from nmt.inference.translator import Translator
+from nmt.evaluation.scorers import PERCENTAGES, CallersScorer, Judge, total
+from nmt.inference.pipeline import Pipeline
+from nmt.tokens.markup.markup import Markup
 
 
 class Evaluation(NamedTuple):
@@ -44,12 +42,12 @@ class Evaluation(NamedTuple):
 def from_record(record: dict[str, Any]) -> Evaluation:
     """The scores and signatures of `Evaluation.record`."""
     scores = {key: value for key, value in record.items() if isinstance(value, float)}
-    signatures = {key: record[name] for key in scores if (name := f"{key}_signature") in record}
+    signatures = {key: record[f"{key}_signature"] for key in scores if f"{key}_signature" in record}
     return Evaluation(scores, signatures, [])
 
 
 def with_mean(config: EvalConfig, results: Mapping[str, Evaluation]) -> dict[str, Evaluation]:
-    """One more set, if `best_set` asks for it. Each set counts alike, whatever its size."""
+    """The mean of the sets, by its name, if `best_set` asks for it. Their sizes do not count."""
     if config.best_set != MEAN_SET or MEAN_SET in results:
         return {}
     first, *others = results.values()
@@ -66,36 +64,35 @@ def eval_folder(run_folder: Path, eval_set: str) -> Path:
 
 
 def evaluate(
-    translator: "Translator",
+    pipeline: Pipeline,
     pairs: Sequence[Pair],
-    batcher: "Batcher",
+    markup: Markup,
+    callers: Mapping[str, CallersScorer],
     team: Team | None = None,
-    judge: Judge | None = None,
 ) -> Evaluation:
-    """Each worker of `team` takes a share, and all get the whole result."""
-    config, team = translator.config.eval, team or Team()
-    language, markup = translator.config.data.target_language, translator.codec.markup
-    judge = judge or Judge(config.bleu_tokenize, language, markup)
+    """`markup` has the placeholders and terms to score, and `callers` the user's own scorers.
+
+    Each worker of `team` takes a share of the pairs, and all get the whole result.
+    """
+    config, team = pipeline.config.eval, team or Team()
+    batching = {"batch_size": config.batch_size, "batch_type": config.batch_type}
+    pipeline = pipeline.updated("infer", **batching).updated("score", **batching)
     share = team.share(len(pairs))
     losses: list[np.ndarray] = []
     texts: list[str] = []
     signal = 0
     try:
-        losses = translator.token_losses(pairs[share], batcher, share.start + 1)
-        if config.all_scorers or judge.callers or config.save_eval_predictions:
-            sources = [pair.source for pair in pairs[share]]
-            texts = [
-                best.text for (best,) in translator.translate(sources, batcher, 1, share.start + 1)
-            ]
-    except Interrupted as interruption:
+        losses = pipeline.token_losses(pairs[share], share.start + 1)
+        if config.all_scorers or callers or config.save_eval_predictions:
+            texts = pipeline.best_texts([pair.source for pair in pairs[share]], share.start + 1)
+    except Interrupted as interruption:  # the other workers must hear of it, or they would wait
         signal = interruption.signal_number
-    sums, counts, parts, signals = zip(
-        *team.gather(([float(row.sum()) for row in losses], sum(map(len, losses)), texts, signal)),
-        strict=True,
-    )
+    own = [float(row.sum()) for row in losses], sum(map(len, losses)), texts, signal
+    sums, counts, parts, signals = zip(*team.gather(own), strict=True)
     if any(signals):
         raise Interrupted(max(signals))
     loss = math.fsum(chain(*sums)) / sum(counts)
+    judge = Judge(config.bleu_tokenize, pipeline.config.data.target_language, markup, callers)
     return scored(config, pairs, loss, list(chain(*parts)), judge)
 
 
@@ -109,7 +106,8 @@ def scored(
     evaluation = Evaluation({"loss": loss, "perplexity": math.exp(min(loss, 700))}, {}, texts)
     judge = judge or Judge(config.bleu_tokenize)
     for name in (*config.all_scorers, *judge.callers):
-        if scorer := judge.sacrebleu(name, pairs):
+        scorer = judge.sacrebleu(name, pairs)
+        if scorer:
             score = scorer.corpus_score(texts, [[pair.target for pair in pairs]])
             evaluation.metrics[name] = score.score
             evaluation.signatures[name] = str(scorer.get_signature())

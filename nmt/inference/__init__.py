@@ -1,1 +1,1 @@
-"""Translating, scoring and evaluating text with a model."""
+"""Translating and scoring text. Start at `pipeline.py`; `opening.py` makes one for any model."""

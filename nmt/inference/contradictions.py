@@ -8,13 +8,15 @@ from nmt.config.model import ALL_DROPOUTS
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.tokens.codec_builder import SIDES, read_file
+from nmt.tokens.codec import SIDES
 from nmt.tokens.splitters import Splitter
+from nmt.tokens.storage import read_file
 from nmt.tokens.words import Words, read_vocabulary
 
 
 def warn_of_contradictions(model: StoredModel, config: RunConfig) -> None:
-    if keys := [*_shape(model, config), *_vocabulary(model, config)]:
+    keys = [*_shape(model, config), *_vocabulary(model, config)]
+    if keys:
         warn(
             f"{model.path} is used with its own shape and vocabulary "
             f"({model.codec.target.size:,} target tokens), and not with {', '.join(keys)}"
@@ -48,9 +50,8 @@ def _vocabulary(model: StoredModel, config: RunConfig) -> Iterator[str]:
     if controls and (controls.start, controls.end) != tuple(map(bool, frames)):
         yield "data.source_sequence_controls"
     files = {"subwords.model": data.subwords and data.subwords.model}
-    files |= {
-        f"{s}_{k}": getattr(data, f"{s}_{k}") for s in SIDES for k in ("vocabulary", "tokenization")
-    }
+    for side in SIDES:
+        files |= {key: getattr(data, key) for key in (f"{side}_vocabulary", f"{side}_tokenization")}
     for key, value in files.items():
         if value and not _agrees(model, key, value):
             yield f"data.{key}"

@@ -1,66 +1,86 @@
-"""Lines to ids and back, by the same rules whichever engine runs the model."""
+"""The pipeline's first and last steps: from lines to token ids, and from token ids to text."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from nmt.config.schema import ParamsConfig, RunConfig
+import numpy as np
+
+from nmt.config.schema import RunConfig
 from nmt.console import warn
-from nmt.corpus.pairs import Pair
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import Pieces
 
 _LONGEST_SCORED_TARGET = 1024
 
+# Hard: (source, target) links. Soft: [target units, source units], in which each row sums to 1.
+Alignment = list[tuple[int, int]] | np.ndarray
 
-def encode_sources(
-    lines: Sequence[str], codec: Codec, config: RunConfig, first_line: int = 1
-) -> list[list[int]]:
-    sources = codec.source.encode([codec.markup_in_use.source(line.strip()) for line in lines])
+
+class Line(NamedTuple):
+    number: int  # in its file, from 1
+    text: str  # without white space around it
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the log-probability, after any length penalty and the lexicon's
+    alignment: Alignment | None = None
+
+
+def numbered(texts: Sequence[str], first_line: int) -> list[Line]:
+    return [Line(number, text.strip()) for number, text in enumerate(texts, first_line)]
+
+
+def source_ids(lines: Sequence[Line], codec: Codec, config: RunConfig) -> list[list[int]]:
+    """Hides each line's codes behind markers, adds its terms, tokenises it, and cuts it."""
+    sources = codec.source.encode([codec.markup_in_use.source(line.text) for line in lines])
     _warn_of_lost_characters(lines, sources, codec)
-    return _cut(sources, config.source_limit, "infer.maximum_features_length", first_line)
+    return _cut(lines, sources, config.source_limit, "infer.maximum_features_length")
 
 
-def encode_targets(
-    pairs: Sequence[Pair], codec: Codec, config: RunConfig, first_line: int = 1
+def target_ids(
+    lines: Sequence[Line], targets: Sequence[str], codec: Codec, config: RunConfig
 ) -> list[list[int]]:
-    lines = [codec.markup_in_use.target(pair.source, pair.target) for pair in pairs]
+    """The same for given translations of `lines`, which get the markers of their sources."""
+    hidden = list(map(codec.markup_in_use.target, [line.text for line in lines], targets))
     limit = max(config.train.length_limits[1], _LONGEST_SCORED_TARGET)
-    return _cut(codec.target.encode(lines), limit, "train.maximum_labels_length", first_line)
+    return _cut(lines, codec.target.encode(hidden), limit, "train.maximum_labels_length")
 
 
-def decode_line(ids: Sequence[int | str], codec: Codec) -> str:
+def decoded(tokens: Sequence[int | str], codec: Codec) -> str:
     # Bytes can spell a line break, which would shift every later line.
-    return " ".join(codec.target.decode(ids).replace("\0", "").splitlines())
+    return " ".join(codec.target.decode(tokens).replace("\0", "").splitlines())
 
 
-def translation_of(line: str, ids: Sequence[int | str], codec: Codec) -> str:
-    return codec.markup_in_use.restored(decode_line(ids, codec), line.strip())
+def restored_text(tokens: Sequence[int | str], line: Line, codec: Codec) -> str:
+    """The model's output as text, with the codes of `line` in place of their markers."""
+    return codec.markup_in_use.restored(decoded(tokens, codec), line.text)
 
 
-def warn_of_unused_keys(params: ParamsConfig, codec: Codec) -> None:
-    if params.replace_unknown_target and codec.target.unknown_id in codec.target.never_output:
-        warn("params.replace_unknown_target has no effect: this model never writes <unk>")
-    if params.sampling_topk != 1 and params.beam_width > 1:
-        warn("params.beam_width has no effect: sampling_topk draws each hypothesis on its own")
-    if params.length_normalization and not params.length_penalty:
-        warn("params.length_normalization has no effect: length_penalty, its power, is 0; try 1")
-
-
-def _warn_of_lost_characters(lines: Sequence[str], sources: list[list[int]], codec: Codec) -> None:
+def _warn_of_lost_characters(lines: Sequence[Line], sources: list[list[int]], codec: Codec) -> None:
     if not isinstance(codec.source, Pieces):
         return
-    is_unread = any(codec.source.unknown_id in ids for ids in sources)
+    has_unknown = any(codec.source.unknown_id in ids for ids in sources)
+    unlearned = set(codec.unlearned)
     if codec.markup_in_use.carried:
-        if is_unread:
+        if has_unknown:
             warn("some lines have characters that the model lacks; look over their translations")
-    elif is_unread or not all(map(set(codec.unlearned).isdisjoint, lines)):
+    elif has_unknown or any(unlearned.intersection(line.text) for line in lines):
         warn(
             "some lines have characters that the model lacks or has hardly learned, and it may "
             "drop or change them; a model tuned with data.placeholders: true keeps them"
         )
 
 
-def _cut(sentences: list[list[int]], limit: int, key: str, first_line: int) -> list[list[int]]:
-    if long := [number for number, ids in enumerate(sentences, first_line) if len(ids) > limit]:
+def _cut(lines: Sequence[Line], encoded: list[list[int]], limit: int, key: str) -> list[list[int]]:
+    long = [line.number for line, ids in zip(lines, encoded, strict=True) if len(ids) > limit]
+    if long:
         others = f" (and {len(long) - 1:,} more)" if len(long) > 1 else ""
         warn(f"line {long[0]}{others} is cut to {limit} tokens; split it, or raise {key}")
-    return [ids[:limit] for ids in sentences]
+    return [ids[:limit] for ids in encoded]
+
+
+def encode_sources(lines: Sequence[str], codec: Codec, config: RunConfig) -> list[list[int]]:  # OLD
+    return source_ids(numbered(lines, 1), codec, config)  # OLD

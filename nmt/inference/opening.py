@@ -1,21 +1,29 @@
-"""How every verb opens a trained model: with its run's settings under the user's."""
+"""Opens any trained model or export, with its run's settings under the user's."""
 
 import math
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 from nmt.checkpoints.stored_model import StoredModel
 from nmt.checkpoints.stored_settings import for_translating
 from nmt.config.data import DataConfig
 from nmt.config.layers import Rank, layers_of
 from nmt.config.resolver import ResolvedConfig, resolve
-from nmt.config.schema import Batching, RunConfig
+from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.console import log, warn
 from nmt.errors import UserError
 from nmt.inference.contradictions import warn_of_contradictions
+from nmt.inference.engines.base import Engine
+from nmt.inference.engines.ctranslate2 import CTranslate2Engine
+from nmt.inference.pipeline import Pipeline
+from nmt.interop.description import is_export, is_saved_model, read_description
 from nmt.interop.sources import open_model
 from nmt.model.family import best_precision
+from nmt.optim.options import suggest
 from nmt.runtime.backend import MARGIN
 from nmt.runtime.process import Process
 from nmt.tokens.codec import Codec
@@ -23,61 +31,144 @@ from nmt.tokens.directions import LANGUAGE_KEYS, directed, has_own_tags, narrowe
 from nmt.tokens.markup.settings import with_markup
 from nmt.tokens.prefixes import missing_tag, with_prefixes
 
-if TYPE_CHECKING:
-    from nmt.inference.batching import Batcher
-    from nmt.inference.translator import Translator
+# The keywords that hold for one call, each with the sections in which it sets its key.
+_KEYWORDS = {
+    **dict.fromkeys(ParamsConfig.DECODING_KEYS, ["params"]),
+    **dict.fromkeys([*LANGUAGE_KEYS, "source_prefix", "target_prefix", "glossary"], ["data"]),
+    **dict.fromkeys(["batch_size", "batch_type"], ["infer", "score", "eval"]),
+    "seed": ["train"],
+    "maximum_features_length": ["infer"],
+}
+
+
+@dataclass(frozen=True)
+class OpenedModel:
+    """A model or an export, with a config. The weights load with its first `pipeline`, so faults
+    in the keys, the languages and the files show before that."""
+
+    path: Path
+    step: int
+    is_export: bool
+    settings: dict[str, Any]  # its run's config, as plain data
+    codec: Codec
+    request: ResolvedConfig  # the user's keys
+    config: RunConfig  # those, over the settings
+    asked: frozenset[str]  # the language keys of flags or keywords, which outrank a config's
+    engine: Callable[[], Engine]
+
+    def pipeline(self, data: DataConfig | None = None) -> Pipeline:
+        """In the direction of `data`, which is the config's or a validation set's."""
+        data = data or self.config.data
+        codec = in_direction(self.codec, data, self.step, self.asked)
+        fault = None if codec.directions else missing_tag(codec, data)
+        if fault:
+            warn(fault)
+        return Pipeline(self.engine(), codec, self.config.model_copy(update={"data": data}))
+
+    def with_keywords(
+        self, keywords: Mapping[str, Any], infer_keys: Collection[str] = ()
+    ) -> "OpenedModel":
+        """The same engine with other keys. `infer_keys` are further keywords to allow."""
+        if not keywords:
+            return self
+        sections = _KEYWORDS | dict.fromkeys(infer_keys, ["infer"])
+        keys: dict[str, Any] = {}
+        for key, value in keywords.items():
+            if key not in sections:
+                raise UserError(f"{key}: is not a decoding key; {suggest(key, sections)}")
+            keys |= {f"{section}.{key}": value for section in sections[key]}
+        request = _overridden(self.request, keys, "translate")
+        config = _over_settings(request, self.settings)
+        codec = with_markup(self.codec, config.data) if keywords.get("glossary") else self.codec
+        asked = self.asked | {key for key in LANGUAGE_KEYS if keywords.get(key)}
+        return replace(self, codec=codec, request=request, config=config, asked=asked)
+
+    def loaded(self) -> "OpenedModel":
+        """Loads the weights now, and lets go of whatever they were read from."""
+        engine = self.engine()
+        return replace(self, engine=lambda: engine)
+
+
+def open_any(
+    request: ResolvedConfig, source: str | None, process: Process, asked: Collection[str] = ()
+) -> OpenedModel:
+    """The model or export that `source` names, or else the latest checkpoint in `model_dir`."""
+    exported = bool(source and is_export(Path(source)))
+    if exported:
+        path, data = Path(str(source)).expanduser(), request.config.data
+        step, codec, settings = read_description(path)
+        engine = partial(export_engine, path, codec, settings)
+        codec = with_markup(with_prefixes(codec, data), data)
+        config = _over_settings(request, settings)
+    else:
+        stored, config = open_for_use(request, source)
+        path, step, codec, settings = stored.path, stored.step, stored.codec, stored.settings
+        request = _without_lost_glossary(request, stored)
+        engine = partial(_checkpoint_engine, stored, config, process)
+    return OpenedModel(
+        path, step, exported, settings, codec, request, config, frozenset(asked), cache(engine)
+    )
 
 
 def open_for_use(
     request: ResolvedConfig, source: str | None, prefixes: bool = True
 ) -> tuple[StoredModel, RunConfig]:
-    """The model that `source` names, or else the latest in `model_dir`."""
-    given = request.config
-    if not (path := source or given.model_dir):
+    """A model whose weights can be read, so not an export. With `prefixes`, its codec gets the
+    request's prefixes and terms."""
+    path = source or request.config.model_dir
+    if not path:
         raise UserError("model_dir: is required; set it in the config, or pass --checkpoint_path")
-    model = open_model(path, given, by_name=bool(source))
+    model = open_model(path, request.config, by_name=bool(source))
     log.info("Using %s (step %s)", model.path, f"{model.step:,}")
-    warn_of_contradictions(model, given)
-    glossary = given.data.glossary
-    is_its_own = isinstance(glossary, str) and glossary == model.settings["data"].get("glossary")
-    if is_its_own and not os.path.exists(str(glossary)):  # the model holds those terms itself
-        gone = layers_of({"data.glossary": None}, Rank.SET, str(model.path))
-        request = resolve([*request.layers, *gone], request.reading)
-        given = request.config
+    warn_of_contradictions(model, request.config)
+    request = _without_lost_glossary(request, model)
     if prefixes:
-        model.codec = with_markup(with_prefixes(model.codec, given.data), given.data)
-    return model, request.over(*for_translating(model.settings, given)).final()
+        data = request.config.data
+        model.codec = with_markup(with_prefixes(model.codec, data), data)
+    return model, _over_settings(request, model.settings)
 
 
-def in_direction(codec: Codec, data: DataConfig, step: int, given: Mapping[str, Any]) -> Codec:
-    """`given` has a call's flags or keywords, whose languages count for more than a config's."""
-    asked = [key for key in LANGUAGE_KEYS if given.get(key)]
+def in_direction(codec: Codec, data: DataConfig, step: int, asked: Collection[str]) -> Codec:
+    """The codec with the prefixes for the languages of `data`."""
     if asked and not (codec.directions or has_own_tags(codec)):
         warn("the model does not record its languages, so it translates as it was trained to")
     return directed(codec, narrowed(codec, data, asked), insists=bool(asked) or not step)
 
 
-def load_translator(
-    model: StoredModel, config: RunConfig, batching: Batching, process: Process
-) -> tuple["Translator", "Batcher"]:
-    if not model.codec.directions and (fault := missing_tag(model.codec, config.data)):
-        warn(fault)
-    if model.codec.markup and (config.infer.with_alignments or config.score.with_alignments):
-        raise UserError(
-            "with_alignments: this model sees its placeholders and terms as other words, so its "
-            "links would be wrong; remove the key"
-        )
-    device = process.start(config.data.cache_dir)
-    from nmt.inference.batching import Batcher
-    from nmt.inference.translator import Translator
+def export_engine(folder: Path, codec: Codec, settings: dict[str, Any]) -> Engine:
+    if not is_saved_model(folder):
+        return CTranslate2Engine(folder, codec)
+    from nmt.inference.engines.saved_model import SavedModelEngine  # it loads TensorFlow
+
+    return SavedModelEngine(folder, codec, settings)
+
+
+def _checkpoint_engine(model: StoredModel, config: RunConfig, process: Process) -> Engine:
+    device = process.start(config.data.cache_dir)  # before anything imports TensorFlow
+    from nmt.inference.engines.checkpoint import CheckpointEngine
     from nmt.model.transformer import Transformer
 
-    layout = model.layout
-    if config.train.precision == "auto":
+    layout, precision = model.layout, str(config.train.precision)
+    if precision == "auto":
         stored = model.settings.get("train", {}).get("precision")
-        config = config.updated("train", precision=stored or best_precision(device, layout.config))
+        precision = stored or best_precision(device, layout.config)
     used = device.backend.runtime_bytes + 4 * sum(map(math.prod, layout.shapes.values()))
-    translator = Translator(Transformer(layout, model.weight), model.codec, config)
-    return translator, Batcher(
-        batching, int(device.memory_within(config.train.memory_budget) / MARGIN) - used
-    )
+    allowance = int(device.memory_within(config.train.memory_budget) / MARGIN) - used
+    return CheckpointEngine(Transformer(layout, model.weight), precision, allowance, device.backend)
+
+
+def _without_lost_glossary(request: ResolvedConfig, model: StoredModel) -> ResolvedConfig:
+    """A model holds the terms of its run's glossary, so that file need no longer exist."""
+    glossary = request.config.data.glossary
+    is_its_own = isinstance(glossary, str) and glossary == model.settings["data"].get("glossary")
+    if is_its_own and not os.path.exists(str(glossary)):
+        return _overridden(request, {"data.glossary": None}, str(model.path))
+    return request
+
+
+def _overridden(request: ResolvedConfig, keys: dict[str, Any], origin: str) -> ResolvedConfig:
+    return resolve([*request.layers, *layers_of(keys, Rank.SET, origin)], request.reading)
+
+
+def _over_settings(request: ResolvedConfig, settings: dict[str, Any]) -> RunConfig:
+    return request.over(*for_translating(settings, request.config)).final()

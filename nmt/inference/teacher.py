@@ -1,4 +1,7 @@
-"""The process behind `data/_synthetic.py`. It answers each line of JSON with another."""
+"""The process in which `corpus/synthetic.py` has a model translate a corpus.
+
+Its arguments are the job, as JSON, and a scratch folder. It answers each line of JSON with another.
+"""
 
 import json
 import os
@@ -11,18 +14,19 @@ from typing import Any
 
 from nmt.config.resolver import resolve
 from nmt.errors import RunError, UserError
-from nmt.inference.loaded_model import Model
-from nmt.inference.opening import open_for_use
-from nmt.inference.served import open_export
-from nmt.interop.description import write_description
+from nmt.inference.opening import open_any, open_for_use
+from nmt.interop import to_ctranslate2
+from nmt.interop.description import is_export, write_description
 from nmt.interop.export import refuse_if_impossible
 from nmt.runtime.exceptions import as_our_errors
+from nmt.runtime.process import LibraryProcess
 from nmt.runtime.start import quiet_tensorflow
 
 
 def fastest_form(source: str, keywords: dict[str, Any], scratch: Path) -> str:
-    """CTranslate2's, unless it is missing, cannot run the model, or would sample without a seed."""
-    if open_export(Path(source)):
+    """Exports the model to CTranslate2, unless that is missing, cannot run the model, or would
+    sample without a seed. Returns the path of the model to use."""
+    if is_export(Path(source)):
         return source
     stored, config = open_for_use(resolve([]), source)
     try:
@@ -31,30 +35,38 @@ def fastest_form(source: str, keywords: dict[str, Any], scratch: Path) -> str:
         return source
     if keywords.get("sampling_topk", config.params.sampling_topk) != 1:
         return source
+    folder = Path(mkdtemp(dir=scratch))
     with quiet_tensorflow():
-        from nmt.interop import to_ctranslate2
-
-        to_ctranslate2.write(stored, folder := Path(mkdtemp(dir=scratch)), config, None)
+        to_ctranslate2.write(stored, folder, config, None)
     write_description(folder, stored.step, stored.codec, config)
     return str(folder)
 
 
 def answers(job: dict[str, Any], scratch: Path) -> Iterator[dict[str, Any]]:
-    keywords = job["keywords"]
     try:
-        with as_our_errors(), warnings.catch_warnings(record=True) as said:
-            model = Model(fastest_form(job["model"], keywords, scratch), resolve([]))
-            for line in sys.stdin:
-                texts = model.translate(json.loads(line), **keywords)
-                ours = [str(warning.message) for warning in said if warning.filename == "nmt"]
-                yield {"texts": texts, "warnings": [m for m in ours if "does not record" not in m]}
-                said.clear()
+        with as_our_errors(), warnings.catch_warnings(record=True) as caught:
+            source = fastest_form(job["model"], job["keywords"], scratch)
+            with LibraryProcess() as process:
+                model = open_any(resolve([]), source, process).loaded()
+                pipeline = model.with_keywords(job["keywords"]).pipeline()
+                for chunk in map(json.loads, sys.stdin):
+                    if isinstance(chunk, list):  # OLD
+                        chunk = {"lines": chunk, "first_line": 1}  # OLD
+                    texts = pipeline.best_texts(chunk["lines"], chunk["first_line"])
+                    yield {"texts": texts, "warnings": _worth_showing(caught)}
+                    caught.clear()
     except (UserError, RunError) as error:
         yield {"fault": str(error), "is_users": isinstance(error, UserError)}
 
 
+def _worth_showing(caught: list[warnings.WarningMessage]) -> list[str]:
+    """A corpus always names its languages, so a model that records none is no news."""
+    ours = [str(warning.message) for warning in caught if warning.filename == "nmt"]
+    return [message for message in ours if "does not record" not in message]
+
+
 if __name__ == "__main__":
     output = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # no library's remark may pass for an answer
+    os.dup2(2, 1)  # so that nothing that a library prints can pass for an answer
     for answer in answers(json.loads(sys.argv[1]), Path(sys.argv[2])):
         print(json.dumps(answer), file=output, flush=True)

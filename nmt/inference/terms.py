@@ -5,38 +5,32 @@ given.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from nmt.config.schema import ParamsConfig
-from nmt.inference.reranking import Candidate, by_lexicon
+from nmt.inference.lines import Line, Translation
 from nmt.tokens.codec import Codec
 
 
 def following_terms(
-    lines: Sequence[str],
+    lines: Sequence[Line],
     codec: Codec,
-    params: ParamsConfig,
-    translate: Callable[[Sequence[str], Codec], list[list[Candidate]]],
-) -> list[list[Candidate]]:
-    """The candidates for each line, best first."""
-    markup = codec.markup
+    translate: Callable[[Sequence[Line], Codec], list[list[Translation]]],
+) -> list[list[Translation]]:
+    """The translations of each line, from the attempt whose best one misses fewer terms."""
+    if codec.markup.glossary is None:
+        return translate(lines, codec)
 
-    def ranked(lines: Sequence[str], own: Codec) -> list[list[Candidate]]:
-        return by_lexicon(lines, translate(lines, own), codec, params)
+    def misses(line: Line, translations: list[Translation]) -> int:
+        return len(codec.markup.missed_terms(line.text, translations[0].text))
 
-    def missed(line: str, found: list[Candidate]) -> int:
-        return len(markup.missed_terms(line.strip(), found[0].text))
-
-    if markup.glossary is None:
-        return ranked(lines, codec)
-    unaided = ranked(lines, codec.without_terms)
-    misses = list(map(missed, lines, unaided))
-    if not any(misses):
-        return unaided
-    # The others become empty, and not fewer, since a line's number seeds its sampling.
-    given = codec.markup_in_use.with_carried_terms
-    again = [given(line) if count else "" for line, count in zip(lines, misses, strict=True)]
-    aided = ranked(again, codec)
-    return [
-        second if count and missed(line, second) < count else first
-        for line, count, first, second in zip(lines, misses, unaided, aided, strict=True)
-    ]
+    found = translate(lines, replace(codec, markup=codec.markup.without_terms()))
+    missed = list(map(misses, lines, found))
+    indices = [index for index, count in enumerate(missed) if count]
+    if not indices:
+        return found
+    with_terms = codec.markup_in_use.with_carried_terms
+    again = [Line(lines[index].number, with_terms(lines[index].text)) for index in indices]
+    for index, aided in zip(indices, translate(again, codec), strict=True):
+        if misses(lines[index], aided) < missed[index]:
+            found[index] = aided
+    return found

@@ -13,6 +13,7 @@ from nmt.config.model_file import ModelFile
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
 from nmt.interop.imported import ForeignTensors, Imported, Naming
+from nmt.interop.plain_names import plain_name
 from nmt.model.layout import Shape
 from nmt.optim.options import ParameterError
 from nmt.runtime.start import held_stderr
@@ -28,11 +29,8 @@ _RELATIVE = "encoder/layers/0/self_attention/layer/relative_position_keys"
 def find_checkpoint(path: Path) -> Path | None:
     """The prefix of the checkpoint that `path` names, or of the latest in that folder."""
     if path.is_dir():
-        steps = {
-            int(match[1]): file.with_suffix("")
-            for file in path.glob("*.index")
-            if (match := re.search(r"ckpt-(\d+)\.index$", file.name))
-        }
+        matches = (re.fullmatch(r"(.*ckpt-(\d+))\.index", file.name) for file in path.glob("*"))
+        steps = {int(match[2]): path / match[1] for match in matches if match}
         return steps[max(steps)] if steps else None
     prefix = re.sub(r"\.(index|data-\d+-of-\d+)$", "", str(path))
     return Path(prefix) if Path(f"{prefix}.index").exists() else None
@@ -54,7 +52,6 @@ def read(prefix: Path, config: RunConfig) -> Imported:
 def _tensors(prefix: Path) -> ForeignTensors:
     with held_stderr():
         import tensorflow as tf
-    from nmt.inference.engines.saved_model import plain_name
 
     def guarded(action: Any, argument: str) -> Any:
         try:
@@ -95,8 +92,11 @@ def _architecture(prefix: Path, shapes: Mapping[str, Shape], given: ModelConfig)
     if _RELATIVE in shapes:
         window, depth = shapes[_RELATIVE]
         keys |= {"maximum_relative_position": window // 2, "num_heads": inner[0] // depth}
-    sharing = [["none", "target"], ["source_target", "all"]][_TARGET not in shapes]
-    keys["share_embeddings"] = sharing["decoder/output_layer/kernel" not in shapes]
+    has_own_output = "decoder/output_layer/kernel" in shapes
+    if _TARGET in shapes:
+        keys["share_embeddings"] = "none" if has_own_output else "target"
+    else:
+        keys["share_embeddings"] = "source_target" if has_own_output else "all"
     keys["pre_norm"] = "encoder/layer_norm/gamma" in shapes
     keys["output_layer_bias"] = "decoder/output_layer/bias" in shapes
     for key, needed in (("num_heads", True), ("position_encoding", _RELATIVE in shapes)):
@@ -109,14 +109,11 @@ def _architecture(prefix: Path, shapes: Mapping[str, Shape], given: ModelConfig)
 
 
 def _described(prefix: Path, given: ModelConfig) -> dict[str, Any]:
-    """What tensors cannot tell. The model's Python file is never run."""
-    file = next(
-        (f for f in (folder / _DESCRIPTION for folder in prefix.parents[:2]) if f.exists()), None
-    )
-    if file and not given.type and (read := _read_whole(file)):
-        keys = read.model_dump(include=_UNTOLD)
-    else:
-        keys = _searched(file, given)
+    """The keys that tensors cannot tell. The model's Python file is read, and never run."""
+    files = (folder / _DESCRIPTION for folder in prefix.parents[:2])
+    file = next(filter(Path.exists, files), None)
+    parsed = _read_whole(file) if file and not given.type else None
+    keys = parsed.model_dump(include=_UNTOLD) if parsed else _searched(file, given)
     return keys | given.model_dump(include=_UNTOLD, exclude_none=True)
 
 
@@ -140,12 +137,16 @@ def _searched(file: Path | None, given: ModelConfig) -> dict[str, Any]:
         named = Architecture.parse(CATALOG[name])
         keys = named.model_dump(include={"num_heads", "position_encoding"})
     elif text:
-        keys = {"position_encoding": "opennmt"} | ({} if "num_heads" in text else {"num_heads": 8})
-    if len(heads := set(re.findall(r"num_heads\s*=\s*(\d+)", text))) == 1:
+        keys["position_encoding"] = "opennmt"
+        if "num_heads" not in text:
+            keys["num_heads"] = 8
+    heads = set(re.findall(r"num_heads\s*=\s*(\d+)", text))
+    if len(heads) == 1:
         keys["num_heads"] = int(heads.pop())
     if re.search(r"position_encoder_class\s*=\s*None", text):
         keys["position_encoding"] = "none"
-    if (found := re.search(r"ffn_activation\s*=\s*([^,\s)]+)", text)) and not given.activation:
+    found = re.search(r"ffn_activation\s*=\s*([^,\s)]+)", text)
+    if found and not given.activation:
         known = {f"tf.nn.{name}": name for name in ("relu", "gelu", "swish")}
         if found[1] not in known:
             raise UserError(f"{file}: its ffn_activation is unknown here; set model.activation")

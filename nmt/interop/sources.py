@@ -18,17 +18,19 @@ def open_model(source: str, config: RunConfig, by_name: bool = True) -> StoredMo
     is_ours = (path / MODEL_FILE).exists() or RunFolder(path).steps()
     if not is_ours and is_export(path):
         raise UserError(
-            f"{source} is an export, which only infer and compare take; use its checkpoint"
+            f"{source} is an export, which only translates and scores; use its checkpoint"
         )
     if not is_ours:
-        if prefix := opennmt.find_checkpoint(path):
+        prefix = opennmt.find_checkpoint(path)
+        if prefix:
             return opennmt.read(prefix, config)
         if (path / hub.CONFIG).exists():
             return hub.read(path)
         # `runs/bsae` is a mistyped folder, not a model's name, where `runs` is a folder.
         is_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./+-]*)?", source)
         if by_name and is_name and not Path(path.parts[0]).exists():
-            model = hub.read(folder := hub.download(source), source)
+            folder = hub.download(source)
+            model = hub.read(folder, source)
             model.hub_name = f"{source.partition('@')[0]}@{folder.name}"
             return model
     return open_checkpoint(path)

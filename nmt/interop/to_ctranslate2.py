@@ -1,4 +1,7 @@
-"""Writes a CTranslate2 model, through CTranslate2's own specification classes."""
+"""Writes a CTranslate2 model, through CTranslate2's own specification classes.
+
+The engine that runs such a model imports this module, so TensorFlow is imported only for writing.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +12,9 @@ import numpy as np
 from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
-from nmt.inference.engines.ctranslate2 import CTranslate2Engine, around_source, is_framed_by_caller
 from nmt.interop.tokenizer_files import write_tokenizers
-from nmt.model.positions import ROTARY_BASE, sinusoids
 from nmt.tokens.codec import Codec
+from nmt.tokens.pieces import Pieces
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
 _POSITIONS = 2048  # in a table of sinusoids
@@ -35,20 +37,29 @@ def write(model: StoredModel, folder: Path, config: RunConfig, quantization: str
     spec.validate()
     spec.optimize(quantization=quantization)
     spec.save(str(folder))
-    write_tokenizers(folder, codec, *around_source(codec))
+    # The tokens that the caller puts around a sentence's own.
+    before, after = codec.before_source, codec.after_source
+    if not is_framed_by_caller(codec):
+        before, after = codec.source_prefix, ()
+    write_tokenizers(folder, codec, [source[i] for i in before], [source[i] for i in after])
 
 
-def translate(
-    folder: Path, codec: Codec, config: RunConfig, sources: Sequence[Sequence[int]]
-) -> list[list[int]]:
-    """Greedy output, got as a user of the export would get it."""
-    greedy = config.updated("params", beam_width=1, sampling_topk=1)
-    found = CTranslate2Engine(folder, codec).translate(sources, codec, greedy)
+def is_framed_by_caller(codec: Codec) -> bool:
+    """A Hugging Face tokenizer ends the source itself, so CTranslate2 must not do it again."""
+    return isinstance(codec.source, Pieces)
+
+
+def translate(folder: Path, codec: Codec, config: RunConfig, sources: Sequence[Any]) -> Any:  # OLD
+    from nmt.inference.engines.ctranslate2 import CTranslate2Engine
+
+    found = CTranslate2Engine(folder, codec).search(sources, [], codec, config)
     return [best.ids for best, *_ in found]
 
 
 def _empty_spec(shape: Architecture) -> Any:
     from ctranslate2 import specs
+
+    from nmt.model.positions import ROTARY_BASE
 
     keys = {
         "num_heads": shape.num_heads,
@@ -72,6 +83,8 @@ def _empty_spec(shape: Architecture) -> Any:
 
 
 class _Filler:
+    """Copies our weights into a specification."""
+
     def __init__(self, model: StoredModel, positions: int) -> None:
         self.model, self.shape, self.positions = model, model.architecture, positions
         # Copies, as quantizing overwrites what it is given.
@@ -94,6 +107,8 @@ class _Filler:
             spec.decoder.scale_outputs = self.shape.num_units**-0.5
 
     def _stack(self, spec: Any, name: str) -> None:
+        from nmt.model.positions import sinusoids
+
         shape = self.shape
         spec.scale_embeddings = shape.scale_embeddings
         is_built_in = shape.position_encoding in ("opennmt", "rotary")
@@ -131,7 +146,7 @@ class _Filler:
         spec.queries_scale = self.shape.depth**-0.5 if self.shape.scale_queries else 1.0
         if self.shape.qk_norm:
             spec.q_norm.gamma = spec.k_norm.gamma = np.ones(self.shape.depth, np.float32)
-            if path.endswith("cross_attention"):
+            if path.endswith("cross_attention"):  # it would normalise these over all heads at once
                 del spec.q_norm
         for linear, group in zip(spec.linear, groups, strict=True):
             self._linear(linear, path, *group.split())

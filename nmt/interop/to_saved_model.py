@@ -1,14 +1,13 @@
 """Writes a TensorFlow SavedModel with OpenNMT-tf's signature: tokens in, tokens out."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
 from nmt.batching.batch import Batch
-from nmt.config.schema import Batching, RunConfig
+from nmt.config.schema import RunConfig
 from nmt.decoding.graph_search import beam_search
-from nmt.inference.engines.saved_model import SavedModelEngine, plain_name
+from nmt.interop.plain_names import plain_name
 from nmt.interop.tokenizer_files import write_tokenizers
 from nmt.model.transformer import Transformer
 from nmt.tokens.codec import Codec
@@ -23,6 +22,7 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
     )
 
     def serve(tokens: tf.Tensor, length: tf.Tensor) -> dict[str, tf.Tensor]:
+        """`tokens` is [sentences, source]. Each output begins with [sentences, hypotheses]."""
         ids = tf.RaggedTensor.from_tensor(module.ids.lookup(tokens), length)
         ids = _framed(ids, codec)
         real = tf.sequence_mask(tf.maximum(ids.row_lengths(), 1))
@@ -68,7 +68,7 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
 
 
 def source_places(ids: tf.Tensor, is_own: tf.Tensor, codec: Codec) -> tf.Tensor:
-    """`Codec.source_places`, in the graph. Padding has -1."""
+    """`Codec.source_places` in the graph, [sentences, source]. Padding, not `is_own`, has -1."""
     is_tag = tf.reduce_any(ids[..., None] == tf.constant(sorted(codec.moved_tags), tf.int32), -1)
     texts, tags = (tf.cumsum(tf.cast(is_own & kind, tf.int32), 1) for kind in (~is_tag, is_tag))
     counts = tf.where(is_tag, texts[:, -1:] + len(codec.after_source) + tags, texts)
@@ -117,9 +117,3 @@ def _framed(ids: tf.RaggedTensor, codec: Codec) -> tf.RaggedTensor:
     is_tag = ids.with_values(tf.reduce_any(ids.values[:, None] == sorted(codec.moved_tags), 1))
     text, tags = (tf.ragged.boolean_mask(ids, mask) for mask in (~is_tag, is_tag))
     return tf.concat([before, text, after, tags], 1)
-
-
-def translate(folder: Path, codec: Codec, sources: Sequence[Sequence[int]]) -> list[list[int]]:
-    """The best hypothesis for each source, got as a user of the export would get it."""
-    found = SavedModelEngine(folder, codec).translate(sources, Batching())
-    return [best.ids for best, *_ in found]

@@ -10,14 +10,14 @@ from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.config.data import DataConfig
 from nmt.config.schema import ParamsConfig
-from nmt.inference.batching import Batcher
-from nmt.inference.reranking import Candidate, by_lexicon
-from nmt.inference.translator import Translator
-from nmt.interop.export import export
-from nmt.tokens.codec import Codec
+from nmt.inference.exporting import export
+from nmt.inference.lines import Line, Translation
+from nmt.inference.reranking import by_lexicon
 from nmt.tokens.directions import directed
+from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
+from nmt.tokens.storage import codec_identity, restore_codec, store_codec
 from tests.corpus.test_corpora import SHORT_FORM
 from tests.interop.helpers import Opened
 from tests.support import make_plan, plan_of, train_eagerly, write_config, write_lines
@@ -25,10 +25,10 @@ from tests.support import make_plan, plan_of, train_eagerly, write_config, write
 BEAM = {"beam_width": 4, "length_penalty": 1, "lexicon_weight": 1}
 WORDS = [("folder", "ordner"), ("folder", "mappe"), ("open", "öffnen")]
 FOUND = [
-    Candidate(-1, "Akte zeigen"),
-    Candidate(-1.5, "Verzeichnis öffnen"),
-    Candidate(-2.25, "Unterordner öffnen"),
-    Candidate(-9, "Mappe öffnen"),
+    Translation("Akte zeigen", -1),
+    Translation("Verzeichnis öffnen", -1.5),
+    Translation("Unterordner öffnen", -2.25),
+    Translation("Mappe öffnen", -9),
 ]
 MEMORY = ["The folder\tDer Ordner", "A folder\tEin Ordner", "A window\tEin Fenster"]
 
@@ -38,9 +38,13 @@ def codec(run):
     return replace(Checkpoint(run / "ckpt-120").codec, lexicons={"": Glossary(WORDS)})
 
 
+def terms_of(codec):
+    return lexicon_of(codec).glossary.terms
+
+
 def ranked(codec, line="Open folders", **keys):
-    (found,) = by_lexicon([line], [FOUND], codec, ParamsConfig(**BEAM | keys))
-    return [(score, text.split()[0]) for score, text, _ in found]
+    (found,) = by_lexicon([Line(1, line)], [FOUND], codec, ParamsConfig(**BEAM | keys))
+    return [(one.score, one.text.split()[0]) for one in found]
 
 
 def test_each_word_without_one_of_its_translations_costs_the_weight(codec):
@@ -69,9 +73,9 @@ def test_a_model_without_a_lexicon_says_so_if_one_is_wanted(codec):
 
 
 def test_a_stored_lexicon_leaves_the_codecs_identity_alone(codec):
-    description, files = codec.store()
-    assert Codec.restore(description, files.__getitem__).lexicon.glossary.terms == WORDS
-    assert codec.identity == replace(codec, lexicons={}).identity
+    description, files = store_codec(codec)
+    assert terms_of(restore_codec(description, files.__getitem__)) == WORDS
+    assert codec_identity(codec) == codec_identity(replace(codec, lexicons={}))
 
 
 def planned(tmp_path, corpus, corpora, stages=(), **data):
@@ -85,7 +89,7 @@ def test_a_lexicon_has_no_word_of_a_held_out_pair(tmp_path, corpus):
     pairs = [(f"word{letter}", f"wort{letter}") for letter in "abcdefgh"]
     plan = planned(tmp_path, corpus, {"a": {"file": map("\t".join, pairs)}}, hold_out=3)
     held_out = {pair[:2] for pairs in plan.eval_sets.values() for pair in pairs}
-    assert len(held_out) == 3 and set(plan.codec.lexicon.glossary.terms) == set(pairs) - held_out
+    assert len(held_out) == 3 and set(terms_of(plan.codec)) == set(pairs) - held_out
 
 
 def test_a_corpus_counts_if_any_stage_trains_on_it(tmp_path, corpus):
@@ -95,7 +99,7 @@ def test_a_corpus_counts_if_any_stage_trains_on_it(tmp_path, corpus):
         "never": {"file": ["house\tHaus"], "weight": 0},
     }
     stages = [{"steps": 2}, {"steps": 2, "weights": {"late": 1}}]
-    terms = planned(tmp_path, corpus, corpora, stages).codec.lexicon.glossary.terms
+    terms = terms_of(planned(tmp_path, corpus, corpora, stages).codec)
     assert terms == [("folder", "ordner"), ("mouse", "maus"), ("window", "fenster")]
 
 
@@ -103,7 +107,7 @@ def test_each_direction_has_its_own(tmp_path, corpus):
     both = {"both_directions": True, "source_language": "en", "target_language": "de"}
     codec = planned(tmp_path, corpus, {"a": {"file": MEMORY, **both}}).codec
     into = (directed(codec, DataConfig(target_language=name)) for name in ("de", "en"))
-    assert [own.lexicon.glossary.terms for own in into] == [
+    assert [terms_of(own) for own in into] == [
         [("folder", "ordner"), ("window", "fenster")],
         [("fenster", "window"), ("ordner", "folder")],
     ]
@@ -115,21 +119,21 @@ def test_it_outlasts_a_new_vocabulary_but_not_a_new_corpus(tmp_path, corpus):
     assert train_eagerly(tmp_path, corpus, params=BEAM, train={"max_step": 1}) == 0
     flags = ["--add_tokens", "Podman", "--output_dir", str(start := tmp_path / "start")]
     assert main(["update_vocab", "--model_dir", f"{tmp_path}/run", *flags]) == 0
-    assert ("book", "buch") in Checkpoint(start).codec.lexicon.glossary.terms
+    assert ("book", "buch") in terms_of(Checkpoint(start).codec)
     data = {"train_file": write_lines(tmp_path / "a.tsv", MEMORY), "placeholders": True}
     config = {"model_dir": tmp_path / "new", "data": data, "train": {"init_from": start}}
-    tuned = make_plan(config).codec.lexicon.glossary.terms
+    tuned = terms_of(make_plan(config).codec)
     assert tuned == [("folder", "ordner"), ("window", "fenster")]
     off = {"params.beam_width": 2, "params.lexicon_weight": 0, "data.placeholders": False}
     for key, value in off.items():
-        assert make_plan(config, overrides={key: value}).codec.lexicon is None
+        assert lexicon_of(make_plan(config, overrides={key: value}).codec) is None
 
 
 def test_a_stored_run_gains_one_only_when_asked(run):
     config, stored = str(run.parent / "run.yml"), Checkpoint(run / "ckpt-120")
-    assert make_plan(config, stored).codec.lexicon is None
+    assert lexicon_of(make_plan(config, stored).codec) is None
     keys = {f"params.{key}": value for key, value in BEAM.items()}
-    assert ("book", "buch") in make_plan(config, stored, keys).codec.lexicon.glossary.terms
+    assert ("book", "buch") in terms_of(make_plan(config, stored, keys).codec)
 
 
 @pytest.mark.parametrize(
@@ -141,12 +145,12 @@ def test_an_export_ranks_as_its_checkpoint(run, corpus, tmp_path, format):
     ours.codec = ours.stored.codec = replace(ours.codec, lexicons=lexicons)
 
     def translated(n_best, **keys):
-        translator = Translator(ours.model, ours.codec, ours.config.updated("params", **keys))
-        return translator.translate(lines, Batcher(ours.config.infer, 2**40), n_best)
+        pipeline = ours.pipeline().updated("params", **keys).updated("infer", n_best=n_best)
+        return pipeline.translate(lines)
 
     own, plain = translated(4), translated(4, lexicon_weight=0)
     assert all(best == sorted(best, key=lambda found: -found.score) for best in own)
-    assert [{t for _, t in best} for best in own] == [{t for _, t in best} for best in plain]
+    assert [{t.text for t in best} for best in own] == [{t.text for t in best} for best in plain]
     texts = [best[0].text for best in own]
     assert texts == [best.text for (best,) in translated(1)] != [best[0].text for best in plain]
     export(ours.stored, ours.model, format, tmp_path / "served", ours.config, lines)

@@ -1,11 +1,15 @@
+from functools import cached_property
+
 import numpy as np
 import tensorflow as tf
 
+from nmt.batching.batch import Example, RowShape, make_batch
 from nmt.config.schema import RunConfig
-from nmt.decoding.decoder import Decoder
-from nmt.decoding.search import Search
+from nmt.inference.engines.checkpoint import CheckpointEngine
+from nmt.inference.pipeline import Pipeline
 from nmt.interop.sources import open_model
 from nmt.model.transformer import Transformer
+from nmt.runtime.backend import current_backend
 from nmt.tokens.prefixes import with_prefixes
 
 LENGTH = 12
@@ -26,13 +30,19 @@ class Opened:
 
     def logits(self, source, target):
         """Teacher-forced, through the path that training takes."""
-        from nmt.batching.batch import Example, RowShape, make_batch
-
         batch = make_batch([[Example(source, target)]], RowShape(len(source), len(target) - 1))
         states = self.model.target_states(tf.nest.map_structure(tf.constant, batch))
         return np.asarray(self.model.logits(states))
 
-    def search(self, lines):
-        codec = self.codec
-        search = Search(Decoder(self.model), codec.target, self.config.params, codec.target_prefix)
-        return [found[0].ids for found in search.beam_search(self.framed(lines), 1)]
+    @cached_property
+    def engine(self):
+        return CheckpointEngine(self.model, "float32", 2**40, current_backend())
+
+    def pipeline(self, engine=None):
+        return Pipeline(engine or self.engine, self.codec, self.config)
+
+    def search(self, lines, engine=None):
+        """The ids of each line's best translation."""
+        sources = self.codec.source.encode(lines)
+        found = (engine or self.engine).search(sources, range(len(lines)), self.codec, self.config)
+        return [best.ids for best, *_ in found]

@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sentencepiece
-import tensorflow as tf
 
+import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
-from nmt.decoding.decoder import Decoder
-from nmt.decoding.search import Search
 from nmt.errors import RunError
-from nmt.interop import to_ctranslate2, to_saved_model
-from nmt.interop.export import export
+from nmt.inference.exporting import export
+from nmt.interop import to_ctranslate2
 from nmt.tokens.subwords import learn_subwords
 from tests.interop.helpers import Opened
 from tests.interop.hub_models import PAIRS, PREFIXES, SOURCES
@@ -67,27 +65,22 @@ def test_a_full_disk_leaves_nothing_and_is_named(hub_folder, tmp_path, format):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("penalty", [0, 1])
+@pytest.mark.parametrize("penalty", [pytest.param(0, marks=pytest.mark.slow), 1])
 def test_a_saved_model_searches_as_we_do(run, tmp_path, penalty):
     params = {"beam_width": 3, "length_penalty": penalty, "minimum_decoding_length": 3}
     params["length_normalization"] = bool(penalty)
     ours = Opened(run, params, target_prefix="Ein")
-    config, codec = ours.config.updated("infer", n_best=2), ours.codec
-    to_saved_model.write(ours.model, codec, tmp_path, config)
-    tokens = tf.ragged.constant(
-        [[codec.source.tokens()[i] for i in ids] for ids in codec.source.encode(LINES)]
-    )
-    served = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](
-        tokens=tokens.to_tensor(), length=tf.cast(tokens.row_lengths(), tf.int32)
-    )
-    search = Search(Decoder(ours.model), codec.target, config.params, codec.target_prefix)
-    expected = search.beam_search(ours.framed(LINES), 2)
-    np.testing.assert_allclose(
-        served["log_probs"], [[h.score for h in two] for two in expected], atol=1e-4
-    )
-    assert served["length"].numpy().tolist() == [[len(h.ids) for h in two] for two in expected]
+    keys = {"n_best": 2, "with_alignments": "soft"}
+    ours.config = ours.config.updated("infer", **keys)
+    export(ours.stored, ours.model, "saved_model", tmp_path / "out", ours.config, LINES)
+    served = nmt.load(tmp_path / "out").translate(LINES, details=True, **keys)
+    expected = ours.pipeline().translate(LINES)
+    for found, wanted in zip(sum(served, []), sum(expected, []), strict=True):
+        assert (found.text, found.score) == (wanted.text, pytest.approx(wanted.score, abs=1e-4))
+        np.testing.assert_allclose(found.alignment, wanted.alignment, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_pretrained_family_exports_as_a_saved_model(hub_folder, tmp_path, capsys):
     (tmp_path / "run.yml").write_text(
         json.dumps({"data": PREFIXES["mt5"], "params": {"maximum_decoding_length": 8}})

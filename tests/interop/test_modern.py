@@ -11,6 +11,7 @@ from nmt.checkpoints.stored_model import ModelInMemory
 from nmt.config.model import CATALOG, Architecture
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
+from nmt.inference import exporting
 from nmt.inference.engines.ctranslate2 import CTranslate2Engine
 from nmt.interop import export, to_ctranslate2
 from nmt.model.layout import Layout, initial_value
@@ -70,22 +71,22 @@ def test_ctranslate2_gives_our_scores(codec, tmp_path, keys):
     export.refuse_if_impossible("ctranslate2", stored.architecture, codec)
     to_ctranslate2.write(stored, tmp_path, config, None)
     sources, targets = (codec.source.encode(list(side)) for side in zip(*PAIRS[:3], strict=True))
-    served = CTranslate2Engine(tmp_path, codec).token_losses(sources, targets, codec, config)
-    rows = [
-        [Example(codec.frame_source(source), codec.frame_target(target))]
-        for source, target in zip(sources, targets, strict=True)
-    ]
+    pairs = list(zip(sources, targets, strict=True))
+    served = CTranslate2Engine(tmp_path, codec).token_losses(pairs, codec, config.score)
+    rows = [[Example(codec.frame_source(ids), codec.frame_target(other))] for ids, other in pairs]
     ours = -model.log_probs(make_batch(rows, RowShape(64, 64))).numpy()
     for found, expected, target in zip(served, ours, targets, strict=True):
         np.testing.assert_allclose(found, expected[: len(target) + 1], atol=1e-4)
 
 
-@pytest.mark.parametrize("format", ["ctranslate2", "saved_model"])
+@pytest.mark.parametrize(
+    "format", ["ctranslate2", pytest.param("saved_model", marks=pytest.mark.slow)]
+)
 def test_an_export_decodes_as_we_do(codec, tmp_path, caplog, format):
     """Scoring takes a sentence at once, so only this turns one token at a time."""
     config = RunConfig.parse({"params": {"maximum_decoding_length": 8, "beam_width": 2}})
     with caplog.at_level("INFO", "nmt"):
-        export.export(*random_model(codec, MODERN), format, tmp_path / "out", config, LINES)
+        exporting.export(*random_model(codec, MODERN), format, tmp_path / "out", config, LINES)
     assert "3 of 3 translations equal" in caplog.text
 
 

@@ -8,7 +8,7 @@ import pytest
 import nmt
 from nmt.batching.updates import Cursor
 from nmt.cli import main
-from nmt.inference.alignments import by_unit, output_bounds, with_unknowns_replaced
+from nmt.inference.alignments import aligned, output_bounds, with_unknowns_replaced
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import Pieces
 from nmt.tokens.subwords import Subwords
@@ -94,6 +94,15 @@ def test_ctranslate2_aligns_by_the_same_head(run, capfd):
     shares = np.array(found.attention[0])[1:, 1:]
     ours = soft(printed(run, capfd, "infer", **{"infer.with_alignments": "soft"})[0][1])
     np.testing.assert_allclose(shares / shares.sum(1, keepdims=True), ours, atol=1e-4)
+    keys = {"details": True, "n_best": 2, "with_alignments": "soft"}
+    served, own = (
+        nmt.load(run / name).translate(SOURCES, **keys) for name in ("ctranslate2", "run")
+    )
+    pairs = zip(sum(served, []), sum(own, []), strict=True)
+    same = [(found, wanted) for found, wanted in pairs if found.text == wanted.text]
+    assert len(same) > len(SOURCES) + 1  # its beam may end with another second best
+    for found, wanted in same:
+        np.testing.assert_allclose(found.alignment, wanted.alignment, atol=1e-4)
 
 
 @pytest.mark.slow
@@ -151,7 +160,7 @@ def test_a_translations_subwords_are_put_together_into_its_words(tmp_path, corpu
     assert words == ["ß", "an", "d"] and bounds[:2] == [0, 3]
     assert output_bounds([], codec) == [0]
     attention = np.array([[0.1, 0.1, 0.2], [0.5, 0.5, 0], [0, 0.25, 0.75]])
-    found = by_unit(attention, [0, 2, 3, 3], [0, 2, 3])
+    found = aligned("soft", attention, [0, 2, 3, 3], [0, 2, 3])
     np.testing.assert_allclose(found, [[0.75, 0.25, 0], [0.25, 0.75, 0]])
 
 

@@ -1,4 +1,4 @@
-"""Runs a CTranslate2 export as its user would, without TensorFlow."""
+"""Runs a CTranslate2 export, without TensorFlow."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,30 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from nmt.config.schema import Batching, RunConfig
-from nmt.decoding.length_penalty import ranking_key
+from nmt.config.schema import DEFAULT_SIZES, Batching, RunConfig
+from nmt.console import warn
+from nmt.decoding.length_penalty import ranking_key, score_of
 from nmt.errors import RunError, UserError
-from nmt.inference.alignments import Attended, without_frames
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count, unframed
+from nmt.interop.to_ctranslate2 import is_framed_by_caller
 from nmt.tokens.codec import Codec
-from nmt.tokens.pieces import Pieces
-
-Sentences = Sequence[Sequence[int]]
 
 
-def is_framed_by_caller(codec: Codec) -> bool:
-    """A Hugging Face tokenizer ends the source itself, so CTranslate2 must not do it again."""
-    return isinstance(codec.source, Pieces)
-
-
-def around_source(codec: Codec) -> tuple[list[str], list[str]]:
-    """The tokens that the caller puts before and after a sentence's own."""
-    tokens, before, after = codec.source.tokens(), codec.before_source, codec.after_source
-    if not is_framed_by_caller(codec):
-        before, after = codec.source_prefix, ()
-    return [tokens[index] for index in before], [tokens[index] for index in after]
-
-
-class CTranslate2Engine:
+class CTranslate2Engine(Engine):
     def __init__(self, folder: Path, codec: Codec) -> None:
         try:
             import ctranslate2
@@ -42,76 +28,98 @@ class CTranslate2Engine:
         self._source, self._target = codec.source.tokens(), codec.target.tokens()
         self._ids = {token: index for index, token in enumerate(self._target)}
 
-    def translate(
-        self, sources: Sentences, codec: Codec, config: RunConfig
-    ) -> list[list[Attended]]:
-        """The candidates for each source, best first."""
-        params, prefix = config.params, [self._target[index] for index in codec.target_prefix]
-        least, most = params.minimum_decoding_length, params.maximum_decoding_length
-        width = params.beam_width if params.sampling_topk == 1 else 1
-        count = params.candidate_count(1)
-        temperature = min(max(params.sampling_temperature, 1e-30), 1e30)  # float32 holds these
+    def check_search(self, codec: Codec, config: RunConfig) -> None:
+        if config.params.sampling_topk != 1 and "seed" in config.train.model_fields_set:
+            warn("train.seed has no effect on CTranslate2's sampling; use the checkpoint for that")
+
+    def search(
+        self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
+    ) -> list[list[Hypothesis]]:
+        params, count, prefix = config.params, candidate_count(config), len(codec.target_prefix)
+        shortest, longest = params.minimum_decoding_length, params.maximum_decoding_length
+        with_attention = bool(params.replace_unknown_target or config.infer.with_alignments)
+        if params.sampling_topk == 1:
+            width, temperature = params.beam_width, 1.0
+            # It has only one of our two length penalties, so we rank all that the beam found.
+            wanted = width if params.length_penalty else min(params.num_hypotheses or count, width)
+        else:
+            width, wanted = 1, count
+            temperature = min(max(params.sampling_temperature, 1e-30), 1e30)  # float32 holds these
         results = _run(
             self._translator.translate_batch,
             config.infer,
-            self._framed(sources, codec),
-            [prefix] * len(sources) if prefix else None,
+            [self._source_tokens(ids, codec) for ids in sources],
+            [self._target_tokens([], codec)] * len(sources) if prefix else None,
             beam_size=width,
-            # It has only one of our two length penalties, so we rank all that the beam found.
             length_penalty=0,
-            num_hypotheses=width
-            if params.length_penalty
-            else min(params.num_hypotheses or count, width),
+            num_hypotheses=wanted,
             return_scores=True,
-            return_attention=params.replace_unknown_target,
+            return_attention=with_attention,
             sampling_topk=min(params.sampling_topk, codec.target.size),
-            sampling_temperature=1 if params.sampling_topk == 1 else temperature,
-            min_decoding_length=least and least + len(prefix),
-            max_decoding_length=most + len(prefix),
+            sampling_temperature=temperature,
+            min_decoding_length=shortest + prefix if shortest else 0,
+            max_decoding_length=longest + prefix,
         )
 
-        def best(source: Sequence[int], result: Any) -> list[Attended]:
-            found = [tokens[len(prefix) :] for tokens in result.hypotheses]
-            lengths = np.minimum([len(tokens) + 1 for tokens in found], most)
-            merits = ranking_key(np.minimum(result.scores, 0), lengths, params)
+        def ranked(source: Ids, result: Any) -> list[Hypothesis]:
+            found = [[self._ids[t] for t in tokens[prefix:]] for tokens in result.hypotheses]
+            lengths = np.minimum([len(ids) + 1 for ids in found], longest)  # with the end token
+            keys = ranking_key(np.minimum(result.scores, 0), lengths, params)
+            hypotheses = []
+            for rank in np.argsort(-keys, kind="stable")[:count]:
+                ids, attention = found[rank], None
+                if with_attention and ids:
+                    attention = _unframed(result.attention[rank], codec, source, ids)
+                hypotheses.append(Hypothesis(score_of(keys[rank]), ids, attention))
+            return hypotheses
 
-            def attended(rank: int) -> Attended:
-                score, ids = -float(np.exp(-merits[rank])), [self._ids[t] for t in found[rank]]
-                if not (params.replace_unknown_target and ids):
-                    return Attended(score, ids)
-                # Its attention has no column for a start that it has added itself.
-                added = 0 if is_framed_by_caller(codec) else len(codec.source_start)
-                shares = np.pad(result.attention[rank], [(0, 0), (added, 0)])
-                return Attended(score, ids, without_frames(shares, codec, source, ids))
-
-            return list(map(attended, np.argsort(-merits, kind="stable")[:count]))
-
-        return list(map(best, sources, results))
+        return list(map(ranked, sources, results))
 
     def token_losses(
-        self, sources: Sentences, targets: Sentences, codec: Codec, config: RunConfig
+        self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
     ) -> list[np.ndarray]:
-        prefix = codec.target_prefix
-        results = _run(
-            self._translator.score_batch,
-            config.score,
-            self._framed(sources, codec),
-            [[self._target[index] for index in (*prefix, *ids)] for ids in targets],
-        )
-        return [-np.array(result.log_probs[len(prefix) :], np.float32) for result in results]
+        results = _run(self._translator.score_batch, batching, *self._tokens(pairs, codec))
+        prefix = len(codec.target_prefix)
+        return [-np.array(result.log_probs[prefix:], np.float32) for result in results]
 
-    def _framed(self, sources: Sentences, codec: Codec) -> list[list[str]]:
-        if is_framed_by_caller(codec):
-            return [[self._source[i] for i in codec.frame_source(ids)] for ids in sources]
-        before, after = around_source(codec)
-        empty = (
-            [] if codec.source_start or codec.source_end else [self._source[codec.source.end_id]]
+    def attention(
+        self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
+    ) -> list[np.ndarray]:
+        """Its scoring gives no attention, so each target is forced as the prefix of a search."""
+        sources, targets = self._tokens(pairs, codec)
+        results = _run(
+            self._translator.translate_batch,
+            batching,
+            sources,
+            targets,
+            beam_size=1,
+            return_attention=True,
+            max_decoding_length=max(map(len, targets), default=0) + 1,
         )
-        return [[*before, *(self._source[i] for i in ids), *after] or empty for ids in sources]
+        found = (result.attention[0] for result in results)
+        return [_unframed(rows, codec, *pair) for rows, pair in zip(found, pairs, strict=True)]
+
+    def _tokens(self, pairs: Sequence[IdPair], codec: Codec) -> tuple[list[Any], list[Any]]:
+        sources = [self._source_tokens(source, codec) for source, _ in pairs]
+        return sources, [self._target_tokens(target, codec) for _, target in pairs]
+
+    def _source_tokens(self, ids: Ids, codec: Codec) -> list[str]:
+        if is_framed_by_caller(codec) or not (codec.source_start or codec.source_end):
+            return [self._source[index] for index in codec.frame_source(ids)]
+        return [self._source[index] for index in (*codec.source_prefix, *ids)]
+
+    def _target_tokens(self, ids: Ids, codec: Codec) -> list[str]:
+        return [self._target[index] for index in (*codec.target_prefix, *ids)]
+
+
+def _unframed(attention: list[list[float]], codec: Codec, source: Ids, target: Ids) -> np.ndarray:
+    # CTranslate2 gives no column for a start token that it has added itself.
+    added = 0 if is_framed_by_caller(codec) else len(codec.source_start)
+    return unframed(np.pad(attention, [(0, 0), (added, 0)]), codec, source, target)
 
 
 def _run(method: Callable[..., Any], batching: Batching, *inputs: Any, **options: Any) -> Any:
-    size = batching.batch_size or (1024 if batching.batch_type == "tokens" else 64)
+    size = batching.batch_size or DEFAULT_SIZES[batching.batch_type]
     options |= {"max_batch_size": size, "batch_type": batching.batch_type, "max_input_length": 0}
     try:
         return method(*inputs, **options)

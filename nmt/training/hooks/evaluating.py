@@ -1,11 +1,13 @@
 """Scores the validation sets, whenever that is due."""
 
+from dataclasses import replace
+
 from nmt.errors import UserError
-from nmt.evaluation.scorers import Judge
 from nmt.evaluation.scoring import Evaluation, evaluate, with_mean
-from nmt.inference.batching import Batcher
-from nmt.inference.translator import Translator
+from nmt.inference.engines.checkpoint import CheckpointEngine
+from nmt.inference.pipeline import Pipeline
 from nmt.runtime.allocator import release_freed_memory
+from nmt.runtime.backend import current_backend
 from nmt.tokens.directions import directed
 from nmt.training.corpus_losses import corpus_losses
 from nmt.training.run import Hook, Run, ScorerFailed
@@ -18,8 +20,10 @@ class Evaluating(Hook):
     def __init__(self, stage: Stage) -> None:
         plan, allowance = stage.plan, stage.sizing.evaluation_allowance
         self.stage, self.config, self._evaluated_at = stage, plan.config.eval, 0.0
-        self.translator = Translator(stage.learner.model, plan.codec, plan.config)
-        self.batcher = Batcher(self.config, allowance, self._between_batches)
+        precision = plan.config.train.precision
+        self.engine = CheckpointEngine(stage.learner.model, precision, allowance, current_backend())
+        self.engine.batcher.between_batches = self._between_batches
+        Pipeline(self.engine, plan.codec, plan.config).warn_of_unused_keys()  # before step 1
 
     def between_updates(self, run: Run) -> None:
         if not self._is_due():
@@ -50,29 +54,31 @@ class Evaluating(Hook):
         if len(self.stage.plan.texts) == 1:
             return {}
         # A signal must wait, or this update would be saved without its record.
-        batcher = Batcher(self.config, self.batcher.allowance, self.stage.team.tick)
+        batcher = replace(self.engine.batcher, between_batches=self.stage.team.tick)
         with self.stage.team.slow(_SECONDS_PER_BATCH):
-            return corpus_losses(self.stage.plan, self.translator, batcher)
+            return corpus_losses(self.stage.plan, self.engine, batcher)
 
     def _evaluate(self, name: str) -> Evaluation:
         plan, callers = self.stage.plan, self.stage.callers.scorers
         data = plan.config.data.for_eval_set(name)
-        judge = Judge(self.config.bleu_tokenize, data.target_language, plan.codec.markup, callers)
-        translator = self.translator._with_codec(directed(plan.codec, data))
-        return evaluate(translator, plan.eval_sets[name], self.batcher, self.stage.team, judge)
+        config = plan.config.model_copy(update={"data": data})
+        pipeline = Pipeline(self.engine, directed(plan.codec, data), config)
+        return evaluate(pipeline, plan.eval_sets[name], plan.codec.markup, callers, self.stage.team)
 
     def _is_due(self) -> bool:
-        stage, steps, delay = self.stage, self.config.steps, self.config.eval_delay
-        if not stage.plan.eval_sets or stage.progress.is_evaluated:
+        stage, plan, step = self.stage, self.stage.plan, self.stage.progress.step
+        if not plan.eval_sets or stage.progress.is_evaluated:
             return False
-        if stage.progress.step == 0:  # the score to beat
-            return stage.plan.config.train.init_from is not None
-        if stage.plan.config.train.stages and stage.progress.step in (
-            stage.plan.stage_schedule.start_of(stage.plan.stage_schedule.number + n) for n in (0, 1)
-        ):
-            return True  # a stage has ended
+        if step == 0:  # a starting model's score is the one to beat
+            return plan.config.train.init_from is not None
+        if plan.config.train.stages:
+            schedule = plan.stage_schedule
+            if step in (schedule.start_of(schedule.number), schedule.start_of(schedule.number + 1)):
+                return True  # a stage has ended
+        steps, delay = self.config.steps, self.config.eval_delay
+        is_on_interval = steps is not None and step % steps == 0
         has_waited = delay is not None and stage.clock - self._evaluated_at >= delay
-        return has_waited or bool(steps and stage.progress.step % steps == 0 or stage.reason_to_end)
+        return is_on_interval or has_waited or bool(stage.reason_to_end)
 
     def _between_batches(self) -> None:
         self.stage.team.tick()

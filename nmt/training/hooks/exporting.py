@@ -1,15 +1,13 @@
 """`eval.export_on_best` and `eval.exporters`: the exports that follow an evaluation."""
 
-from collections.abc import Container
 from pathlib import Path
 
 from nmt.checkpoints.stored_model import ModelInMemory
 from nmt.console import warn
 from nmt.errors import RunError
 from nmt.files import recover, remove_folder
-from nmt.interop.export import export
+from nmt.inference.exporting import export
 from nmt.model.transformer import Transformer
-from nmt.training.learner import Learner
 from nmt.training.run import Hook, Metrics, Run
 from nmt.training.stage import Stage
 
@@ -19,13 +17,11 @@ class Exporting(Hook):
         self.stage = stage
 
     def on_evaluation(self, run: Run, metrics: Metrics) -> None:
-        stage = self.stage
-        if metrics["eval_set"] != stage.plan.best_set:
+        if metrics["eval_set"] != self.stage.plan.best_set:
             return
-        evaluated = {record["step"] for record in stage.progress.evaluations}
         for name in self._due_folders():
-            with stage.team.slow():
-                export_best(stage.learner, run.folder, run.step, evaluated, name)
+            with self.stage.team.slow():
+                self._export(run, run.folder / "export" / name)
 
     def _due_folders(self) -> list[str]:
         """They are named as in OpenNMT-tf."""
@@ -40,32 +36,32 @@ class Exporting(Hook):
         }
         return [name for name, is_due in due.items() if is_due]
 
+    def _export(self, run: Run, folder: Path) -> None:
+        learner, plan, step = self.stage.learner, self.stage.plan, run.step
+        format = plan.config.eval.export_format
+        pairs = plan.eval_sets.get(plan.best_set) or next(iter(plan.eval_sets.values()))
+        sentences = [pair.source for pair in pairs]
+        weights, _ = learner.tensors()
+        stored = ModelInMemory(
+            run.folder, plan.layout.config, plan.codec, weights, step, plan.hub_name
+        )
+        model = learner.model.for_inference()
+        # A saved_model holds the model's own variables, which must be neither LoRA's nor quantized.
+        if format == "saved_model" and (plan.layout != plan.layout.plain or model.quantized):
+            model = Transformer(stored.layout, stored.weight)
+        recover(folder, r"\.?\d+(\.previous)?")
+        try:
+            with learner.train_op.averaged():
+                export(stored, model, format, folder / str(step), plan.config, sentences)
+        except RunError as error:  # no reason to lose the run
+            warn(f"at step {step:,} {error}")
+            return
+        self._remove_old(folder)
 
-def export_best(
-    learner: Learner,
-    run_folder: Path,
-    step: int,
-    evaluated: Container[int] = range(2**62),
-    subfolder: str = "",
-) -> None:
-    """Removes older exports only at `evaluated` steps: TF Serving's users number theirs too."""
-    plan, folder = learner.plan, run_folder / "export" / subfolder
-    pairs = plan.eval_sets.get(plan.best_set) or next(iter(plan.eval_sets.values()))
-    config, sentences = plan.config.eval, [pair.source for pair in pairs]
-    stored = ModelInMemory(run_folder, plan.layout.config, plan.codec, learner.tensors()[0], step)
-    stored.hub_name = plan.hub_name
-    recover(folder, r"\.?\d+(\.previous)?")
-    model = learner.model.for_inference()
-    if (
-        plan.layout != plan.layout.plain or model.quantized
-    ) and config.export_format == "saved_model":
-        model = Transformer(stored.layout, stored.weight)  # its graph is made of this one's weights
-    try:
-        with learner.train_op.averaged():
-            export(stored, model, config.export_format, folder / str(step), plan.config, sentences)
-    except RunError as error:  # no reason to lose the run
-        warn(f"at step {step:,} {error}")
-        return
-    steps = sorted(int(path.name) for path in folder.iterdir() if path.name.isdecimal())
-    for old in [number for number in steps if number in evaluated][: -config.max_exports_to_keep]:
-        remove_folder(folder / str(old))
+    def _remove_old(self, folder: Path) -> None:
+        """Only at steps that were evaluated: TF Serving's users number their own folders too."""
+        evaluated = {record["step"] for record in self.stage.progress.evaluations}
+        steps = sorted(int(path.name) for path in folder.iterdir() if path.name.isdecimal())
+        ours = [step for step in steps if step in evaluated]
+        for step in ours[: -self.stage.plan.config.eval.max_exports_to_keep]:
+            remove_folder(folder / str(step))

@@ -1,0 +1,60 @@
+"""What the text pipeline asks of an engine. An engine sees token ids, and never text."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nmt.config.schema import Batching, RunConfig
+from nmt.tokens.codec import Codec
+
+Ids = Sequence[int]  # a sentence's own tokens; the engine adds the codec's start, prefix and end
+IdPair = tuple[Ids, Ids]  # a source and its target
+
+
+class Hypothesis(NamedTuple):
+    score: float  # the log-probability, divided by the length penalty
+    ids: list[int]
+    attention: np.ndarray | None = None  # as `Engine.attention` gives it
+
+
+class Engine(ABC):
+    def check_search(self, codec: Codec, config: RunConfig) -> None:  # noqa: B027
+        """Raises a `UserError` with the remedy, if the engine cannot search as `config` asks."""
+
+    def check_scoring(self) -> None:  # noqa: B027
+        """Raises a `UserError` with the remedy, if it has no `token_losses` and `attention`."""
+
+    @abstractmethod
+    def search(
+        self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
+    ) -> list[list[Hypothesis]]:
+        """For each source, up to `candidate_count(config)` hypotheses, best first.
+
+        A source's line number seeds its sampling. An engine whose search keeps the attention gives
+        it with each hypothesis, if `config` needs it.
+        """
+
+    @abstractmethod
+    def token_losses(
+        self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
+    ) -> list[np.ndarray]:
+        """For each pair, the negative log-probability of each target token and of the end."""
+
+    @abstractmethod
+    def attention(
+        self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
+    ) -> list[np.ndarray]:
+        """For each pair, the alignment head's attention: [target tokens, source tokens]."""
+
+
+def candidate_count(config: RunConfig) -> int:
+    """`infer.n_best`, or more if the hypotheses will be reranked."""
+    return config.params.candidate_count(config.infer.n_best)
+
+
+def unframed(attention: np.ndarray, codec: Codec, source: Ids, target: Ids) -> np.ndarray:
+    """Drops the rows and columns of starts, prefixes and ends."""
+    first = len(codec.target_prefix)
+    return attention[first : first + len(target), list(codec.source_places(source))]

@@ -1,0 +1,181 @@
+"""Exports a model, and keeps the export only if it translates as the model does."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nmt.checkpoints.checkpoint import Checkpoint, write_model
+from nmt.checkpoints.stored_model import StoredModel
+from nmt.config.schema import RunConfig
+from nmt.console import log, warn
+from nmt.corpus.validation_sets import read_eval_sets
+from nmt.errors import RunError, UserError
+from nmt.files import new_folder
+from nmt.inference.lines import Line, numbered, source_ids
+from nmt.inference.opening import export_engine, in_direction
+from nmt.inference.pipeline import Pipeline
+from nmt.interop import hub, to_ctranslate2, to_huggingface
+from nmt.interop.description import kept_settings, write_description
+from nmt.interop.export import refuse_if_impossible
+from nmt.runtime.backend import Device
+from nmt.runtime.process import Process
+
+if TYPE_CHECKING:
+    from nmt.model.transformer import Transformer
+
+_CHECKED_SENTENCES, _CHECKED_TOKENS = 8, 40
+_STOCK_SENTENCES = ["A man is riding a bicycle.", "1, 2, 3", "What time is it?"]
+# How much less likely than the model's own, per token, another translation may be. Rounding
+# decides a near tie either way, and a wrong export loses several units.
+_TOLERANCE, _QUANTIZED_TOLERANCE = 0.1, 1.0
+
+
+def export_stored(
+    stored: StoredModel,
+    config: RunConfig,
+    format: str,
+    path: Path,
+    process: Process,
+    asked: Collection[str],
+) -> None:
+    """Loads a model, and exports it in the config's direction. `asked` is as in `OpenedModel`."""
+    if asked or config.data.target_language:
+        stored.codec = in_direction(stored.codec, config.data, stored.step, asked)
+    refuse_if_impossible(format, stored.architecture, stored.codec)
+    try:
+        sentences = [pair.source for pairs in read_eval_sets(config).values() for pair in pairs]
+    except UserError as error:  # a checkpoint may be far from its corpus by now
+        warn(f"checking the export on stock sentences: {error}")
+        sentences = []
+    process.start(config.data.cache_dir)
+    from nmt.model.transformer import Transformer
+
+    export(stored, Transformer(stored.layout, stored.weight), format, path, config, sentences)
+
+
+def export(
+    stored: StoredModel,
+    model: "Transformer",
+    format: str,
+    path: Path,
+    config: RunConfig,
+    sentences: Sequence[str],
+) -> None:
+    """`model` computes with the weights of `stored`. The check uses the first `sentences`.
+
+    Each failure is a `RunError`, after which training goes on: its next checkpoint may still fit.
+    """
+    lines = [line for line in numbered(sentences, 1) if line.text][:_CHECKED_SENTENCES]
+    lines = lines or numbered(_STOCK_SENTENCES, 1)
+    try:
+        with new_folder(path) as folder:
+            if format == "saved_model":
+                report = _saved_model(stored, model, folder, config, lines)
+            elif format.startswith("ctranslate2"):
+                quantization = format.partition("_")[2] or None
+                report = _ctranslate2(stored, model, folder, config, lines, quantization)
+            elif format == "huggingface":
+                to_huggingface.write(stored, folder, config)
+                report = _compare_weights(stored, hub.read(folder), lines)
+            else:
+                write_model(folder, stored, config)
+                report = _compare_weights(stored, Checkpoint(folder), lines)
+    except OSError as error:
+        raise RunError(
+            f"the export was discarded: cannot write {path}: {error.strerror or error}; "
+            "make room or allow writing"
+        ) from None
+    log.info("Exported %s to %s; %s", format, path, report)
+
+
+def _saved_model(
+    stored: StoredModel, model: "Transformer", folder: Path, config: RunConfig, lines: list[Line]
+) -> str:
+    from nmt.interop import to_saved_model
+
+    if config.params.sampling_topk != 1:
+        warn("params.sampling_topk has no effect on a saved_model, which searches a beam")
+        config = config.updated("params", sampling_topk=1, num_hypotheses=None)
+    to_saved_model.write(model, stored.codec, folder, config)
+    write_description(folder, stored.step, stored.codec, config)
+    config = config.updated("infer", n_best=min(config.infer.n_best, config.params.beam_width))
+    engine = export_engine(folder, stored.codec, kept_settings(config))
+    return _compare_translations(model, Pipeline(engine, stored.codec, config), lines, _TOLERANCE)
+
+
+def _ctranslate2(
+    stored: StoredModel,
+    model: "Transformer",
+    folder: Path,
+    config: RunConfig,
+    lines: list[Line],
+    quantization: str | None,
+) -> str:
+    codec = stored.codec
+    to_ctranslate2.write(stored, folder, config, quantization)
+    write_description(folder, stored.step, codec, config)
+    if len(codec.directions) > 1 and not codec.source_prefix:
+        codec = codec.with_prefix_ids(*codec.directions[1].prefixes)  # any direction will do
+    # Its beam ends by another rule than ours, so only greedy translations must be equal.
+    greedy = config.updated("infer", n_best=1).updated(
+        "params",
+        beam_width=1,
+        num_hypotheses=None,
+        sampling_topk=1,
+        minimum_decoding_length=0,
+        maximum_decoding_length=_CHECKED_TOKENS,
+    )
+    exported = Pipeline(export_engine(folder, codec, {}), codec, greedy)
+    tolerance = _QUANTIZED_TOLERANCE if quantization or model.quantized else _TOLERANCE
+    return _compare_translations(model, exported, lines, tolerance)
+
+
+def _compare_translations(
+    model: "Transformer", exported: Pipeline, lines: list[Line], tolerance: float
+) -> str:
+    """The model must find each translation of the export's almost as likely as its own."""
+    from nmt.inference.engines.checkpoint import CheckpointEngine
+
+    # A CPU's search runs on any device, and needs no compiling for these few sentences.
+    engine = CheckpointEngine(model, "float32", 2**62, Device("CPU", 0).backend)
+    codec, config = exported.codec, exported.config
+    sources = source_ids(lines, codec, config)
+    ours = [best.ids for best, *_ in Pipeline(engine, codec, config).search(lines, sources)]
+    theirs = [best.ids for best, *_ in exported.search(lines, sources)]
+
+    def mean_loss(source: list[int], target: list[int]) -> float:
+        (losses,) = engine.token_losses([(source, target)], codec, config.score)
+        return float(losses[: config.params.maximum_decoding_length].mean())
+
+    gaps = [
+        mean_loss(source, other) - mean_loss(source, own)
+        for source, own, other in zip(sources, ours, theirs, strict=True)
+        if own != other
+    ]
+    report = f"{len(lines) - len(gaps)} of {len(lines)} translations equal the checkpoint's"
+    mostly_differs = tolerance == _TOLERANCE and len(gaps) > len(lines) / 2
+    if mostly_differs or sum(gaps) / len(lines) > tolerance:
+        raise RunError(
+            f"the export was discarded: only {report}; try another format or quantization"
+        )
+    return report
+
+
+def _compare_weights(stored: StoredModel, again: StoredModel, lines: list[Line]) -> str:
+    """Equal weights and equal tokens make equal translations."""
+    faults = [
+        name
+        for name, shape in stored.layout.shapes.items()
+        if again.layout.shapes.get(name) != shape
+        or not np.array_equal(stored.weight(name, shape), again.weight(name, shape))
+    ]
+    texts = [line.text for line in lines]
+    if stored.codec.source.encode(texts) != again.codec.source.encode(texts):
+        faults.append("the tokenizer")
+    if faults:
+        raise RunError(
+            f"the export was discarded: {faults[0]} reads back changed; try another format"
+        )
+    return f"its weights, and the tokens of {len(lines)} sentences, read back unchanged"

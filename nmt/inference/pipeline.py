@@ -1,0 +1,184 @@
+"""The one way from text to translations and scores, whichever engine runs the model.
+
+    line -> hidden codes -> token ids -> Engine -> token ids -> mended text -> reranked
+
+`translate` shows the steps. No line is ever dropped.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nmt.config.schema import Batching, RunConfig
+from nmt.console import warn
+from nmt.corpus.pairs import Pair
+from nmt.errors import UserError
+from nmt.inference.alignments import aligned, output_bounds, with_unknowns_replaced
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count
+from nmt.inference.lines import (
+    Alignment,
+    Line,
+    Translation,
+    numbered,
+    restored_text,
+    source_ids,
+    target_ids,
+)
+from nmt.inference.reranking import by_lexicon
+from nmt.inference.terms import following_terms
+from nmt.tokens.codec import Codec
+from nmt.tokens.units import Units
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Cheap to make: the engine holds the weights and the graphs, and many pipelines may share it.
+
+    `first_line` is the number of the first line given, in its file. Warnings name lines by their
+    numbers, and a line's number seeds its sampling.
+    """
+
+    engine: Engine
+    codec: Codec
+    config: RunConfig
+
+    def translate(self, texts: Sequence[str], first_line: int = 1) -> list[list[Translation]]:
+        """`infer.n_best` translations of each line, best first. Missing ones score -inf."""
+        self.check_translating()
+        found = following_terms(numbered(texts, first_line), self.codec, self._translate_once)
+        return [translations[: self.config.infer.n_best] for translations in found]
+
+    def _translate_once(self, lines: Sequence[Line], codec: Codec) -> list[list[Translation]]:
+        """One attempt at each line. `codec` decides whether the model is shown its terms."""
+        sources = source_ids(lines, codec, self.config)
+        hypotheses = self.search(lines, sources)
+        hypotheses = self._with_attention(sources, hypotheses)
+        translations = self._mended(lines, sources, hypotheses, codec)
+        return by_lexicon(lines, translations, self.codec, self.config.params)
+
+    def search(self, lines: Sequence[Line], sources: Sequence[Ids]) -> list[list[Hypothesis]]:
+        """Equally many hypotheses for each source. An empty source has one, which is empty."""
+        filled = [index for index, ids in enumerate(sources) if ids]
+        numbers = [lines[index].number for index in filled]
+        found = self.engine.search([sources[i] for i in filled], numbers, self.codec, self.config)
+        results = [[Hypothesis(0.0, [])] for _ in sources]
+        for index, hypotheses in zip(filled, found, strict=True):
+            results[index] = hypotheses
+        count, missing = candidate_count(self.config), Hypothesis(-math.inf, [])
+        return [hypotheses + [missing] * (count - len(hypotheses)) for hypotheses in results]
+
+    def _with_attention(
+        self, sources: Sequence[Ids], found: list[list[Hypothesis]]
+    ) -> list[list[Hypothesis]]:
+        """Asks the engine for the attention that `_mended` needs and the search did not give."""
+        config, unknown = self.config, self.codec.target.unknown_id
+        lacking: dict[tuple[int, int], IdPair] = {}
+        for index, hypotheses in enumerate(found):
+            for rank, (_, ids, attention) in enumerate(hypotheses):
+                replaces = config.params.replace_unknown_target and unknown in ids
+                if attention is None and (replaces or config.infer.with_alignments):
+                    lacking[index, rank] = sources[index], ids
+        given = self._attention(list(lacking.values()), config.infer)
+        for (index, rank), attention in zip(lacking, given, strict=True):
+            found[index][rank] = found[index][rank]._replace(attention=attention)
+        return found
+
+    def _mended(
+        self,
+        lines: Sequence[Line],
+        sources: Sequence[list[int]],
+        found: list[list[Hypothesis]],
+        codec: Codec,
+    ) -> list[list[Translation]]:
+        """Turns ids into text: replaces unknown words, puts the codes back, and aligns."""
+        kind, units = self.config.infer.with_alignments, Units(codec.source)
+
+        def mended(line: Line, source: list[int], hypothesis: Hypothesis) -> Translation:
+            tokens: Sequence[int | str] = hypothesis.ids
+            attention, alignment = hypothesis.attention, None
+            if self.config.params.replace_unknown_target and attention is not None:
+                tokens = with_unknowns_replaced(hypothesis.ids, attention, line.text, codec)
+            if kind and attention is not None:
+                bounds = units.bounds(line.text, source), output_bounds(tokens, codec)
+                alignment = aligned(kind, attention, *bounds)
+            return Translation(restored_text(tokens, line, codec), hypothesis.score, alignment)
+
+        return [
+            [mended(line, source, hypothesis) for hypothesis in hypotheses]
+            for line, source, hypotheses in zip(lines, sources, found, strict=True)
+        ]
+
+    def best_texts(self, texts: Sequence[str], first_line: int = 1) -> list[str]:
+        """The best translation of each line, whatever else `infer` asks for."""
+        plain = self.updated("infer", n_best=1, with_alignments=None)
+        return [best.text for (best,) in plain.translate(texts, first_line)]
+
+    def token_losses(self, pairs: Sequence[Pair], first_line: int = 1) -> list[np.ndarray]:
+        """For each pair, the negative log-probability of each target token and of the end."""
+        encoded = self._pair_ids(pairs, first_line)
+        return self.engine.token_losses(encoded, self.codec, self.config.score)
+
+    def alignments(self, pairs: Sequence[Pair], kind: str, first_line: int = 1) -> list[Alignment]:
+        """Links each given target to its source. `kind` is `hard` or `soft`."""
+        encoded = self._pair_ids(pairs, first_line)
+        found = self._attention(encoded, self.config.score)
+        source_units, target_units = Units(self.codec.source), Units(self.codec.target)
+        results = []
+        for pair, (source, target), attention in zip(pairs, encoded, found, strict=True):
+            source_bounds = source_units.bounds(pair.source, source)
+            target_bounds = target_units.bounds(pair.target, target)
+            results.append(aligned(kind, attention, source_bounds, target_bounds))
+        return results
+
+    def check_translating(self) -> None:
+        """Refuses what the model or its engine cannot do. Call it before an output is opened."""
+        self._check_alignments(self.config.infer.with_alignments)
+        self.engine.check_search(self.codec, self.config)
+        self.warn_of_unused_keys()
+
+    def check_scoring(self) -> None:
+        """The same, for `token_losses` and `alignments`."""
+        self._check_alignments(self.config.score.with_alignments)
+        self.engine.check_scoring()
+
+    def warn_of_unused_keys(self) -> None:
+        params, target = self.config.params, self.codec.target
+        if params.replace_unknown_target and target.unknown_id in target.never_output:
+            warn("params.replace_unknown_target has no effect: this model never writes <unk>")
+        if params.sampling_topk != 1 and params.beam_width > 1:
+            warn("params.beam_width has no effect: sampling_topk draws each hypothesis on its own")
+        if params.length_normalization and not params.length_penalty:
+            warn(
+                "params.length_normalization has no effect: length_penalty, its power, is 0; try 1"
+            )
+
+    def updated(self, section: str, **keys: Any) -> "Pipeline":
+        return replace(self, config=self.config.updated(section, **keys))
+
+    def _check_alignments(self, kind: str | None) -> None:
+        if kind and self.codec.markup:
+            raise UserError(
+                "with_alignments: this model sees its placeholders and terms as other words, so "
+                "its links would be wrong; remove the key"
+            )
+
+    def _pair_ids(
+        self, pairs: Sequence[Pair], first_line: int
+    ) -> list[tuple[list[int], list[int]]]:
+        lines = numbered([pair.source for pair in pairs], first_line)
+        sources = source_ids(lines, self.codec, self.config)
+        targets = target_ids(lines, [pair.target for pair in pairs], self.codec, self.config)
+        return list(zip(sources, targets, strict=True))
+
+    def _attention(self, pairs: Sequence[IdPair], batching: Batching) -> list[np.ndarray]:
+        """[target tokens, source tokens] for each pair. The engine never sees an empty side."""
+        results = [np.zeros((len(target), len(source))) for source, target in pairs]
+        filled = [index for index, attention in enumerate(results) if attention.size]
+        if filled:
+            found = self.engine.attention([pairs[i] for i in filled], self.codec, batching)
+            for index, attention in zip(filled, found, strict=True):
+                results[index] = attention
+        return results

@@ -1,0 +1,1 @@
+from tests.interop.conftest import hub_folder, run  # noqa: F401
