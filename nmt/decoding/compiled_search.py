@@ -1,6 +1,8 @@
-"""Runs `graph_search` as XLA programs. Each shape costs a compile, so batches are padded to few."""
+"""Runs `graph_search` as XLA programs, so that the host waits only once for each batch.
 
-from collections.abc import Sequence
+Each shape costs a compile, so sources are padded to a power of two, and batches to a power of 8.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -8,28 +10,30 @@ import tensorflow as tf
 
 from nmt.config.schema import ParamsConfig
 from nmt.decoding import graph_search
+from nmt.decoding.decoder import Sentences, pad_sources
 from nmt.decoding.next_token import keys_of
 from nmt.decoding.search import Hypothesis
 from nmt.model.memory import padded_length
 from nmt.model.transformer import Transformer
 from nmt.tokens.codec import Codec
 
-Sentences = Sequence[Sequence[int]]
-
 
 def padded_rows(sentences: int, most: int) -> int:
-    """1, 8, 64 and so on, or the `most` that fit."""
-    return min(8 ** -(-(sentences - 1).bit_length() // 3), most)
+    """The size to pad a batch to: 1, 8, 64 and so on, or the `most` that fit."""
+    rows = 1
+    while rows < sentences:
+        rows *= 8
+    return min(rows, most)
 
 
 class CompiledSearch:
-    """Answers as `search.Search` does, with one call to the device for each batch."""
+    """It has the methods of `search.Search`, and gives the same results."""
 
     def __init__(self, model: Transformer, codec: Codec, params: ParamsConfig) -> None:
-        def search(ids: tf.Tensor, real: tf.Tensor, keys: tf.Tensor, wanted: int) -> Any:
+        def search(ids: tf.Tensor, is_real: tf.Tensor, keys: tf.Tensor, wanted: int) -> Any:
             if params.sampling_topk == 1:
-                return graph_search.beam_search(model, ids, real, codec, params, wanted)
-            return graph_search._sample(model, ids, real, keys, codec, params)
+                return graph_search.beam_search(model, ids, is_real, codec, params, wanted)
+            return graph_search.sample(model, ids, is_real, keys, codec, params)
 
         self.program = tf.function(search, jit_compile=True, autograph=False)
 
@@ -41,16 +45,13 @@ class CompiledSearch:
 
     def inputs(self, sources: Sentences, seeds: Sentences = ()) -> tuple[tf.Tensor, ...]:
         """The program's arguments, but for the number of hypotheses."""
-        lengths = np.array([len(source) for source in sources])
-        real = np.arange(padded_length(int(lengths.max()))) < lengths[:, None]
-        ids = np.zeros(real.shape, np.int32)
-        ids[real] = np.concatenate(sources)
+        ids, is_real = pad_sources(sources, padded_length(max(map(len, sources))))
         keys = keys_of(seeds) if seeds else np.zeros((len(sources), 2), np.uint32)
-        return tuple(map(tf.constant, (ids, real, keys)))
+        return tuple(map(tf.constant, (ids, is_real, keys)))
 
     def _run(self, *arguments: Any) -> list[list[Hypothesis]]:
-        found = (part.numpy().tolist() for part in self.program(*arguments))
+        ids, lengths, scores = (part.numpy().tolist() for part in self.program(*arguments))
         return [
-            [Hypothesis(score, ids[:length]) for ids, length, score in zip(*row, strict=True)]
-            for row in zip(*found, strict=True)
+            [Hypothesis(score, ids[:length]) for ids, length, score in zip(*sentence, strict=True)]
+            for sentence in zip(ids, lengths, scores, strict=True)
         ]

@@ -1,6 +1,6 @@
-"""Decoding, one token at a time, as graphs that take batches of any shape."""
+"""The steps of the host's searches, as plain graphs that take batches of any shape."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,29 @@ import tensorflow as tf
 
 from nmt.config.schema import ParamsConfig
 from nmt.decoding.next_token import draw
-from nmt.model.transformer import KeysAndValues, Transformer
+from nmt.model.incremental import Cache, decode_step, empty_cache, encode_sources
+from nmt.model.transformer import Transformer
+
+Sentences = Sequence[Sequence[int]]
+
+
+def pad_sources(sources: Sentences, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ids, and whether each is a token rather than padding: both [sentences, length]."""
+    is_real = np.arange(length) < np.array([len(source) for source in sources])[:, None]
+    ids = np.zeros(is_real.shape, np.int32)
+    ids[is_real] = np.concatenate(sources)
+    return ids, is_real
 
 
 @dataclass
 class DecoderState:
-    real: tf.Tensor  # [sentences, source length]
-    memory: list[KeysAndValues]  # by sentence
-    cache: list[KeysAndValues]  # by hypothesis
+    is_real: tf.Tensor  # [sentences, source length]
+    memory: Cache  # a row for each sentence
+    cache: Cache  # a row for each hypothesis
 
     def keep_sentences(self, indices: np.ndarray) -> None:
-        self.real, self.memory = _gather((self.real, self.memory), tf.constant(indices, tf.int32))
+        kept = tf.constant(indices, tf.int32)
+        self.is_real, self.memory = _gather((self.is_real, self.memory), kept)
 
 
 def _gather(tensors: Any, indices: tf.Tensor) -> Any:
@@ -27,90 +39,78 @@ def _gather(tensors: Any, indices: tf.Tensor) -> Any:
 
 
 class Decoder:
-    def __init__(self, model: Transformer) -> None:
-        self.model = model
+    """Each step extends the hypotheses `parents`, which are rows of the state's cache, by `ids`.
+
+    It updates the state, and adds `bias` [vocabulary] to the next token's log-probabilities.
+    """
+
+    def __init__(self, model: Transformer, params: ParamsConfig) -> None:
+        self.model, self.params = model, params
         config = model.config
-        self.head_shape = config.num_heads, config.depth
-        heads = tf.TensorSpec([None, self.head_shape[0], None, self.head_shape[1]], model.dtype)
-        by_layer = [(heads, heads)] * config.decoder_layers
-        ids, real = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None], tf.bool)
-        parents, count = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
-        self._inputs = [ids, parents, by_layer, by_layer, real, tf.TensorSpec([None])]
-        self._start = tf.function(
-            model.start_decoding, input_signature=[ids, real], autograph=False
-        )
-        self._step = tf.function(
-            self._step_graph, input_signature=[*self._inputs, count], autograph=False
-        )
+        heads = tf.TensorSpec([None, config.num_heads, None, config.depth], model.dtype)
+        cache = [(heads, heads)] * config.decoder_layers
+        ids, is_real = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None], tf.bool)
+        parents, number = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
+        step = ids, parents, cache, cache, is_real, tf.TensorSpec([None])
+        keys = tf.TensorSpec([None, 2], tf.uint32)
+        self._encode = tf.function(self._encode_graph, [ids, is_real], autograph=False)
+        self._top_k = tf.function(self._top_k_graph, [step, number], autograph=False)
+        self._draw = tf.function(self._draw_graph, [step, keys, number], autograph=False)
 
-    def start(self, sources: Sequence[Sequence[int]]) -> DecoderState:
+    def start(self, sources: Sentences) -> DecoderState:
         """The state of one empty hypothesis for each sentence."""
-        lengths = np.array([len(source) for source in sources])
-        real = np.arange(lengths.max()) < lengths[:, None]
-        ids = np.zeros(real.shape, np.int32)
-        ids[real] = np.concatenate(sources)
-        empty = tf.zeros(
-            [len(sources), self.head_shape[0], 0, self.head_shape[1]], self.model.dtype
-        )
-        cache = [(empty, empty)] * self.model.config.decoder_layers
-        return DecoderState(tf.constant(real), self._start(ids, real), cache)
+        ids, is_real = pad_sources(sources, max(map(len, sources)))
+        cache = empty_cache(self.model, len(sources))
+        return DecoderState(tf.constant(is_real), self._encode(ids, is_real), cache)
 
-    def step(
+    def top_k(
+        self, state: DecoderState, ids: np.ndarray, parents: np.ndarray, bias: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `k` likeliest next tokens and their log-probabilities: both [sentences, beams, k].
+
+        `ids` and `parents` are [sentences, beams].
+        """
+        inputs = _step_inputs(state, ids, parents, bias)
+        tokens, log_probs, state.cache = self._top_k(inputs, np.int32(k))
+        return tokens.numpy().reshape(*ids.shape, k), log_probs.numpy().reshape(*ids.shape, k)
+
+    def draw(
         self,
         state: DecoderState,
         ids: np.ndarray,
         parents: np.ndarray,
         bias: np.ndarray,
-        count: int,
+        keys: np.ndarray,
+        length: int,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Extends the hypotheses `parents` by `ids`, both [sentences, beams].
+        """Tokens drawn by `keys` and `length`, and their log-probabilities: both [sentences]."""
+        inputs = _step_inputs(state, ids[:, None], parents, bias)
+        tokens, log_probs, state.cache = self._draw(inputs, keys, np.int32(length))
+        return tokens.numpy(), log_probs.numpy()
 
-        Returns the `count` likeliest next tokens of each, after `bias` is added to the
-        log-probabilities, and those log-probabilities: both [sentences, beams, count].
-        """
-        inputs = ids.astype(np.int32), parents.astype(np.int32).ravel()
-        tokens, log_probs, state.cache = self._step(
-            *inputs, state.cache, state.memory, state.real, bias, np.int32(count)
-        )
-        return tokens.numpy().reshape(*ids.shape, -1), log_probs.numpy().reshape(*ids.shape, -1)
+    def _encode_graph(self, ids: tf.Tensor, is_real: tf.Tensor) -> Cache:
+        return encode_sources(self.model, ids, is_real)
 
-    def _drawing(self, params: ParamsConfig) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-        """A `step` that draws one token for each sentence, by its key and the length."""
-        more = tf.TensorSpec([None, 2], tf.uint32), tf.TensorSpec([], tf.int32)
-        size = self.model.layout.target_vocabulary_size
-
-        def graph(*inputs: Any) -> tuple[Any, ...]:
-            log_probs, cache = self._log_probs(*inputs[:-2])
-            return *draw(
-                tf.ensure_shape(log_probs, [None, size]), inputs[-2], inputs[-1], params
-            ), cache
-
-        function = tf.function(graph, input_signature=[*self._inputs, *more], autograph=False)
-
-        def step(
-            state: DecoderState, ids: np.ndarray, parents: np.ndarray, *others: Any
-        ) -> tuple[np.ndarray, np.ndarray]:
-            inputs = ids.astype(np.int32)[:, None], parents.astype(np.int32)
-            tokens, log_probs, state.cache = function(
-                *inputs, state.cache, state.memory, state.real, *others
-            )
-            return tokens.numpy(), log_probs.numpy()
-
-        return step
-
-    def _step_graph(self, *inputs: Any) -> tuple[tf.Tensor, tf.Tensor, list[KeysAndValues]]:
-        log_probs, cache = self._log_probs(*inputs[:-1])
-        log_probs, tokens = tf.math.top_k(log_probs, inputs[-1])
+    def _top_k_graph(self, inputs: tuple, k: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Cache]:
+        log_probs, cache = self._log_probs(inputs)
+        log_probs, tokens = tf.math.top_k(log_probs, k)
         return tokens, log_probs, cache
 
-    def _log_probs(
-        self,
-        ids: tf.Tensor,
-        parents: tf.Tensor,
-        cache: list[KeysAndValues],
-        memory: list[KeysAndValues],
-        real: tf.Tensor,
-        bias: tf.Tensor,
-    ) -> tuple[tf.Tensor, list[KeysAndValues]]:
-        logits, cache = self.model.decode_step(ids, _gather(cache, parents), memory, real)
+    def _draw_graph(
+        self, inputs: tuple, keys: tf.Tensor, length: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, Cache]:
+        log_probs, cache = self._log_probs(inputs)
+        log_probs = tf.ensure_shape(log_probs, [None, self.model.layout.target_vocabulary_size])
+        return *draw(log_probs, keys, length, self.params), cache
+
+    def _log_probs(self, inputs: tuple) -> tuple[tf.Tensor, Cache]:
+        ids, parents, cache, memory, is_real, bias = inputs
+        logits, cache = decode_step(self.model, ids, _gather(cache, parents), memory, is_real)
         return tf.nn.log_softmax(logits) + bias, cache
+
+
+def _step_inputs(
+    state: DecoderState, ids: np.ndarray, parents: np.ndarray, bias: np.ndarray
+) -> tuple:
+    ids, parents = ids.astype(np.int32), parents.astype(np.int32).ravel()
+    return ids, parents, state.cache, state.memory, state.is_real, bias

@@ -1,9 +1,10 @@
 """The searches of `search.Search`, each as one graph: for a GPU, and for a SavedModel.
 
 All sentences stay in the batch. Given inputs of known shape, every shape is fixed, as XLA needs.
+The sources' `ids` and `is_real` are [sentences, length], with padding.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,172 +12,198 @@ import numpy as np
 import tensorflow as tf
 
 from nmt.config.schema import ParamsConfig
-from nmt.decoding.length_penalty import merit
+from nmt.decoding.length_penalty import ranking_key
 from nmt.decoding.next_token import bans, draw, top_k
-from nmt.model.layers import length as size_of
-from nmt.model.transformer import KeysAndValues, Transformer
+from nmt.model.incremental import Cache, decode_step, empty_cache, encode_sources
+from nmt.model.tensor_ops import size_of
+from nmt.model.transformer import Transformer
 from nmt.tokens.codec import Codec
 
 
 class Hypotheses(NamedTuple):
     ids: tf.Tensor  # [sentences, hypotheses, longest], with padding
-    lengths: tf.Tensor
-    scores: tf.Tensor
+    lengths: tf.Tensor  # [sentences, hypotheses]
+    scores: tf.Tensor  # [sentences, hypotheses]
 
 
-class _Step(NamedTuple):
-    """What a search tells the loop."""
+class _State(NamedTuple):
+    """What the decoding loop carries, beside the cache."""
 
-    tokens: tf.Tensor  # [sentences, beams], to feed next
-    parents: tf.Tensor | None  # the hypotheses that they extend, unless each extends its own
-    settled: tf.Tensor  # [sentences]
-    kept: Any  # the search's own
+    length: tf.Tensor  # the tokens chosen so far
+    tokens: tf.Tensor  # [sentences, beams], the latest of them
+    is_done: tf.Tensor  # [sentences]
+    found: Any  # the search's own
+
+
+# From the next token's log-probabilities [sentences * beams, vocabulary] and the state, to the next
+# state and the beams [sentences, beams] that its tokens extend; or None, if each extends its own.
+_Choose = Callable[[tf.Tensor, _State], tuple[_State, tf.Tensor | None]]
 
 
 def beam_search(
     model: Transformer,
     ids: tf.Tensor,
-    real: tf.Tensor,
+    is_real: tf.Tensor,
     codec: Codec,
     params: ParamsConfig,
     count: int,
 ) -> Hypotheses:
-    """The `count` best hypotheses for each padded source."""
+    """The `count` best hypotheses for each source."""
     width, limit, target = params.beam_width, params.maximum_decoding_length, codec.target
     wanted, sentences = max(count, params.num_hypotheses or 0), size_of(ids, 0)
+    needed = width if params.length_penalty else wanted  # see `Search._is_done`
 
-    def with_ended(
-        best: Hypotheses, new: Hypotheses, ends: tf.Tensor, length: tf.Tensor
+    def add_finished(
+        finished: Hypotheses, new: Hypotheses, ends: tf.Tensor, length: tf.Tensor
     ) -> Hypotheses:
-        new = new._replace(scores=_merits(tf.where(ends, new.scores, -np.inf), length, params))
-        both = Hypotheses(*(tf.concat(pair, 1) for pair in zip(best, new, strict=True)))
-        return _taken(both, tf.math.top_k(both.scores, wanted).indices)
+        """Keeps the `wanted` best. Their scores are ranking keys."""
+        new = new._replace(scores=_keys(tf.where(ends, new.scores, -np.inf), length, params))
+        both = Hypotheses(*(tf.concat(pair, 1) for pair in zip(finished, new, strict=True)))
+        return _gather(both, tf.math.top_k(both.scores, wanted).indices)
 
-    def choose(log_probs: tf.Tensor, length: tf.Tensor, settled: tf.Tensor, kept: Any) -> _Step:
-        beam, best, ended = kept  # `best` have ended, and have merits for scores
-        totals = beam.scores[..., None] + tf.reshape(log_probs, [-1, width, target.size])
+    def choose(log_probs: tf.Tensor, state: _State) -> tuple[_State, tf.Tensor | None]:
+        beams, finished, finished_count = state.found
+        length = state.length + 1
+
+        # Rank each sentence's extensions: [sentences, 2 * width].
+        totals = beams.scores[..., None] + tf.reshape(log_probs, [-1, width, target.size])
         totals, ranking = top_k(tf.reshape(totals, [-1, width * target.size]), 2 * width)
         parents, tokens = ranking // target.size, ranking % target.size
-        ranked, ends = _taken(beam, parents)._replace(scores=totals), tokens == target.end_id
-        counts = ends & tf.math.is_finite(totals) & (tf.range(2 * width) < width)
-        counts &= ~settled[:, None]
-        best = with_ended(best, ranked, counts, length)
-        ended += tf.reduce_sum(tf.cast(counts, tf.int32), 1)
+        ranked = _gather(beams, parents)._replace(scores=totals)
 
-        grown = tf.where(tf.range(limit) == length - 1, tokens[..., None], ranked.ids)
+        # Those among the first `width` that end are finished.
+        ends = tokens == target.end_id
+        finishes = ends & tf.math.is_finite(totals) & (tf.range(2 * width) < width)
+        finishes &= ~state.is_done[:, None]
+        finished = add_finished(finished, ranked, finishes, length)
+        finished_count += tf.reduce_sum(tf.cast(finishes, tf.int32), 1)
+
+        # The best `width` that do not end are the next beams.
+        extended = Hypotheses(_appended(ranked.ids, tokens, length), ranked.lengths + 1, totals)
         scores, alive = tf.math.top_k(tf.where(ends, -np.inf, totals), width)
-        beam = _taken(Hypotheses(grown, ranked.lengths + 1, totals), alive)._replace(scores=scores)
-        parents, tokens = (tf.gather(a, alive, batch_dims=1) for a in (parents, tokens))
-        is_beaten = _merits(scores[:, 0], length, params) <= best.scores[:, -1]
-        settled |= is_beaten & (ended >= (width if params.length_penalty else wanted))
-        return _Step(tokens, parents if width > 1 else None, settled, (beam, best, ended))
+        beams = _gather(extended, alive)._replace(scores=scores)
+        tokens = tf.gather(tokens, alive, batch_dims=1)
+        parents = tf.gather(parents, alive, batch_dims=1) if width > 1 else None
 
-    start = (
-        _empty(sentences, tf.constant([0.0] + [-np.inf] * (width - 1)), limit),
-        _empty(sentences, tf.constant([-np.inf] * wanted, tf.float64), limit),
-        tf.zeros([sentences], tf.int32),
-    )
-    length, settled, (beam, best, _) = _loop(model, ids, real, codec, params, width, choose, start)
-    best = with_ended(best, beam, ~settled[:, None], length)
-    found, lengths, merits = (part[:, :count] for part in best)
+        is_beaten = _keys(scores[:, 0], length, params) <= finished.scores[:, -1]
+        is_done = state.is_done | (is_beaten & (finished_count >= needed))
+        return _State(length, tokens, is_done, (beams, finished, finished_count)), parents
+
+    beams = _empty(sentences, tf.constant([0.0] + [-np.inf] * (width - 1)), limit)
+    finished = _empty(sentences, tf.constant([-np.inf] * wanted, tf.float64), limit)
+    start = beams, finished, tf.zeros([sentences], tf.int32)
+    state = _decode(model, ids, is_real, codec, params, width, choose, start)
+    beams, finished, _ = state.found
+    finished = add_finished(finished, beams, ~state.is_done[:, None], state.length)  # at the limit
+    best, lengths, keys = (part[:, :count] for part in finished)
     if not ids.shape.is_fully_defined():
-        found = found[..., : tf.reduce_max(lengths)]
-    return Hypotheses(found, lengths, _scores(merits))
+        best = best[..., : tf.reduce_max(lengths)]
+    return Hypotheses(best, lengths, _scores(keys))
 
 
-def _sample(
+def sample(
     model: Transformer,
     ids: tf.Tensor,
-    real: tf.Tensor,
+    is_real: tf.Tensor,
     keys: tf.Tensor,
     codec: Codec,
     params: ParamsConfig,
 ) -> Hypotheses:
-    """One draw for each padded source, by its key."""
+    """One draw for each source, by its `keys` [sentences, 2]."""
     limit = params.maximum_decoding_length
 
-    def choose(log_probs: tf.Tensor, length: tf.Tensor, settled: tf.Tensor, kept: Any) -> _Step:
-        tokens, gains = (part[:, None] for part in draw(log_probs, keys, length, params))
-        scores = kept.scores + tf.where(settled[:, None], 0.0, gains)
-        settled |= tokens[:, 0] == codec.target.end_id
-        grown = tf.where(tf.range(limit) == length - 1, tokens[..., None], kept.ids)
-        lengths = kept.lengths + tf.cast(~settled[:, None], tf.int32)
-        return _Step(tokens, None, settled, Hypotheses(grown, lengths, scores))
+    def choose(log_probs: tf.Tensor, state: _State) -> tuple[_State, None]:
+        length, drawn = state.length + 1, state.found
+        tokens, chosen = (part[:, None] for part in draw(log_probs, keys, length, params))
+        scores = drawn.scores + tf.where(state.is_done[:, None], 0.0, chosen)
+        is_done = state.is_done | (tokens[:, 0] == codec.target.end_id)
+        lengths = drawn.lengths + tf.cast(~is_done[:, None], tf.int32)
+        drawn = Hypotheses(_appended(drawn.ids, tokens, length), lengths, scores)
+        return _State(length, tokens, is_done, drawn), None
 
     start = _empty(size_of(ids, 0), tf.zeros([1]), limit)
-    drawn = _loop(model, ids, real, codec, params, 1, choose, start)[2]
-    merits = _merits(drawn.scores, tf.minimum(drawn.lengths + 1, limit), params)
-    return Hypotheses(drawn.ids, drawn.lengths, _scores(merits))
+    drawn = _decode(model, ids, is_real, codec, params, 1, choose, start).found
+    with_end = tf.minimum(drawn.lengths + 1, limit)
+    return drawn._replace(scores=_scores(_keys(drawn.scores, with_end, params)))
 
 
-def _loop(
+def _decode(
     model: Transformer,
     ids: tf.Tensor,
-    real: tf.Tensor,
+    is_real: tf.Tensor,
     codec: Codec,
     params: ParamsConfig,
     width: int,
-    choose: Callable[[tf.Tensor, tf.Tensor, tf.Tensor, Any], _Step],
-    kept: Any,
-) -> tuple[tf.Tensor, tf.Tensor, Any]:
-    """Feeds what `choose` picks. Returns the length reached, who has settled, and what it kept."""
+    choose: _Choose,
+    found: Any,
+) -> _State:
+    """Feeds the tokens that `choose` picks, until all sentences are done or at the length limit."""
     config, limit, sentences = model.config, params.maximum_decoding_length, size_of(ids, 0)
-    memory, (may_end, may_not_end) = model.start_decoding(ids, real), bans(codec.target)
-    is_fixed, before = ids.shape.is_fully_defined(), len(codec.target_prefix)
+    memory = encode_sources(model, ids, is_real)
+    may_end, may_not_end = bans(codec.target)
+    is_fixed, prefix_length = ids.shape.is_fully_defined(), len(codec.target_prefix)
 
-    def feed(tokens: tf.Tensor, cache: list[KeysAndValues], position: Any) -> Any:
-        place = tf.convert_to_tensor(position) if is_fixed else None
-        return model.decode_step(tokens, cache, memory, real, place)
+    def feed(tokens: tf.Tensor, cache: Cache, position: tf.Tensor | int) -> tuple[tf.Tensor, Cache]:
+        position = tf.convert_to_tensor(position) if is_fixed else None
+        return decode_step(model, tokens, cache, memory, is_real, position)
 
-    def step(length: tf.Tensor, tokens: tf.Tensor, settled: tf.Tensor, kept: Any, past: Any) -> Any:
-        logits, cache = feed(tokens, past, before + length)
-        bias = tf.where(length >= params.minimum_decoding_length, may_end, may_not_end)
-        tokens, parents, settled, kept = choose(
-            tf.nn.log_softmax(logits) + bias, length + 1, settled, kept
-        )
+    def step(state: _State, cache: Cache) -> tuple[_State, Cache]:
+        logits, cache = feed(state.tokens, cache, prefix_length + state.length)
+        bias = tf.where(state.length >= params.minimum_decoding_length, may_end, may_not_end)
+        state, parents = choose(tf.nn.log_softmax(logits) + bias, state)
         if parents is not None:
             rows = tf.reshape(parents + width * tf.range(sentences)[:, None], [-1])
             cache = tf.nest.map_structure(lambda part: tf.gather(part, rows), cache)
-        return length + 1, tokens, settled, kept, cache
+        return state, cache
 
-    def goes_on(stop: int, length: tf.Tensor, _: tf.Tensor, settled: tf.Tensor, *__: Any) -> Any:
-        return (length < stop) & ~tf.reduce_all(settled)
+    def goes_on(stop: int, state: _State, _: Cache) -> tf.Tensor:
+        return (state.length < stop) & ~tf.reduce_all(state.is_done)
 
-    shape = [sentences * width, config.num_heads, before * is_fixed, config.depth]
-    cache = [(tf.zeros(shape, model.dtype),) * 2] * config.decoder_layers
-    *fed_first, latest = (
-        tf.fill([sentences, width], token)
-        for token in (codec.target.start_id, *codec.target_prefix)
-    )
-    for position, tokens in enumerate(fed_first):
-        cache = feed(tokens, cache, position)[1]
-    state: Sequence[Any] = tf.constant(0), latest, tf.zeros([sentences], tf.bool), kept
+    cache = empty_cache(model, sentences * width, prefix_length if is_fixed else 0)
+    *fed_first, first_id = codec.target.start_id, *codec.target_prefix
+    for position, token in enumerate(fed_first):
+        _, cache = feed(tf.fill([sentences, width], token), cache, position)
+    tokens = tf.fill([sentences, width], first_id)
+    state = _State(tf.constant(0), tokens, tf.zeros([sentences], tf.bool), found)
+
+    if not is_fixed:
+        heads = tf.TensorShape([None, config.num_heads, None, config.depth])
+        shapes = tf.nest.map_structure(lambda part: tf.TensorShape([None] * part.shape.rank), state)
+        invariants = shapes, [(heads, heads)] * config.decoder_layers
+        state, _ = tf.while_loop(partial(goes_on, limit), step, (state, cache), invariants)
+        return state
     # Each step moves the whole cache, and few outputs are twice as long as their padded source.
-    for stop in sorted({min(2 * ids.shape[1], limit), limit}) if is_fixed else [limit]:
-        if is_fixed:
-            padding = [[0, 0], [0, 0], [before + stop - cache[0][0].shape[2], 0], [0, 0]]
-            cache, shapes = tf.nest.map_structure(partial(tf.pad, paddings=padding), cache), None
-        else:
-            past = tf.TensorShape([None, config.num_heads, None, config.depth])
-            shapes = tf.nest.map_structure(lambda t: tf.TensorShape([None] * t.shape.rank), state)
-            shapes = (*shapes, [(past, past)] * config.decoder_layers)
-        *state, cache = tf.while_loop(partial(goes_on, stop), step, (*state, cache), shapes)
-    return state[0], state[2], state[3]
+    # So the cache starts at that length, and grows once if an output needs it.
+    for stop in sorted({min(2 * ids.shape[1], limit), limit}):
+        cache = tf.nest.map_structure(partial(_pad_start, prefix_length + stop), cache)
+        state, cache = tf.while_loop(partial(goes_on, stop), step, (state, cache))
+    return state
 
 
-def _merits(log_probs: tf.Tensor, length: tf.Tensor, params: ParamsConfig) -> tf.Tensor:
-    return merit(tf.cast(log_probs, tf.float64), tf.cast(length, tf.float64), params, tf.math.log)
+def _pad_start(length: int, heads: tf.Tensor) -> tf.Tensor:
+    return tf.pad(heads, [[0, 0], [0, 0], [length - heads.shape[2], 0], [0, 0]])
 
 
-def _scores(merits: tf.Tensor) -> tf.Tensor:
-    return tf.cast(-tf.exp(-merits), tf.float32)
+def _appended(ids: tf.Tensor, tokens: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """`ids` [sentences, beams, longest], with `tokens` written as token number `length`."""
+    return tf.where(tf.range(size_of(ids, 2)) == length - 1, tokens[..., None], ids)
+
+
+def _keys(log_probs: tf.Tensor, length: tf.Tensor, params: ParamsConfig) -> tf.Tensor:
+    log_probs, length = tf.cast(log_probs, tf.float64), tf.cast(length, tf.float64)
+    return ranking_key(log_probs, length, params, tf.math.log)
+
+
+def _scores(keys: tf.Tensor) -> tf.Tensor:
+    return tf.cast(-tf.exp(-keys), tf.float32)
 
 
 def _empty(sentences: tf.Tensor | int, scores: tf.Tensor, limit: int) -> Hypotheses:
+    """For each sentence, an empty hypothesis with each of `scores`."""
     lengths = tf.zeros([sentences, scores.shape[0]], tf.int32)
     ids = tf.zeros([sentences, scores.shape[0], limit], tf.int32)
     return Hypotheses(ids, lengths, tf.tile(scores[None], [sentences, 1]))
 
 
-def _taken(hypotheses: Hypotheses, indices: tf.Tensor) -> Hypotheses:
+def _gather(hypotheses: Hypotheses, indices: tf.Tensor) -> Hypotheses:
     return Hypotheses(*(tf.gather(part, indices, batch_dims=1) for part in hypotheses))

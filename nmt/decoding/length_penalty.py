@@ -2,7 +2,7 @@
 
 A score is the log-probability divided by a base to the power `length_penalty`. The base is GNMT's
 (5 + length) / 6 (Wu et al., 2016), or with `length_normalization` the length itself. That power can
-overflow, and scores then all round to 0, so searches compare merits: -log(-score).
+overflow, and scores then all round to 0, so searches rank by the key -log(-score).
 """
 
 from collections.abc import Callable
@@ -16,17 +16,15 @@ from nmt.config.schema import ParamsConfig
 _DECISIVE_PENALTY = 1e9
 
 
-def merit(
+def ranking_key(
     log_prob: Any, length: Any, params: ParamsConfig, log: Callable[[Any], Any] = np.log
 ) -> Any:
-    """Of float64 numbers or arrays, or of tensors with TensorFlow's `log`."""
+    """Higher is better. It takes float64 numbers or arrays, or tensors with TensorFlow's `log`."""
     base = length if params.length_normalization else (5 + length) / 6
-    with np.errstate(divide="ignore"):  # a certain hypothesis has infinite merit
+    with np.errstate(divide="ignore"):  # a certain hypothesis has an infinite key
         return min(params.length_penalty, _DECISIVE_PENALTY) * log(base) - log(-log_prob)
 
 
-ranking_key = merit
-
-
 def score_of(key: float) -> float:
+    """The score that a `ranking_key` stands for."""
     return -float(np.exp(-key))

@@ -1,4 +1,4 @@
-"""Whose design a model has. Checkpoints do not store it, but its positions tell."""
+"""A model's family. Checkpoints do not store it, but it follows from the position encoding."""
 
 from nmt.config.model import Architecture
 from nmt.runtime.backend import Device

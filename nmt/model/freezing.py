@@ -23,13 +23,15 @@ _V1_EMBEDDINGS = {"source": "encoder", "target": "decoder", "shared": "shared_em
 
 
 def frozen_names(layout: Layout, patterns: Sequence[str], layer_paths: Sequence[str]) -> set[str]:
+    """The weights that match one of `patterns`, or lie under one of `layer_paths`."""
     names = layout.shapes
     frozen = matching(
         "params.freeze_variables", patterns, {name: [v1_name(name)] for name in names}
     )
     layers = _v2_layers(layout)
     for path in layer_paths:
-        if (members := layers.get(path.strip("/"))) is None:
+        members = layers.get(path.strip("/"))
+        if members is None:
             near = ", ".join(difflib.get_close_matches(path, layers, 4, cutoff=0))
             raise ParameterError.at(
                 "params.freeze_layers", f"no layer is at {path!r}; near: {near}"
@@ -42,14 +44,16 @@ def frozen_names(layout: Layout, patterns: Sequence[str], layer_paths: Sequence[
 
 
 def v1_name(name: str) -> str:
+    """The name that OpenNMT-tf v1 has for one of our weights."""
     match name.split("/"):
         case ["embeddings", side]:
             parts = [_V1_EMBEDDINGS[side], "w_embs"]
         case [stack, part, leaf]:
             parts = [stack, {"norm": "LayerNorm", "output": "dense"}.get(part, part), leaf]
         case [stack, layer, sublayer, part, leaf]:
-            masked = "masked_" * (stack == "decoder" and sublayer == "self_attention")
-            block = "ffn" if sublayer == "ffn" else f"{masked}multi_head"
+            block = "ffn" if sublayer == "ffn" else "multi_head"
+            if stack == "decoder" and sublayer == "self_attention":
+                block = "masked_multi_head"
             inner = (_V1_PROJECTIONS[sublayer] | {"norm": "LayerNorm"}).get(part, part)
             parts = [stack, layer, block, inner, leaf]
     return "/".join(["transformer", *parts])

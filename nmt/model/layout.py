@@ -21,6 +21,7 @@ class Adapters:
     scale: float = 1
 
     def factors(self, kernel: str) -> tuple[str, str]:
+        """The names of A [inputs, rank] and B [rank, outputs]."""
         path = kernel.removesuffix("kernel")
         return f"{path}lora_a", f"{path}lora_b"
 
@@ -31,6 +32,8 @@ class Adapters:
 
 @dataclass(frozen=True)
 class Layout:
+    """All that decides which weights a model has."""
+
     config: Architecture
     source_vocabulary_size: int
     target_vocabulary_size: int
@@ -39,7 +42,7 @@ class Layout:
 
     @property
     def plain(self) -> "Layout":
-        """As it is saved, with all that training kept apart merged in."""
+        """The layout as it is saved, with LoRA's factors and the added rows merged in."""
         return replace(self, adapters=Adapters(), added_rows=())
 
     def added_rows_of(self, table: str) -> AddedRows | None:
@@ -68,11 +71,13 @@ class Layout:
         if config.output_layer_bias:
             shapes["decoder/output/bias"] = (self.target_vocabulary_size,)
         for kernel in self.adapters.kernels:
-            (down, up), (inputs, outputs) = self.adapters.factors(kernel), shapes[kernel]
+            down, up = self.adapters.factors(kernel)
+            inputs, outputs = shapes[kernel]
             shapes |= {down: (inputs, self.adapters.rank), up: (self.adapters.rank, outputs)}
         return shapes | {rows.name: (len(rows.ids), config.num_units) for rows in self.added_rows}
 
     def is_zeroed_kernel(self, name: str) -> bool:
+        """Whether the weight starts at zero because of `zero_init_outputs`."""
         ends_sublayer = name.endswith(("attention/output/kernel", "ffn/outer/kernel"))
         return ends_sublayer and self.config.zero_init_outputs
 
@@ -91,9 +96,10 @@ class Layout:
                 for projection in ("query", "key", "value"):
                     yield from self._dense(f"{path}/{projection}", width, heads * config.depth)
                 yield from self._dense(f"{path}/output", heads * config.depth, width)
-                if kind == "self" and (reach := config.maximum_relative_position):
-                    for part in ("keys", "values"):
-                        yield f"{path}/relative/{part}", (2 * reach + 1, config.depth)
+                if kind == "self" and config.maximum_relative_position:
+                    distances = 2 * config.maximum_relative_position + 1
+                    yield f"{path}/relative/keys", (distances, config.depth)
+                    yield f"{path}/relative/values", (distances, config.depth)
             path = f"{name}/layer_{layer}/ffn"
             yield from self._norm(path)
             yield from self._dense(f"{path}/inner", width, inner)
@@ -113,16 +119,19 @@ class Layout:
             yield f"{path}/bias", (outputs,)
 
     def _norm(self, path: str) -> Iterator[tuple[str, Shape]]:
-        for name in ("gamma",) if self.config.rms_norm else ("gamma", "beta"):
-            yield f"{path}/norm/{name}", (self.config.num_units,)
+        yield f"{path}/norm/gamma", (self.config.num_units,)
+        if not self.config.rms_norm:
+            yield f"{path}/norm/beta", (self.config.num_units,)
 
 
 def initial_value(name: str, shape: Shape, seed: int) -> np.ndarray:
-    """Draws a weight from the seed and its own name, so that it is the same on any machine."""
+    """Draws a weight in NumPy from the seed and its name, so that it is the same on any device."""
+    if name.endswith("gamma"):
+        return np.ones(shape, np.float32)
     if len(shape) == 1 or name.endswith("lora_b"):
-        return np.full(shape, name.endswith("gamma"), np.float32)
+        return np.zeros(shape, np.float32)
     random = np.random.default_rng([seed, zlib.crc32(name.encode())])
-    if name.startswith("embeddings/"):
+    if name.startswith("embeddings/"):  # N(0, 1 / width), which the model scales by √width
         values = random.standard_normal(shape, np.float32)
         values *= shape[1] ** -0.5
     else:  # Glorot uniform
@@ -130,14 +139,3 @@ def initial_value(name: str, shape: Shape, seed: int) -> np.ndarray:
         values -= 0.5
         values *= 2 * (6 / sum(shape)) ** 0.5
     return values
-
-
-def loss_chunk_size(vocabulary_size: int) -> int:
-    """The tokens whose logits are held at once: 32 MB of them, but enough for a fast product."""
-    return min(max(2**23 // vocabulary_size, 128), 1024)
-
-
-def _whole_loss_chunk(vocabulary_size: int, tokens: int) -> int:
-    """The same on a GPU: even chunks of up to 128 million logits, in the eights of tensor cores."""
-    count = -(-tokens // max(2**27 // vocabulary_size, 128))
-    return -(-tokens // (8 * count)) * 8

@@ -20,7 +20,8 @@ def with_adapters(layout: Layout, lora: Lora, frozen: set[str]) -> Layout:
         if "/layer_" in name and name.endswith("/kernel")
     }
     key = "params.lora.variables"
-    if not (chosen := matching(key, lora.variables or [""], kernels) - frozen):
+    chosen = matching(key, lora.variables or [""], kernels) - frozen
+    if not chosen:
         raise ParameterError.at(key, "all the kernels that it matches are frozen; freeze fewer")
     scale = (lora.alpha or lora.rank) / lora.rank
     return replace(layout, adapters=Adapters(tuple(sorted(chosen)), lora.rank, scale))

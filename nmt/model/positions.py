@@ -6,56 +6,91 @@ import numpy as np
 import tensorflow as tf
 
 from nmt.config.model import Architecture
+from nmt.model.scope import Scope
+from nmt.model.tensor_ops import size_of
 
-# Each convention's first position, and how far short of 1/10,000 its slowest rate stops.
+# Each convention's first position, and by how many steps its slowest rate falls short of 1/10,000.
 _SINUSOIDS = {"opennmt": (1, 0), "m2m100": (2, 0), "marian": (0, 1)}
 ROTARY_BASE = 1000  # sentences are short, so the slowest pair need not be as slow as a document's
 
 
-def sinusoids(positions: tf.Tensor, width: int, convention: str = "opennmt") -> tf.Tensor:
-    """Position codes, sines before cosines, for `positions` that are counted from 0."""
-    half, (first, short) = width // 2, _SINUSOIDS[convention]
-    steps = max(half - 1 + short, 1)
-    rates = tf.exp(tf.range(half, dtype=tf.float32) * (-math.log(10000) / steps))
+def sinusoids(positions: tf.Tensor, width: int, convention: str) -> tf.Tensor:
+    """Position codes [..., width], sines before cosines, for `positions` counted from 0."""
+    first, shortfall = _SINUSOIDS[convention]
+    steps = max(width // 2 - 1 + shortfall, 1)
+    rates = tf.exp(tf.range(width // 2, dtype=tf.float32) * (-math.log(10000) / steps))
     angles = tf.cast(positions + first, tf.float32)[..., None] * rates
     return tf.concat([tf.sin(angles), tf.cos(angles)], -1)
 
 
-def rotations(positions: tf.Tensor, depth: int) -> tf.Tensor:
-    """Rotary positions (Su et al., 2021): cosines and sines, [2, rows, 1, length, depth / 2]."""
+def position_signals(
+    stack: Scope, config: Architecture, positions: tf.Tensor, keys: tf.Tensor | int | None = None
+) -> tuple[tf.Tensor | None, tf.Tensor | None]:
+    """The rotary angles and the position bias for self-attention; None if the model lacks one.
+
+    `positions` [rows, length] are the queries'. There are as many `keys`, unless it is given.
+    """
+    rotary_angles = position_bias = None
+    if config.position_encoding == "rotary":
+        rotary_angles = _rotary_angles(positions, config.depth)
+    if config.position_buckets:
+        queries = size_of(positions, 1)
+        position_bias = _position_bias(stack, config, queries, queries if keys is None else keys)
+    return rotary_angles, position_bias
+
+
+def _rotary_angles(positions: tf.Tensor, depth: int) -> tf.Tensor:
+    """Su et al. (2021). Returns their cosines and sines, [2, rows, 1, length, depth / 2]."""
     rates = (float(ROTARY_BASE) ** (-np.arange(0, depth, 2) / depth)).astype(np.float32)
     angles = tf.cast(positions, tf.float32)[:, None, :, None] * rates
     return tf.stack([tf.cos(angles), tf.sin(angles)])
 
 
-def distances(queries: tf.Tensor | int, keys: tf.Tensor | int, limit: int) -> tf.Tensor:
-    """[queries, keys] of `limit` + how far a key lies ahead, clipped. The queries come last.
+def rotate(heads: tf.Tensor, rotary_angles: tf.Tensor) -> tf.Tensor:
+    """Rotates [rows, heads, length, depth]. Element i is paired with element i + depth / 2."""
+    cosines, sines = tf.unstack(rotary_angles)
 
-    A sentence's tokens are neighbours in their row, so this holds for packed rows too.
+    def rotated(values: tf.Tensor, sines: tf.Tensor) -> tf.Tensor:
+        first, second = tf.split(tf.cast(values, tf.float32), 2, -1)
+        halves = [first * cosines - second * sines, second * cosines + first * sines]
+        return tf.cast(tf.concat(halves, -1), values.dtype)
+
+    @tf.custom_gradient
+    def rotation(heads: tf.Tensor) -> tuple[tf.Tensor, object]:
+        return rotated(heads, sines), lambda upstream: rotated(upstream, -sines)
+
+    return rotation(heads)
+
+
+def distances(queries: tf.Tensor | int, keys: tf.Tensor | int, limit: int) -> tf.Tensor:
+    """[queries, keys]: how far each key lies ahead, clipped to `limit` and counted from -`limit`.
+
+    The queries are the last of the keys. A sentence's tokens are neighbours in their row, so this
+    holds for packed rows too.
     """
     ahead = tf.range(keys)[None] - tf.range(keys - queries, keys)[:, None]
     return tf.clip_by_value(ahead, -limit, limit) + limit
 
 
-def bucket_bias(
-    table: tf.Tensor,
-    queries: tf.Tensor | int,
-    keys: tf.Tensor | int,
-    config: Architecture,
-    both_ways: bool,
+def _position_bias(
+    stack: Scope, config: Architecture, queries: tf.Tensor | int, keys: tf.Tensor | int
 ) -> tf.Tensor:
-    """T5's term on the scores, [heads, queries, keys], from a [buckets, heads] table."""
+    """T5's learned term on the scores, [heads, queries, keys], from a [buckets, heads] table."""
     limit = config.bucket_distance
-    by_distance = tf.gather(tf.identity(table), _buckets(config.position_buckets, limit, both_ways))
+    ahead = np.arange(-limit, limit + 1)
+    if stack.path == "encoder/":  # half of its buckets are for the keys that lie ahead
+        half = config.position_buckets // 2
+        buckets = _buckets(np.abs(ahead), half, limit) + np.where(ahead > 0, half, 0)
+    else:
+        buckets = _buckets(np.maximum(-ahead, 0), config.position_buckets, limit)
+    by_distance = tf.gather(tf.identity(stack["position_bias/table"]), buckets)
     return tf.transpose(tf.gather(by_distance, distances(queries, keys, limit)), [2, 0, 1])
 
 
-def _buckets(count: int, limit: int, both_ways: bool) -> np.ndarray:
-    """For distances from -limit to limit: one bucket each when near, logarithmic ones when far."""
-    ahead = np.arange(-limit, limit + 1)
-    count //= 1 + both_ways
-    span, exact = np.abs(ahead) if both_ways else np.maximum(-ahead, 0), count // 2
+def _buckets(spans: np.ndarray, count: int, limit: int) -> np.ndarray:
+    """Each span's bucket: half of the buckets hold one span each, the rest grow logarithmically."""
+    exact = count // 2
     # In float32, as the pretrained models rounded it.
-    share = np.log(np.maximum(span, 1).astype(np.float32) / exact) / math.log(limit / exact)
+    share = np.log(np.maximum(spans, 1).astype(np.float32) / exact) / math.log(limit / exact)
     far = np.minimum(exact + (share * (count - exact)).astype(int), count - 1)
-    return np.where(span < exact, span, far) + count * (both_ways & (ahead > 0))
+    return np.where(spans < exact, spans, far)

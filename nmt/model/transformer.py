@@ -1,485 +1,346 @@
-"""The encoder-decoder Transformer, over rows that each hold several sentence pairs."""
+"""The encoder-decoder Transformer (Vaswani et al., 2017), over rows of packed sentence pairs.
 
-from collections.abc import Callable, Collection, Hashable
+This file says what is computed, and `kernels/` says how on each device. Unless a docstring gives
+another shape, ids, positions and segments are [rows, length]; `states` and `memory` (the encoder's
+output) are [rows, length, width]; queries, keys and values are [rows, heads, length, depth]; and a
+`mask`, which is added to attention's scores, is [rows, 1, queries, keys].
+"""
+
+from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from nmt.batching.batch import Batch
-from nmt.model import layers, rounded
-from nmt.model.alignment import Guidance, alignment_loss
-from nmt.model.kernels import Kernels
-from nmt.model.layers import Scope
-from nmt.model.layout import Layout, Shape
-from nmt.model.loss import chunked_cross_entropy, output_logits, token_log_probs
-from nmt.model.objectives import Objective
-from nmt.model.positions import bucket_bias, rotations, sinusoids
-from nmt.model.programs import Part, Programs
-from nmt.model.quantization import SCALE, narrow_names, narrowed
-from nmt.model.rdrop import rdrop_loss, with_twins
-from nmt.model.recompute import recomputed
-from nmt.model.single_program.fences import fence, fenced
-from nmt.model.single_program.loss import cross_entropy as whole_cross_entropy
+from nmt.model.kernels.reference import ReferenceKernels
+from nmt.model.layout import Layout
+from nmt.model.objectives import Objective, alignment_loss, with_second_pass
+from nmt.model.output_layer import OutputLayer
+from nmt.model.positions import position_signals, rotate, sinusoids
+from nmt.model.scope import Scope
+from nmt.model.tensor_ops import reshape_tokens
+from nmt.model.weights import InitialValues, WeightStore
 
-KeysAndValues = tuple[tf.Tensor, tf.Tensor]
-Sublayer = Callable[[Scope, tf.Tensor], tf.Tensor]
-_HeadInputs = tuple[Any, ...]  # a cross-attention's scope, states, memory and bias
+_MASKED_SCORE = -1e9
+
+
+class _CrossAttentionInputs(NamedTuple):
+    scope: Scope
+    states: tf.Tensor
+    memory: tf.Tensor
+    mask: tf.Tensor
 
 
 class Transformer:
-    """Float32 weights by name, and the computations over them in `precision`.
+    """`values(name, shape)` gives each weight its first value.
 
-    `values(name, shape)` gives each weight its first value. Sublayers whose weights are all
-    `frozen` run without dropout. `by_parts` compiles each part of the loss by itself, for a
-    caller that does not compile the whole; `whole` suits the loss to a caller that does. Frozen
-    matrices are held in `frozen_precision`, and are among `weights` only if that is float32.
+    Frozen matrices are held in `frozen_precision`, and sublayers that are all `frozen` run without
+    dropout. The default `kernels` are for inference; training takes `training_kernels`.
     """
 
     def __init__(
         self,
         layout: Layout,
-        values: Callable[[str, Shape], np.ndarray],
-        precision: str = "float32",
-        frozen: Collection[str] = (),
-        recompute: bool = False,
-        by_parts: bool = False,
+        values: InitialValues,
         *,
-        whole: bool = False,
+        kernels: ReferenceKernels | None = None,
+        frozen: Collection[str] = (),
         frozen_precision: str = "float32",
-        kernels: Kernels | None = None,
     ) -> None:
-        if kernels:
-            precision, recompute, by_parts, whole = kernels
-        self.layout = layout
-        self.config = layout.config
-        self._is_rounded = by_parts and precision == "bfloat16"
-        self.dtype = tf.float32 if self._is_rounded else tf.as_dtype(precision)
-        self.recompute = recompute
-        self._programs = Programs() if by_parts else None
-        self._is_whole = whole
-        self.weights: dict[str, tf.Variable] = {}
-        self._narrow: dict[str, tf.Variable] = {}
-        narrow = narrow_names(layout, frozen, frozen_precision)
-        for name, shape in layout.shapes.items():
-            if name in narrow:
-                for key, held in narrowed(name, values(name, shape), frozen_precision).items():
-                    self._narrow[key] = tf.Variable(held, name=key, trainable=False)
-            else:
-                trainable = name not in frozen
-                self.weights[name] = tf.Variable(values(name, shape), trainable, name=name)
+        self.layout, self.config = layout, layout.config
+        self.kernels = kernels or ReferenceKernels()
+        self.store = WeightStore(layout, values, frozen, frozen_precision)
 
-    def for_inference(self, precision: str = "float32") -> "Transformer":
-        """The same weights, computing in float32."""
-        model = copy(self)
-        model.dtype, model.recompute, model._programs = tf.as_dtype(precision), False, None
-        model._is_rounded = False
-        return model
+    @property
+    def weights(self) -> dict[str, tf.Variable]:
+        """The float32 weights, by name."""
+        return self.store.variables
 
     @property
     def quantized(self) -> dict[str, tf.Variable]:
-        return self._narrow
+        """The frozen matrices that are held in fewer bits, and their scales."""
+        return self.store.quantized
 
-    def replica(self) -> "Transformer":
-        return self._with_own_trained_weights()
+    @property
+    def dtype(self) -> tf.DType:
+        """The type of the activations."""
+        return self.kernels.dtype
 
-    def alignment(self, batch: Batch) -> tf.Tensor:
-        return self._alignment(batch)
-
-    def target_states(self, batch: Batch) -> tf.Tensor:
-        return self._target_states(batch)
-
-    def logits(self, states: tf.Tensor) -> tf.Tensor:
-        return self._logits(self._scope(), states)
-
-    def _with_own_trained_weights(self) -> "Transformer":
+    def for_inference(self, precision: str = "float32") -> "Transformer":
+        """A model that shares these weights, and computes with the reference kernels."""
         model = copy(self)
-        model._programs = self._programs and Programs()
-        model.weights = {
-            name: tf.Variable(weight, name=name) if weight.trainable else weight
-            for name, weight in self.weights.items()
-        }
+        model.kernels = ReferenceKernels(precision)
         return model
 
-    def loss(
-        self,
-        batch: Batch,
-        label_smoothing: Any = 0,
-        dropout: bool = False,
-        *,
-        rdrop: float = 0,
-        guidance: Guidance | None = None,
-    ) -> tf.Tensor:
-        """The cross-entropy summed over the batch's target tokens, each times its weight.
+    def replica(self) -> "Transformer":
+        """A model with its own copy of the trained weights, and its own compiled programs."""
+        model = copy(self)
+        model.store, model.kernels = self.store.replica(), replace(self.kernels)
+        return model
 
-        With `rdrop`, it is the mean of two passes, plus their disagreement. `guidance` adds the
-        aligning head's distance from the batch's links.
-        """
-        if isinstance(label_smoothing, Objective):
-            label_smoothing, rdrop, alignment_type, weight = label_smoothing
-            guidance = Guidance(alignment_type, weight) if alignment_type else None
-        train_matrix = self._scope()[self.layout.output_matrix].trainable
-        added = None if train_matrix else self.layout.added_rows_of(self.layout.output_matrix)
-        summed: Part = whole_cross_entropy if self._is_whole else chunked_cross_entropy
-        if rdrop:
-            batch = with_twins(batch)
-            summed = partial(rdrop_loss, alpha=rdrop, is_whole=self._is_whole)
-        if self._is_rounded:
-            summed = partial(summed, product=rounded.product)
+    # What the model gives for a batch.
 
-        def cross_entropy(norm: Scope, states: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
-            matrix, bias, labels, weights, *own = others
-            rows = (added.ids, own[0]) if added and own else None
-            labels, weights = tf.reshape(labels, [-1]), tf.reshape(weights, [-1])
-            states = self._outputs(norm, states)
-            return summed(
-                states, matrix, bias, labels, weights, label_smoothing, train_matrix, rows=rows
-            )
-
-        scope = self._scope(batch.row_keys if dropout else None)
-        scope = replace(scope, _is_whole=self._is_whole, _is_rounded=self._is_rounded)
-        states, head = self._decode(scope, batch, aligns=bool(guidance))
-        matrix, bias = self._output_layer(scope, states)
-        inputs = [states, matrix, bias, batch.labels, batch.weights]
-        if added:  # so that no gradient of the whole frozen matrix is formed
-            inputs[1] = tf.stop_gradient(matrix)
-            inputs.append(self._added_rows(added.table))
-        kind = "loss", label_smoothing, rdrop
-        total = self._run(kind, cross_entropy, scope / "decoder/norm", *inputs)
-        if guidance:
-            passes = 2 if rdrop else 1
-            total += guidance.weight / passes * self._guided(head, batch, guidance.kind)
+    def loss(self, batch: Batch, objective: Objective, dropout: bool = False) -> tf.Tensor:
+        """The objective, summed over the batch's labels, each times its weight."""
+        if objective.rdrop:
+            batch = with_second_pass(batch)
+        scope = self.store.scope(batch.row_keys if dropout else None)
+        states, aligning = self._decode(scope, batch, aligns=bool(objective.alignment_type))
+        layer = self.store.output_layer(self.kernels, states)
+        inputs = objective, states, batch.labels, batch.weights, *layer
+        total = self.kernels.run(self._label_loss, scope / "decoder/norm", *inputs)
+        if aligning:
+            inputs = *aligning, batch.links, batch.weights, objective.alignment_type
+            passes = 2 if objective.rdrop else 1
+            weight = objective.alignment_weight / passes
+            total += weight * self.kernels.run(self._alignment_loss, *inputs)
         return total
+
+    def target_states(self, batch: Batch) -> tf.Tensor:
+        """The decoder's output at every target position, [rows * length, width]."""
+        scope = self.store.scope()
+        states, _ = self._decode(scope, batch)
+        return self.output_states(scope / "decoder/norm", states)
+
+    def logits(self, states: tf.Tensor) -> tf.Tensor:
+        """The decoder's output [tokens, width] to [tokens, vocabulary]."""
+        return self.store.logits(self.kernels, states)
 
     def log_probs(self, batch: Batch) -> tf.Tensor:
         """The log-probability of each label, [rows, length]."""
-        labels, states = tf.reshape(batch.labels, [-1]), self._target_states(batch)
-        log_probs = token_log_probs(states, *self._output_layer(self._scope(), states), labels)
+        states = self.target_states(batch)
+        layer = self.store.output_layer(self.kernels, states)
+        log_probs = layer.log_probs(states, tf.reshape(batch.labels, [-1]))
         return tf.reshape(log_probs, tf.shape(batch.labels))
 
-    def start_decoding(self, ids: tf.Tensor, real: tf.Tensor) -> list[KeysAndValues]:
-        """Encodes padded sentences into what each decoder layer attends to."""
-        scope = self._scope()
-        positions = tf.range(tf.shape(ids)[1])[None]
-        memory = self._encode(scope, ids, positions, tf.cast(real, tf.int32))
-        return [
-            self._keys_and_values(layer / "cross_attention", memory)
-            for layer in self._layers(scope, "decoder")
-        ]
+    def alignment(self, batch: Batch) -> tf.Tensor:
+        """The attention of the last layer's first head over the source, [rows, target, source]."""
+        _, aligning = self._decode(self.store.scope(), batch, aligns=True)
+        assert aligning
+        scores = self._alignment_scores(aligning.scope, aligning.states, aligning.memory)
+        return tf.nn.softmax(scores + aligning.mask[:, 0])
 
-    def decode_step(
-        self,
-        ids: tf.Tensor,
-        cache: list[KeysAndValues],
-        memory: list[KeysAndValues],
-        real: tf.Tensor,
-        position: tf.Tensor | None = None,
-    ) -> tuple[tf.Tensor, list[KeysAndValues]]:
-        """Feeds one token to each hypothesis, `ids` [sentences, beams].
+    # The two stacks.
 
-        Returns the next token's logits [sentences * beams, vocabulary] and the grown cache.
-        Given the token's `position`, the cache keeps its shape: its tokens lie at its end.
-        """
-        scope, width = self._scope(), self.config.num_units
-        memory_bias = layers.attention_bias(real[:, None])
-        grown: list[KeysAndValues] = []
-        room = layers.length(cache[0][0], 2)
-        if position is None:
-            position, dropped, past_bias = tf.convert_to_tensor(room), 0, None
-        else:
-            is_filled = tf.range(room) >= room - 1 - position
-            dropped, past_bias = 1, layers.attention_bias(is_filled[None, None])
-        turns, terms = self._order(scope, "decoder", position[None, None], room + 1 - dropped)
-        attention = partial(layers.attention, scale_queries=self.config.scale_queries)
-
-        def attend_to_past(past: KeysAndValues, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
-            apart = tf.reshape(inputs, [-1, 1, width])
-            latest = self._keys_and_values(scope, apart, turns)
-            keys, values = (
-                tf.concat([old[:, :, 1:] if dropped else old, new], 2)
-                for old, new in zip(past, latest, strict=True)
-            )
-            grown.append((keys, values))
-            queries = self._queries(scope, apart, turns)
-            outputs = attention(scope, queries, keys, values, past_bias, 0, position_bias=terms)
-            return tf.reshape(outputs, [-1, tf.shape(ids)[1], width])
-
-        def attend_to_memory(source: KeysAndValues, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
-            # A sentence's beams act as its query positions, so the memory is never tiled.
-            return attention(scope, self._heads(scope / "query", inputs), *source, memory_bias, 0)
-
-        states = self._embed(scope, "target", ids, position[None, None])
-        for layer, past, source in zip(self._layers(scope, "decoder"), cache, memory, strict=True):
-            states = self._residual(layer / "self_attention", states, partial(attend_to_past, past))
-            states = self._residual(
-                layer / "cross_attention", states, partial(attend_to_memory, source)
-            )
-            states = self._feed_forward(layer, states)
-        states = self._outputs(scope / "decoder/norm", states)
-        return self._logits(scope, states), grown
-
-    def _logits(self, scope: Scope, states: tf.Tensor) -> tf.Tensor:
-        """For few tokens, for which a copy of the matrix would cost more than its product."""
-        matrix, bias = self._output_layer(scope, states, with_added=False)
-        logits = output_logits(states, matrix, bias)
-        if not (added := self.layout.added_rows_of(self.layout.output_matrix)):
-            return logits
-        own = output_logits(states, self._added_rows(added.table), tf.gather(bias, added.ids))
-        places = added.places(self.layout.target_vocabulary_size)
-        return tf.where(places >= 0, tf.gather(own, np.maximum(places, 0), axis=1), logits)
-
-    def _added_rows(self, table: str) -> tf.Tensor:
-        added = self.layout.added_rows_of(table)
-        assert added
-        return self.weights[added.name] * added.scale
-
-    def _alignment(self, batch: Batch) -> tf.Tensor:
-        """The aligning head's attention, [rows, target, source]."""
-        *inputs, bias = self._decode(self._scope(), batch, aligns=True)[1]
-        return tf.nn.softmax(self._aligning_scores(*inputs) + bias[:, 0])
-
-    def _guided(self, head: _HeadInputs, batch: Any, kind: str) -> tf.Tensor:
-        def loss(scope: Scope, *inputs: tf.Tensor) -> tf.Tensor:
-            states, memory, bias, links, weights = inputs
-            scores = self._aligning_scores(scope, states, memory)
-            return alignment_loss(scores, bias[:, 0], links, weights, kind)
-
-        return self._run(("alignment", kind), loss, *head, batch.links, batch.weights)
-
-    def _aligning_scores(self, scope: Scope, states: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        """The first head's, formed again: attention's own gradient has no way in for them."""
-        inputs = self._norm(scope / "norm", states) if self.config.pre_norm else states
-        queries = self._heads(scope / "query", inputs)[:, :1]
-        if self.config.scale_queries:
-            queries *= self.config.depth**-0.5
-        keys = self._comparable(scope, self._heads(scope / "key", memory)[:, :1], None)
-        scores = tf.matmul(queries, keys, transpose_b=True)[:, 0]
-        return tf.cast(fenced(scores) if scope._is_whole else scores, tf.float32)
-
-    def _target_states(self, batch: Batch) -> tf.Tensor:
-        """The decoder's output for every target position, [rows * length, width]."""
-        scope = self._scope()
-        return self._outputs(scope / "decoder/norm", self._decode(scope, batch)[0])
+    def encode(
+        self, scope: Scope, ids: tf.Tensor, positions: tf.Tensor, segments: tf.Tensor
+    ) -> tf.Tensor:
+        """Returns the memory. A token attends only to those of its own segment."""
+        mask = attention_mask(_same_sentence(segments, segments))
+        states = self.embed(scope / "encoder", "source", ids, positions)
+        signals = position_signals(scope / "encoder", self.config, positions)
+        for layer in layer_scopes(scope / "encoder", self.config.encoder_layers):
+            states = self.kernels.run_layer(self._encoder_layer, layer, states, mask, *signals)
+        return self.kernels.run(self._final_norm, scope / "encoder/norm", states)
 
     def _decode(
         self, scope: Scope, batch: Batch, aligns: bool = False
-    ) -> tuple[tf.Tensor, _HeadInputs]:
-        """The last states; and if it `aligns`, what the last cross-attention is given."""
-        memory = self._encode(
-            scope, batch.source_ids, batch.source_positions, batch.source_segments
-        )
+    ) -> tuple[tf.Tensor, _CrossAttentionInputs | None]:
+        """Returns the last layer's states; and if it `aligns`, its cross-attention's inputs."""
+        memory = self.encode(scope, batch.source_ids, batch.source_positions, batch.source_segments)
         segments, positions = batch.target_segments, batch.target_positions
-        earlier = positions[:, None, :] <= positions[:, :, None]
-        self_bias = layers.attention_bias(_same_sentence(segments, segments) & earlier)
-        memory_bias = layers.attention_bias(_same_sentence(segments, batch.source_segments))
+        is_earlier = positions[:, None, :] <= positions[:, :, None]
+        mask = attention_mask(_same_sentence(segments, segments) & is_earlier)
+        memory_mask = attention_mask(_same_sentence(segments, batch.source_segments))
 
-        states = self._embed(scope, "target", batch.target_ids, positions)
-        order = self._order(scope, "decoder", positions)
-        stack = self._layers(scope, "decoder")
-        head: _HeadInputs = ()
-        for layer in stack:
-            if scope._is_whole:  # or XLA would join all layers' products with it
-                memory = fenced(memory)
-            if aligns and layer is stack[-1]:  # a part has one result, so this layer makes two
-                own = layer / "self_attention"
-                states = self._run_layer(self._attend, own, states, self_bias, None, *order)
-                head = layer / "cross_attention", states, memory, memory_bias
-                states = self._run_layer(self._after_self_attention, layer, *head[1:])
+        states = self.embed(scope / "decoder", "target", batch.target_ids, positions)
+        signals = position_signals(scope / "decoder", self.config, positions)
+        layers = layer_scopes(scope / "decoder", self.config.decoder_layers)
+        run_layer, aligning = self.kernels.run_layer, None
+        for layer in layers:
+            memory = self.kernels.barrier(memory)  # or XLA would join all layers' products with it
+            if aligns and layer is layers[-1]:  # it runs as two parts, since a part has one result
+                inputs = self._self_attention, states, mask, *signals
+                states = run_layer(self.residual, layer / "self_attention", *inputs)
+                cross_attention = layer / "cross_attention"
+                aligning = _CrossAttentionInputs(cross_attention, states, memory, memory_mask)
+                states = run_layer(self._rest_of_decoder_layer, layer, states, memory, memory_mask)
             else:
-                inputs = states, memory, self_bias, memory_bias, *order
-                states = self._run_layer(self._decoder_layer, layer, *inputs)
-        return states, head
+                inputs = states, memory, mask, memory_mask, *signals
+                states = run_layer(self._decoder_layer, layer, *inputs)
+        return states, aligning
+
+    def _encoder_layer(
+        self, layer: Scope, states: tf.Tensor, mask: tf.Tensor, *signals: tf.Tensor | None
+    ) -> tf.Tensor:
+        scope = layer / "self_attention"
+        states = self.residual(scope, self._self_attention, states, mask, *signals)
+        return self.residual(layer / "ffn", self.feed_forward, states)
 
     def _decoder_layer(
         self,
         layer: Scope,
         states: tf.Tensor,
         memory: tf.Tensor,
-        self_bias: tf.Tensor,
-        memory_bias: tf.Tensor,
-        *order: tf.Tensor | None,
+        mask: tf.Tensor,
+        memory_mask: tf.Tensor,
+        *signals: tf.Tensor | None,
     ) -> tf.Tensor:
-        states = self._attend(layer / "self_attention", states, self_bias, None, *order)
-        return self._after_self_attention(layer, states, memory, memory_bias)
+        scope = layer / "self_attention"
+        states = self.residual(scope, self._self_attention, states, mask, *signals)
+        return self._rest_of_decoder_layer(layer, states, memory, memory_mask)
 
-    def _after_self_attention(
-        self, layer: Scope, states: tf.Tensor, memory: tf.Tensor, memory_bias: tf.Tensor
+    def _rest_of_decoder_layer(
+        self, layer: Scope, states: tf.Tensor, memory: tf.Tensor, memory_mask: tf.Tensor
     ) -> tf.Tensor:
-        states = self._attend(layer / "cross_attention", states, memory_bias, memory)
-        return self._feed_forward(layer, states)
+        scope = layer / "cross_attention"
+        states = self.residual(scope, self._cross_attention, states, memory, memory_mask)
+        return self.residual(layer / "ffn", self.feed_forward, states)
 
-    def _outputs(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
-        width = self.config.num_units
-        states = tf.reshape(self._last_norm(norm, states), [-1, width])
-        return states * width**-0.5 if self.config.scale_outputs else states
+    # Sublayers.
 
-    def _scope(self, row_keys: tf.Tensor | None = None) -> Scope:
-        weights = self.weights | self._narrow
-        return Scope(weights, row_keys=row_keys, adapter_scale=self.layout.adapters.scale)
-
-    def _order(
-        self, scope: Scope, stack: str, positions: tf.Tensor, keys: tf.Tensor | int | None = None
-    ) -> tuple[tf.Tensor | None, tf.Tensor | None]:
-        """What tells self-attention the tokens' order: rotations, and a term on the scores."""
-        config, queries, turns, terms = self.config, layers.length(positions, 1), None, None
-        if config.position_encoding == "rotary":
-            turns = rotations(positions, config.depth)
-        if (table := (scope / stack).get("position_bias/table")) is not None:
-            keys = queries if keys is None else keys
-            terms = bucket_bias(table, queries, keys, config, both_ways=stack == "encoder")
-        return turns, terms
-
-    def _encode(
-        self, scope: Scope, ids: tf.Tensor, positions: tf.Tensor, segments: tf.Tensor
+    def residual(
+        self, scope: Scope, sublayer: Callable[..., tf.Tensor], states: tf.Tensor, *others: Any
     ) -> tf.Tensor:
-        bias = layers.attention_bias(_same_sentence(segments, segments))
-        states = self._embed(scope, "source", ids, positions)
-        order = self._order(scope, "encoder", positions)
-        for layer in self._layers(scope, "encoder"):
-            states = self._run_layer(self._encoder_layer, layer, states, bias, *order)
-        return self._run("memory", self._last_norm, scope / "encoder/norm", states)
+        """`states` + dropout(sublayer(`states`)), with a norm before the sublayer or at the end."""
+        scope, pre_norm = scope.without_dropout_if_frozen(), self.config.pre_norm
+        inputs = self._norm(scope / "norm", states) if pre_norm else states
+        outputs = sublayer(scope, inputs, *others)
+        states += self.kernels.dropout(scope, outputs, self.config.dropout, "output")
+        states = self.kernels.barrier(states)
+        return states if pre_norm else self._norm(scope / "norm", states)
 
-    def _encoder_layer(
-        self, layer: Scope, states: tf.Tensor, bias: tf.Tensor, *order: tf.Tensor | None
-    ) -> tf.Tensor:
-        states = self._attend(layer / "self_attention", states, bias, None, *order)
-        return self._feed_forward(layer, states)
-
-    def _embed(self, scope: Scope, side: str, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-        # Gathering from the variable itself would make each later read of it a copy.
-        name = self.layout.embedding(side)
-        rows, scales = (
-            None if table is None else tf.gather(tf.convert_to_tensor(table), ids)
-            for table in (scope[name], scope.get(name + SCALE))
-        )
-        rows = layers._widened(rows, scales, tf.float32)
-        if added := self.layout.added_rows_of(name):
-            places = tf.gather(added.places(scope[name].shape[0]), ids)
-            own = tf.gather(self._added_rows(name), tf.maximum(places, 0))
-            rows = tf.where(places[..., None] >= 0, own, rows)
-        stack = self._quiet_if_frozen(scope / ("encoder" if side == "source" else "decoder"))
-        return self._run("inputs", self._inputs, replace(stack, weights={}), rows, positions)
-
-    def _inputs(self, stack: Scope, states: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-        width, convention = self.config.num_units, self.config.position_encoding
-        states = stack.dropout(states, self.config.embedding_dropout, "embedding")
-        if self.config.scale_embeddings:
-            states *= width**0.5
-        if self.config.has_sinusoids:
-            states += sinusoids(positions, width, convention)
-        return stack.dropout(tf.cast(states, self.dtype), self.config.dropout, "input")
-
-    def _layers(self, scope: Scope, stack: str) -> list[Scope]:
-        count = self.config.encoder_layers if stack == "encoder" else self.config.decoder_layers
-        return [scope / stack / f"layer_{index}" for index in range(count)]
-
-    def _run(self, kind: Hashable, part: Part, scope: Scope, *inputs: tf.Tensor) -> tf.Tensor:
-        if self._programs:
-            return self._programs.run(kind, part, scope, *inputs)
-        return part(scope, *inputs)
-
-    def _run_layer(self, function: Part, layer: Scope, *inputs: tf.Tensor | None) -> tf.Tensor:
-        def with_gaps(layer: Scope, *tensors: tf.Tensor) -> tf.Tensor:
-            rest = iter(tensors)
-            return function(layer, *(None if given is None else next(rest) for given in inputs))
-
-        part = partial(recomputed, with_gaps) if self.recompute else with_gaps
-        return self._run(function, part, layer, *(given for given in inputs if given is not None))
-
-    def _attend(
+    def _self_attention(
         self,
         scope: Scope,
         states: tf.Tensor,
-        bias: tf.Tensor,
-        memory: tf.Tensor | None = None,
-        turns: tf.Tensor | None = None,
-        terms: tf.Tensor | None = None,
+        mask: tf.Tensor,
+        rotary_angles: tf.Tensor | None,
+        position_bias: tf.Tensor | None,
     ) -> tf.Tensor:
-        def sublayer(scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
-            project = partial(layers.project_together, scope, heads=self.config.num_heads)
-            if memory is None:
-                queries, keys, values = project(["query", "key", "value"], inputs)
-                queries = self._comparable(scope, queries, turns)
-            else:  # CTranslate2 cannot normalise these queries head by head
-                queries = self._heads(scope / "query", inputs)
-                keys, values = project(["key", "value"], memory)
-            keys = self._comparable(scope, keys, turns)
-            rate, scale = self.config.attention_dropout, self.config.scale_queries
-            return layers.attention(scope, queries, keys, values, bias, rate, scale, terms)
+        queries, keys, values = self.project(scope, states, "query", "key", "value")
+        queries = self.norm_and_rotate(queries, rotary_angles)
+        keys = self.norm_and_rotate(keys, rotary_angles)
+        return self.attend(scope, queries, keys, values, mask, position_bias)
 
-        return self._residual(scope, states, sublayer)
+    def _cross_attention(
+        self, scope: Scope, states: tf.Tensor, memory: tf.Tensor, mask: tf.Tensor
+    ) -> tf.Tensor:
+        # qk_norm leaves these queries alone: CTranslate2 cannot normalise them head by head.
+        (queries,) = self.project(scope, states, "query")
+        keys, values = self.project(scope, memory, "key", "value")
+        return self.attend(scope, queries, self.norm_and_rotate(keys), values, mask)
 
-    def _heads(self, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
-        return layers.project_heads(scope, inputs, self.config.num_heads)
+    def project(self, scope: Scope, states: tf.Tensor, *names: str) -> list[tf.Tensor]:
+        """The named projections of `states`, each [rows, heads, length, depth]."""
+        return self.kernels.project_heads(scope, names, states, self.config.num_heads)
 
-    def _comparable(self, scope: Scope, heads: tf.Tensor, turns: tf.Tensor | None) -> tf.Tensor:
-        """Queries or keys, as their products need them."""
+    def norm_and_rotate(
+        self, heads: tf.Tensor, rotary_angles: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """Applies `qk_norm` and rotary positions to queries or keys, if the model has them."""
         if self.config.qk_norm:
-            heads = layers.unit_heads(scope, heads, self.config.norm_epsilon)
-        return heads if turns is None else layers.rotated(heads, turns)
+            heads = self.kernels.norm(heads, self.config.norm_epsilon)
+        return heads if rotary_angles is None else rotate(heads, rotary_angles)
 
-    def _queries(
-        self, scope: Scope, inputs: tf.Tensor, turns: tf.Tensor | None = None
+    def attend(
+        self,
+        scope: Scope,
+        queries: tf.Tensor,
+        keys: tf.Tensor,
+        values: tf.Tensor,
+        mask: tf.Tensor | None,
+        position_bias: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        return self._comparable(scope, self._heads(scope / "query", inputs), turns)
+        """Scaled dot-product attention and its output projection: [rows, queries, width]."""
+        config = self.config
+        if config.scale_queries:
+            queries *= config.depth**-0.5
+        context = self.kernels.attention(
+            scope, queries, keys, values, mask, position_bias, config.attention_dropout
+        )
+        by_token = tf.transpose(context, [0, 2, 1, 3])
+        joined = reshape_tokens(by_token, config.num_heads * config.depth)
+        return self.kernels.dense(scope / "output", joined)
 
-    def _keys_and_values(
-        self, scope: Scope, inputs: tf.Tensor, turns: tf.Tensor | None = None
-    ) -> KeysAndValues:
-        keys = self._comparable(scope, self._heads(scope / "key", inputs), turns)
-        return keys, self._heads(scope / "value", inputs)
-
-    def _feed_forward(self, layer: Scope, states: tf.Tensor) -> tf.Tensor:
-        rate, activation = self.config.ffn_dropout, self.config.activation
-        sublayer = partial(layers.feed_forward, dropout_rate=rate, activation=activation)
-        return self._residual(layer / "ffn", states, sublayer)
-
-    def _residual(self, scope: Scope, states: tf.Tensor, sublayer: Sublayer) -> tf.Tensor:
-        scope, pre_norm = self._quiet_if_frozen(scope), self.config.pre_norm
-        outputs = sublayer(scope, self._norm(scope / "norm", states) if pre_norm else states)
-        states += scope.dropout(outputs, self.config.dropout, "output")
-        if scope._is_whole:
-            states = fenced(states)
-        return states if pre_norm else self._norm(scope / "norm", states)
-
-    def _last_norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
-        return self._norm(norm, states) if self.config.pre_norm else states
+    def feed_forward(self, scope: Scope, states: tf.Tensor) -> tf.Tensor:
+        """outer(activation(inner(x))), or if it is gated, outer(activation(inner(x)) linear(x))."""
+        config, kernels = self.config, self.kernels
+        inner = kernels.dense(scope / "inner", states)
+        linear = kernels.dense(scope / "linear", states) if config.gated_ffn else None
+        hidden = kernels.activate(scope, config.activation, config.ffn_dropout, inner, linear)
+        return kernels.dense(scope / "outer", hidden)
 
     def _norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
-        return layers.layer_norm(norm, states, self.config.norm_epsilon)
+        return self.kernels.norm(states, self.config.norm_epsilon, norm["gamma"], norm.get("beta"))
 
-    def _quiet_if_frozen(self, scope: Scope) -> Scope:
-        inside = (weight for name, weight in self.weights.items() if name.startswith(scope.path))
-        return (
-            scope if any(weight.trainable for weight in inside) else replace(scope, row_keys=None)
-        )
+    # Into the stacks, and out of them.
 
-    def _output_layer(
-        self, scope: Scope, states: tf.Tensor, with_added: bool = True
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        bias = self.weights.get("decoder/output/bias")
-        if bias is None:
-            bias = tf.zeros([self.layout.target_vocabulary_size])
-        matrix = self._output_matrix(scope, states)
-        if with_added and (added := self.layout.added_rows_of(self.layout.output_matrix)):
-            if scope._is_whole and not scope[added.table].trainable:  # its one copy serves both
-                matrix = tf.cast(matrix, self.dtype)
-            own = tf.cast(self._added_rows(added.table), matrix.dtype)
-            matrix = tf.tensor_scatter_nd_update(matrix, np.array(added.ids)[:, None], own)
-        return matrix, bias
+    def embed(self, stack: Scope, side: str, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        """The first states of a stack, from the embeddings of its `source` or `target` ids."""
+        embeddings = self.store.lookup(self.layout.embedding(side), ids)
+        no_weights = replace(stack.without_dropout_if_frozen(), weights={})
+        return self.kernels.run(self._add_positions, no_weights, embeddings, positions)
 
-    def _output_matrix(self, scope: Scope, states: tf.Tensor) -> tf.Tensor:
-        """A narrow one is widened only when `states` are there."""
-        if (name := self.layout.output_matrix) in self.weights:
-            return self.weights[name]
-        held, scales = tf.convert_to_tensor(scope[name]), scope.get(name + SCALE)
-        if scope._is_whole:
-            return layers._widened(fence(held, states)[0], scales, self.dtype)
-        with tf.control_dependencies([states]):
-            return layers._widened(held, scales, tf.float32)
+    def _add_positions(self, stack: Scope, states: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        config = self.config
+        states = self.kernels.dropout(stack, states, config.embedding_dropout, "embedding")
+        if config.scale_embeddings:
+            states *= config.num_units**0.5
+        if config.has_sinusoids:
+            states += sinusoids(positions, config.num_units, config.position_encoding)
+        return self.kernels.dropout(stack, tf.cast(states, self.dtype), config.dropout, "input")
+
+    def _final_norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
+        return self._norm(norm, states) if self.config.pre_norm else states
+
+    def output_states(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
+        """The last decoder layer's states as the output layer takes them: [tokens, width]."""
+        width = self.config.num_units
+        states = tf.reshape(self._final_norm(norm, states), [-1, width])
+        return states * width**-0.5 if self.config.scale_outputs else states
+
+    def _label_loss(
+        self,
+        norm: Scope,
+        objective: Objective,
+        states: tf.Tensor,
+        labels: tf.Tensor,
+        weights: tf.Tensor,
+        *layer: Any,
+    ) -> tf.Tensor:
+        labels, weights = tf.reshape(labels, [-1]), tf.reshape(weights, [-1])
+        states = self.output_states(norm, states)
+        return self.kernels.loss(states, OutputLayer(*layer), labels, weights, objective)
+
+    def _alignment_loss(
+        self,
+        scope: Scope,
+        states: tf.Tensor,
+        memory: tf.Tensor,
+        mask: tf.Tensor,
+        links: tf.Tensor,
+        weights: tf.Tensor,
+        kind: str,
+    ) -> tf.Tensor:
+        scores = self._alignment_scores(scope, states, memory)
+        return alignment_loss(scores, mask[:, 0], links, weights, kind)
+
+    def _alignment_scores(self, scope: Scope, states: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+        """The scores of a cross-attention's first head, [rows, target, source].
+
+        They are computed a second time, so that attention's kernels and the searches need not
+        return them, and a run without alignments pays nothing.
+        """
+        inputs = self._norm(scope / "norm", states) if self.config.pre_norm else states
+        (queries,) = self.project(scope, inputs, "query")
+        (keys,) = self.project(scope, memory, "key")
+        queries, keys = queries[:, :1], self.norm_and_rotate(keys[:, :1])
+        if self.config.scale_queries:
+            queries *= self.config.depth**-0.5
+        scores = tf.matmul(queries, keys, transpose_b=True)[:, 0]
+        return tf.cast(self.kernels.barrier(scores), tf.float32)
+
+
+def layer_scopes(stack: Scope, count: int) -> list[Scope]:
+    return [stack / f"layer_{index}" for index in range(count)]
+
+
+def attention_mask(is_visible: tf.Tensor) -> tf.Tensor:
+    """Booleans [rows, queries, keys] to the term that is added to every head's scores."""
+    return tf.where(is_visible[:, None], 0.0, _MASKED_SCORE)
 
 
 def _same_sentence(query_segments: tf.Tensor, key_segments: tf.Tensor) -> tf.Tensor:

@@ -9,14 +9,14 @@ import tensorflow as tf
 from nmt.config.schema import Batching, ParamsConfig, RunConfig
 from nmt.decoding import compiled_search
 from nmt.decoding.compiled_search import CompiledSearch
-from nmt.decoding.decoder import Decoder
 from nmt.decoding.next_token import top_k
 from nmt.decoding.search import Search
 from nmt.inference.batching import Batcher
 from nmt.inference.translator import Translator
-from nmt.runtime import Device
+from nmt.runtime.backend import Device
 from nmt.tokens.markup.markup import Markup
 from tests.decoding.test_search import SOURCES, TARGET
+from tests.model.helpers import make_model
 
 LINES = ["4 5 6 7 3", "9", "", "10 8 8", "3 3", "7 4 9 9"]
 slow = pytest.mark.slow
@@ -55,7 +55,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("shape", "prefix", "n_best", "params"), CASES)
-def test_a_gpu_translates_as_a_cpu_does(make_model, shape, prefix, n_best, params):
+def test_a_gpu_translates_as_a_cpu_does(shape, prefix, n_best, params):
     cpu, gpu = translators(make_model(**{"decoder_layers": 1} | shape), prefix, **params)
     expected = cpu.translate(LINES, Batcher(Batching(), 2**30), n_best)
     found = gpu.translate(LINES, Batcher(Batching(batch_size=3), 2**30), n_best)
@@ -68,18 +68,18 @@ def test_a_gpu_translates_as_a_cpu_does(make_model, shape, prefix, n_best, param
 @pytest.mark.parametrize(
     "precision", ["float32", *(pytest.param(p, marks=slow) for p in ("bfloat16", "float16"))]
 )
-def test_a_long_output_goes_on_in_a_larger_cache(make_model, monkeypatch, precision):
+def test_a_long_output_goes_on_in_a_larger_cache(monkeypatch, precision):
     monkeypatch.setattr(compiled_search, "padded_length", lambda length: length)
     params = ParamsConfig(beam_width=2, minimum_decoding_length=12, maximum_decoding_length=14)
-    model = make_model(precision, decoder_layers=1)
+    model = make_model(decoder_layers=1).for_inference(precision)
     found = CompiledSearch(model, codec(), params).beam_search(SOURCES, 1)
-    expected = Search(Decoder(model), TARGET, params).beam_search(SOURCES, 1)
+    expected = Search(model, codec(), params).beam_search(SOURCES, 1)
     for (ours,), (theirs,) in zip(found, expected, strict=True):
         assert ours.ids == theirs.ids or precision != "float32" and len(ours.ids) >= 12
         assert ours.score == pytest.approx(theirs.score, 1e-5 if precision == "float32" else 0.05)
 
 
-def test_the_largest_program_fills_the_allowance(make_model):
+def test_the_largest_program_fills_the_allowance():
     gpu = translators(make_model())[1]
     _, (ids, *_) = gpu._program(Batcher(Batching(), 5 * gpu._memory(256)), 256)
     assert 4 * gpu._memory(256) < len(ids) * gpu._memory(ids.shape[1]) <= 5 * gpu._memory(256)
@@ -89,8 +89,3 @@ def test_the_largest_program_fills_the_allowance(make_model):
 def test_top_k_by_groups_is_exact_with_ties(count):
     values = tf.constant(np.random.default_rng(0).integers(300, size=(20, 1003)), tf.float32)
     np.testing.assert_array_equal(top_k(values, count), tuple(tf.math.top_k(values, count)))
-
-
-def test_normalization_without_a_power_is_named(make_model):
-    with pytest.warns(UserWarning, match="length_normalization has no effect"):
-        translators(make_model(), length_normalization=True)

@@ -10,10 +10,11 @@ import tensorflow as tf
 from nmt.batching.batch import Example, RowShape, make_batch
 from nmt.config.schema import ParamsConfig
 from nmt.decoding import graph_search
-from nmt.decoding.decoder import Decoder
 from nmt.decoding.search import Search
+from tests.model.helpers import make_model
 
 TARGET = SimpleNamespace(size=11, start_id=1, end_id=2, never_output=(0, 1))
+CODEC = SimpleNamespace(target=TARGET, target_prefix=())
 WORDS = range(3, 11)
 SOURCES = [[4, 5, 6, 7, 3], [9], [10, 8, 8]]
 
@@ -26,11 +27,11 @@ def log_probs(model, source, outputs):
 
 
 def search(model, **keys):
-    return Search(Decoder(model), TARGET, ParamsConfig(**keys))
+    return Search(model, CODEC, ParamsConfig(**keys))
 
 
 @pytest.mark.parametrize("pre_norm", [True, False])
-def test_cached_decoding_equals_uncached(make_model, pre_norm):
+def test_cached_decoding_equals_uncached(pre_norm):
     model = make_model(pre_norm=pre_norm)
     found = search(model, maximum_decoding_length=6, minimum_decoding_length=3).beam_search(
         SOURCES, 1
@@ -45,7 +46,7 @@ def test_cached_decoding_equals_uncached(make_model, pre_norm):
 
 
 @pytest.mark.parametrize(("penalty", "plain"), [(0, False), (2, False), (0.7, True)])
-def test_a_wide_beam_finds_the_true_n_best(make_model, penalty, plain):
+def test_a_wide_beam_finds_the_true_n_best(penalty, plain):
     model = make_model()
     outputs = [[*words, 2] for n in (0, 1, 2) for words in product(WORDS, repeat=n)]
     outputs += map(list, product(WORDS, repeat=3))
@@ -67,8 +68,8 @@ def test_a_wide_beam_finds_the_true_n_best(make_model, penalty, plain):
 
 def both_searches(model, count, **keys):
     """The hypotheses for the first source: by `Search`, and by a saved_model's graph."""
-    codec, ids = SimpleNamespace(target=TARGET, target_prefix=()), tf.constant(SOURCES[:1])
-    found = graph_search.beam_search(model, ids, ids > 0, codec, ParamsConfig(**keys), count)
+    ids = tf.constant(SOURCES[:1])
+    found = graph_search.beam_search(model, ids, ids > 0, CODEC, ParamsConfig(**keys), count)
     rows = zip(*(part[0].numpy().tolist() for part in found), strict=True)
     served = [(score, ids[:length]) for ids, length, score in rows]
     return search(model, **keys).beam_search(SOURCES[:1], count)[0], served
@@ -76,7 +77,7 @@ def both_searches(model, count, **keys):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("penalty", [1000, 10_000, 1e308])
-def test_a_huge_length_penalty_still_ranks_exactly(make_model, penalty):
+def test_a_huge_length_penalty_still_ranks_exactly(penalty):
     model = make_model()
     outputs = [[2], *([word, last] for word in WORDS for last in (2, *WORDS))]
     exact = [  # 10,000 already puts every longer output first
@@ -92,7 +93,7 @@ def test_a_huge_length_penalty_still_ranks_exactly(make_model, penalty):
 
 
 @pytest.mark.parametrize("penalty", [0, 1e308])
-def test_missing_hypotheses_are_empty_and_score_worst(make_model, penalty):
+def test_missing_hypotheses_are_empty_and_score_worst(penalty):
     keys = {"beam_width": 14, "maximum_decoding_length": 1, "length_penalty": penalty}
     for found in both_searches(make_model(), 14, **keys):
         assert sorted(ids for _, ids in found[:9]) == [[], *([word] for word in WORDS)]
@@ -101,13 +102,13 @@ def test_missing_hypotheses_are_empty_and_score_worst(make_model, penalty):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("temperature", "choices"), [(1e-300, 1), (1e300, 9)])
-def test_extreme_temperatures_are_greedy_and_uniform(make_model, temperature, choices):
+def test_extreme_temperatures_are_greedy_and_uniform(temperature, choices):
     keys = {"sampling_topk": 0, "sampling_temperature": temperature, "maximum_decoding_length": 1}
     drawn = search(make_model(), **keys).sample([[9]] * 99, [[n] for n in range(99)])
     assert len({tuple(ids) for _, ids in drawn}) == choices
 
 
-def test_a_sentence_decodes_the_same_in_any_batch(make_model):
+def test_a_sentence_decodes_the_same_in_any_batch():
     beam = search(make_model(), beam_width=3, maximum_decoding_length=12, minimum_decoding_length=2)
     together = [[h.ids for h in found] for found in beam.beam_search(SOURCES, 3)]
     assert together == [[h.ids for h in beam.beam_search([source], 3)[0]] for source in SOURCES]
@@ -119,7 +120,7 @@ def test_a_sentence_decodes_the_same_in_any_batch(make_model):
 
 
 @pytest.mark.parametrize("count", [2, 3, 0])
-def test_sampling_follows_the_tempered_top_k(make_model, count):
+def test_sampling_follows_the_tempered_top_k(count):
     model, keys = make_model(), {"minimum_decoding_length": 1, "maximum_decoding_length": 1}
     sampler = search(model, sampling_topk=count, sampling_temperature=0.5, **keys)
     counts = Counter(h.ids[0] for h in sampler.sample([[9]] * 3000, [[n] for n in range(3000)]))

@@ -5,36 +5,39 @@ import pytest
 import tensorflow as tf
 
 from nmt.model.added_rows import AddedRows
+from nmt.model.kernels.cpu import CpuKernels
+from nmt.model.kernels.gpu import GpuKernels
+from nmt.model.kernels.reference import ReferenceKernels
+from nmt.model.objectives import Objective
 from nmt.model.transformer import Transformer
-from tests.model.test_transformer import PACKED
+from tests.model.helpers import PACKED, make_model, slow, with_gradients
 
 TABLE = "embeddings/shared"
+KERNELS = {"reference": ReferenceKernels(), "cpu": CpuKernels(compiled=False), "gpu": GpuKernels()}
 
 
 @pytest.mark.parametrize("is_frozen", [True, False])
-@pytest.mark.parametrize(("whole", "rdrop"), [(False, 0), (True, 0), (False, 3)])
-def test_they_act_and_learn_as_the_tables_own_rows(make_model, is_frozen, whole, rdrop):
-    plain = make_model(share_embeddings="all", whole=whole)
+@pytest.mark.parametrize(
+    ("kernels", "rdrop"), [("reference", 0), ("cpu", 0), ("cpu", 3), ("gpu", 0), slow("gpu", 3)]
+)
+def test_they_act_and_learn_as_the_tables_own_rows(is_frozen, kernels, rdrop):
+    plain = make_model(share_embeddings="all", decoder_layers=1)
     values = {name: weight.numpy() for name, weight in plain.weights.items()}
     added = AddedRows(TABLE, (3, 4, 9), 4)
     values |= {
         added.name: added.taken_from(values[TABLE]),
         TABLE: added.written_into(values[TABLE], 0),
     }
-    layout = replace(plain.layout, added_rows=(added,))
     split = Transformer(
-        layout, lambda name, _: values[name], frozen=[TABLE] * is_frozen, whole=whole
+        replace(plain.layout, added_rows=(added,)),
+        lambda name, _: values[name],
+        kernels=KERNELS[kernels],
+        frozen=[TABLE] if is_frozen else [],
     )
-
-    def loss_and_gradient(model, name):
-        with tf.GradientTape() as tape:
-            loss = model.loss(PACKED, 0.1, rdrop=rdrop)
-        return loss, tf.convert_to_tensor(tape.gradient(loss, model.weights[name])).numpy()
-
-    (loss, gradient), (wanted, of_table) = map(
-        loss_and_gradient, (split, plain), (added.name, TABLE)
-    )
-    np.testing.assert_allclose(loss, wanted, rtol=1e-5)
-    np.testing.assert_allclose(gradient, 4 * of_table[[3, 4, 9]], rtol=1e-3, atol=1e-4)
+    found = with_gradients(split, lambda: split.loss(PACKED, Objective(0.1, rdrop)))
+    wanted = with_gradients(plain, lambda: plain.loss(PACKED, Objective(0.1, rdrop)))
+    np.testing.assert_allclose(found["loss"], wanted["loss"], rtol=1e-5)
+    of_rows = 4 * tf.gather(wanted[TABLE], added.ids)
+    np.testing.assert_allclose(found[added.name], of_rows, rtol=1e-3, atol=1e-4)
     states = tf.ones([2, 8])
-    np.testing.assert_allclose(*(m._logits(m._scope(), states) for m in (split, plain)), atol=1e-5)
+    np.testing.assert_allclose(split.logits(states), plain.logits(states), atol=1e-5)

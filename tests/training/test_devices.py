@@ -13,12 +13,12 @@ from nmt.inference.batching import Batcher
 from nmt.inference.translator import Translator
 from nmt.optim.compiled import Compiled
 from nmt.planning.job import fit
-from nmt.runtime import Device
-from nmt.runtime.backend import current_device
+from nmt.runtime.backend import Device, current_device
 from nmt.runtime.gpus import require_gpus
 from nmt.runtime.process import ordered_sums, tensorflow_options
 from nmt.training.learner import Learner
 from tests.support import plan_of
+from tests.training.test_splits import learn
 
 CPU, GPU = (Device(kind, 0).backend for kind in ("CPU", "GPU"))
 PARAMS = {"optimizer": None, "learning_rate": None, "dropout": 0.3, "clip_gradients": 0.5}
@@ -44,7 +44,7 @@ def trained(plan, place, backend, rows=3):
         learner = Learner(plan, rows, backend=backend)
         start = {name: weight.numpy() for name, weight in learner.model.weights.items()}
         updates = islice(plan.stream.updates(Cursor()), 3)
-        losses = [float(learner.learn(update, lambda: None).loss) for update in updates]
+        losses = [float(learn(learner, update).loss) for update in updates]
     return learner, losses, {n: w.numpy() - start[n] for n, w in learner.model.weights.items()}
 
 
@@ -64,9 +64,9 @@ def test_one_program_gives_the_weights_of_a_cpus_parts(tmp_path, corpus, place, 
 
     calls, call, update = [], Compiled.__call__, next(plan.stream.updates(Cursor()))
     monkeypatch.setattr(Compiled, "__call__", lambda s, *a: calls.append(s) or call(s, *a))
-    result = learner.learn(update, lambda: None)
-    assert len(calls) == len(list(update.micro_batches(3))) + 2
-    assert all(program._jit_compile for program in calls)
+    result = learn(learner, update)
+    assert len(calls) == len(list(update.batch().micro_batches(3))) + 2
+    assert all(program.jit_compile for program in calls)
     assert all("CPU" in figure.device for figure in result)  # reading them waits for nothing
 
 
@@ -108,11 +108,11 @@ def test_transformer_base_stays_within_its_estimate(tmp_path, corpus, place):
     sizing, updates = fit(plan, current_device()), list(islice(plan.stream.updates(Cursor()), 11))
     before = tf.config.experimental.get_memory_info("GPU:0")["current"]
     learner = Learner(plan, sizing.rows)
-    learner.learn(updates[0], lambda: None)
+    learn(learner, updates[0])
     tf.config.experimental.reset_memory_stats("GPU:0")  # compiling tries kernels out
     started = time.perf_counter()
     for update in updates[1:]:
-        learner.learn(update, lambda: None)
+        learn(learner, update)
     speed = sum(update.tokens("target") for update in updates[1:]) / (time.perf_counter() - started)
     peak = tf.config.experimental.get_memory_info("GPU:0")["peak"] - before
     print(json.dumps({"tokens_per_second": speed, "peak": peak, "estimate": sizing.total}))

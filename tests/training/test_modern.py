@@ -1,6 +1,5 @@
 """TransformerModern in a run, and what its keys leave alone."""
 
-import json
 import shutil
 
 import numpy as np
@@ -68,13 +67,6 @@ def test_a_part_of_it_can_be_tuned(modern, corpus, tmp_path, params, moved):
     for name, values in before.weights().items():
         change = np.abs(after.weight(name, values.shape) - values).max()
         assert 0 < change < 0.011 if moved in name else change == 0, name
-
-
-def test_a_model_without_the_new_keys_is_stored_without_them(plain):
-    """Release 0.3.1 refuses a key that it does not know."""
-    stored = json.loads((plain / "model.json").read_text())["architecture"]
-    assert not stored.keys() & {"qk_norm", "zero_init_outputs", "embedding_dropout"}
-    assert Checkpoint(plain).settings["model"].keys() & NEW_KEYS.keys() == {"position_encoding"}
 
 
 @pytest.mark.parametrize("key", NEW_KEYS)

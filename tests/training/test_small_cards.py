@@ -80,7 +80,7 @@ def tuning(folder, corpus, base, params, held, **train):
         ),
     ],
 )
-def test_narrow_weights_train_alike_and_are_saved_whole(tmp_path, corpus, base, held, params):
+def test_quantized_weights_train_alike_and_are_saved_whole(tmp_path, corpus, base, held, params):
     def tuned(name, start, held, *hooks, **train):
         return nmt.train(tuning(tmp_path / name, corpus, start, params, held, **train), hooks=hooks)
 
@@ -109,7 +109,7 @@ def test_narrow_weights_train_alike_and_are_saved_whole(tmp_path, corpus, base, 
 
     plan = make_plan(tuning(tmp_path / "plan", corpus, base, params, held))
     model = Learner(plan, 1).model
-    held_now = sum(w.numpy().nbytes for w in (model.weights | model._narrow).values())
+    held_now = sum(w.numpy().nbytes for w in (model.weights | model.quantized).values())
     assert held_now == held_bytes(plan.layout, plan.frozen, held)
     assert held_now < 0.8 * held_bytes(plan.layout, plan.frozen, "float32")
     with pytest.warns(UserWarning, match="frozen_precision has no effect"):

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nmt.api import _request
+from nmt.config.resolver import resolve, users_layers
 from nmt.distributed.team import Team
 from nmt.planning.job import Job
-from nmt.runtime import Device, start_tensorflow
+from nmt.runtime.backend import Device
+from nmt.runtime.start import start_tensorflow
 from tools.demo_corpus import sentence_pairs
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ class Bundle:
         update = next(whole.plan.stream.updates(whole.plan.start.cursor))
         case = self._case(f"small-{precision}", whole, with_values=True)
         case["splits"] = [
-            self._split(f"small-{precision}", run, list(update.micro_batches(run.sizing.rows)))
+            self._split(
+                f"small-{precision}", run, list(update.batch().micro_batches(run.sizing.rows))
+            )
             for run in (whole, part)
         ]
         if precision == "float32":
@@ -51,7 +54,7 @@ class Bundle:
         update = next(run.plan.stream.updates(run.plan.start.cursor))
         case = self._case(f"base-{precision}", run, with_values=False)
         case["splits"] = [
-            self._split(f"base-{precision}", run, [*update.micro_batches(_BASE_ROWS)])
+            self._split(f"base-{precision}", run, [*update.batch().micro_batches(_BASE_ROWS)])
         ]
         return case | {
             "tokens": update.tokens("target"),
@@ -76,9 +79,8 @@ class Bundle:
             "data": data | {"cache_dir": str(self.scratch / "cache")},
             "params": {
                 "optimizer": "Adam",
-                "optimizer_params": {
-                    "epsilon": 1e-3
-                },  # or rounding would decide small steps' signs
+                # With a smaller one, rounding would decide the signs of small steps.
+                "optimizer_params": {"epsilon": 1e-3},
                 "learning_rate": 1e-3,
                 "label_smoothing": 0.1,
                 "beam_width": 2,
@@ -92,7 +94,7 @@ class Bundle:
                 "max_step": 1,
             },
         }
-        return GpuRun(Job(_request(config, None)), "h100", with_weights=not words)
+        return GpuRun(Job(resolve(users_layers(config))), "h100", with_weights=not words)
 
     def _case(self, name: str, run: "GpuRun", with_values: bool) -> dict[str, Any]:
         stored = {k: v.numpy() for k, v in run.variables.items() if with_values or v.shape.rank < 2}
@@ -106,7 +108,8 @@ class Bundle:
 
     def _split(self, name: str, run: "GpuRun", batches: list[Any]) -> dict[str, Any]:
         name = f"{name}-{run.sizing.rows}-rows"
-        np.savez_compressed(self.folder / f"{name}.npz", *map(np.stack, zip(*batches, strict=True)))
+        fields = zip(*(batch[:9] for batch in batches), strict=True)  # without the empty links
+        np.savez_compressed(self.folder / f"{name}.npz", *map(np.stack, fields))
         return self._keep(name, run.accumulate(batches[0]))
 
     def _reference(self, run: "GpuRun", update: Any) -> dict[str, Any]:
@@ -120,9 +123,9 @@ class Bundle:
         found = Translator(learner.model, plan.codec, plan.config, cpu).search.beam_search(
             sources, 1
         )
-        for batch in update.micro_batches(_ROWS):
+        for batch in update.batch().micro_batches(_ROWS):
             learner.train_op.accumulate(batch)
-        values = {v.name.removesuffix(":0"): v.numpy() for v in learner.train_op._pending.variables}
+        values = {v.name.removesuffix(":0"): v.numpy() for v in learner.train_op.pending.variables}
         learner.train_op.apply()
         values |= {name: weight.numpy() for name, weight in learner.model.weights.items()}
         np.savez_compressed(self.folder / "cpu.npz", **values)

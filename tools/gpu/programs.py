@@ -25,11 +25,8 @@ class Program(NamedTuple):
     updated: dict[int, str]  # the variables among the outputs, by their places
 
 
-class _Blank(Learner):
-    """The compiler needs only the weights' shapes."""
-
-    def _shared_value(self, name: str, shape: Shape) -> np.ndarray:
-        return np.zeros(shape, np.float32)
+def _zeros(name: str, shape: Shape) -> np.ndarray:
+    return np.zeros(shape, np.float32)
 
 
 class GpuRun:
@@ -38,10 +35,14 @@ class GpuRun:
         plan = job.plan(job.folder.latest(for_training=True), team)
         self.plan = with_precision(plan, self.device, team)
         self.sizing = fit(self.plan, self.device)
-        kind = Learner if with_weights else _Blank
-        self.learner = kind(self.plan, self.sizing.rows, team, self.device.backend)
+        weights = None if with_weights else _zeros  # the compiler needs only their shapes
+        self.learner = Learner(self.plan, self.sizing.rows, team, self.device.backend, weights)
         model = self.learner.model
-        variables = [*model.weights.values(), *model._narrow.values(), *self.learner.train_op.state]
+        variables = [
+            *model.weights.values(),
+            *model.quantized.values(),
+            *self.learner.train_op.state,
+        ]
         self.variables = {variable.name.removesuffix(":0"): variable for variable in variables}
 
     @property
@@ -54,8 +55,8 @@ class GpuRun:
     def optimize(self) -> dict[str, Program]:
         """L-BFGS steps on the host, so it has no `update`."""
         op, rate, objective = self.learner.train_op, np.float32(0), np.float64(0)
-        programs = {"inspect": self.export(op._compiled_inspect.function, [rate])}
-        if function := getattr(op._compiled_update, "function", None):
+        programs = {"inspect": self.export(op.compiled_inspect.function, [rate])}
+        if function := getattr(op.compiled_update, "function", None):
             programs["update"] = self.export(function, [rate, objective])
         return programs
 

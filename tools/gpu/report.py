@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from nmt.api import _request
+from nmt.config.resolver import Reading, resolve, users_layers
 from nmt.errors import UserError
 from nmt.planning.job import Job, longest_decoded
-from nmt.runtime import start_tensorflow
 from nmt.runtime.cards import CARDS, MIB, card_name
 from nmt.runtime.exceptions import as_our_errors
+from nmt.runtime.start import start_tensorflow
 
 _ROOT = Path(__file__).parents[2]
 
@@ -37,9 +37,10 @@ def report(job: Job, card: str, stablehlo: Path | None) -> dict[str, Any]:
     from tools.gpu.programs import GpuRun
 
     run = GpuRun(job, card)
-    sizes = run.learner._micro_batches
+    sizes = run.learner.micro_batcher.sizes
     steps = [f"accumulate_{size.shape.target}" for size in sizes]
-    programs = dict(zip(steps, map(run.accumulate, run.learner._sample_batches()), strict=True))
+    batches = run.learner.micro_batcher.blank_batches()
+    programs = dict(zip(steps, map(run.accumulate, batches), strict=True))
     programs |= run.optimize() | {"decode": run.decode()}
     first = programs[steps[0]].text
     if stablehlo:
@@ -72,7 +73,7 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         with as_our_errors():
-            job = Job(_request(flags.config, None, flags.data_dir))
+            job = Job(resolve(users_layers(flags.config), Reading(data_dir=flags.data_dir)))
             print(json.dumps(report(job, card_name(flags.device), flags.stablehlo)))
     except UserError as error:
         parser.exit(2, f"error: {error}\n")

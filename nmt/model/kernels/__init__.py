@@ -1,19 +1,21 @@
-"""The ways to compute the model's operations."""
+"""How the Transformer's operations are computed.
 
-from typing import NamedTuple
+`reference.py` defines each operation. `cpu.py` and `gpu.py` override some of them to train faster,
+and give the same values and gradients but for rounding.
+"""
 
 import tensorflow as tf
 
+from nmt.model.kernels.cpu import CpuKernels
+from nmt.model.kernels.gpu import GpuKernels
+from nmt.model.kernels.reference import ReferenceKernels
 from nmt.runtime.backend import Backend
 
 
-class Kernels(NamedTuple):
-    precision: str
-    recompute: bool
-    by_parts: bool
-    single_program: bool
-
-
-def training_kernels(backend: Backend, precision: str, recompute: bool) -> Kernels:
-    is_compiled, by_parts = not tf.config.functions_run_eagerly(), backend.compiles_by_parts
-    return Kernels(precision, recompute, is_compiled and by_parts, is_compiled and not by_parts)
+def training_kernels(backend: Backend, precision: str, recompute: bool) -> ReferenceKernels:
+    """The kernels to train with on `backend`. Eager execution gets the CPU's, uncompiled."""
+    if tf.config.functions_run_eagerly():
+        return CpuKernels(precision, recompute, compiled=False)
+    if backend.compiles_by_parts:
+        return CpuKernels(precision, recompute)
+    return GpuKernels(precision, recompute)

@@ -5,6 +5,7 @@ the second: it repeats those that have several names, and keeps some that are ne
 """
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import tensorflow as tf
 from tensorflow.python.eager import record
@@ -16,31 +17,33 @@ _CHEAP = _FREE | {"AddV2", "Cast", "ConcatV2", "Mul", "Transpose"}
 
 
 class TwoPrograms:
-    """`function` of tensors with fixed shapes, differentiable in those that are `wanted`."""
+    """`function` of tensors of `specs`, differentiable in those for which `needs_gradient`."""
 
     def __init__(
         self,
         function: Callable[..., tf.Tensor],
         specs: Sequence[tf.TensorSpec],
-        wanted: Sequence[bool],
+        needs_gradient: Sequence[bool],
     ) -> None:
-        self._wanted = wanted
+        self._needs_gradient = needs_gradient
         with tf.__internal__.FuncGraph("passes").as_default() as graph:
             inputs = [tf.compat.v1.placeholder(spec.dtype, spec.shape) for spec in specs]
-            sources = [tensor for tensor, chosen in zip(inputs, wanted, strict=True) if chosen]
+            sources = list(compress(inputs, needs_gradient))
             with tf.GradientTape() as tape:
                 tape.watch(sources)
                 output = function(*inputs)
             forward = set(graph.get_operations())
             upstream = tf.compat.v1.placeholder(output.dtype, output.shape)
             gradients = tape.gradient(output, sources, upstream, "zero") if sources else []
+            # That of a gathered table is sparse, and a program can return only tensors.
+            gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
 
         kept = _worth_keeping(gradients, forward)
         # The forward program returns the output first, and none of its own inputs.
         made = [tensor for tensor in kept if tensor.op.type != "Placeholder"]
         made = list({tensor.name: tensor for tensor in (_origin(output), *made)}.values())
         names = [tensor.name for tensor in (*inputs, *made)]
-        self._kept = [names.index(tensor.name) for tensor in kept]
+        self._kept = [names.index(tensor.name) for tensor in kept]  # places in inputs + made
         library = graph.as_graph_def().library  # the bodies of loops
         self._forward = _program(inputs, made, library)
         self._backward = _program([upstream, *kept], gradients, library)
@@ -53,7 +56,7 @@ class TwoPrograms:
 
             def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
                 gradients = iter(self._backward(upstream, *(held[place] for place in self._kept)))
-                return [next(gradients) if chosen else None for chosen in self._wanted]
+                return [next(gradients) if needed else None for needed in self._needs_gradient]
 
             return held[len(inputs)], gradient
 
@@ -66,21 +69,23 @@ def _worth_keeping(gradients: list[tf.Tensor], forward: set[tf.Operation]) -> li
     def is_computed(tensor: tf.Tensor) -> bool:
         return tensor.op in forward and tensor.op.type not in _FREE
 
-    read = {tensor.name for tensor in _walk(gradients, is_computed)[1]}
+    _, needed = _walk(gradients, is_computed)
+    needed_names = {tensor.name for tensor in needed}
 
     def is_cheap(tensor: tf.Tensor) -> bool:
         return tensor.op.type in _CHEAP and all(
-            part.name in read or part.op.type == "Placeholder" or is_cheap(part)
+            part.name in needed_names or part.op.type == "Placeholder" or is_cheap(part)
             for part in map(_origin, tensor.op.inputs)
         )
 
-    return _walk(gradients, lambda tensor: is_computed(tensor) and not is_cheap(tensor))[1]
+    _, kept = _walk(gradients, lambda tensor: is_computed(tensor) and not is_cheap(tensor))
+    return kept
 
 
 def _program(
     inputs: list[tf.Tensor], outputs: list[tf.Tensor], library: object
 ) -> Callable[..., list[tf.Tensor]]:
-    """Compiles the part of their graph that lies between them."""
+    """Compiles the part of a graph that lies between `inputs` and `outputs`."""
     places = {tensor.name: place for place, tensor in enumerate(inputs)}
 
     def name(tensor: tf.Tensor) -> str:
@@ -92,9 +97,12 @@ def _program(
         for place, value in enumerate(values):
             node = part.node.add(name=f"given_{place}", op="Placeholder")
             node.attr["dtype"].type = value.dtype.as_datatype_enum
-        for operation in _walk(outputs, lambda tensor: tensor.name in places)[0]:
-            part.node.append(operation.node_def)
-            part.node[-1].input[:] = map(name, operation.inputs)
+        operations, _ = _walk(outputs, lambda tensor: tensor.name in places)
+        for operation in operations:
+            node = operation.node_def
+            node.input[:] = map(name, operation.inputs)
+            node.attr.pop("_class", None)  # it may ask for the device of a node that is left out
+            part.node.append(node)
         given = {f"given_{place}": value for place, value in enumerate(values)}
         wanted = [name(tensor) for tensor in outputs]
         return tf.import_graph_def(part, given, wanted, name="part")
@@ -105,10 +113,11 @@ def _program(
 def _walk(
     outputs: list[tf.Tensor], is_given: Callable[[tf.Tensor], bool]
 ) -> tuple[list[tf.Operation], list[tf.Tensor]]:
-    """The operations that `outputs` take, and the given tensors at which those start."""
+    """The operations that compute `outputs` from given tensors, and the given ones they read."""
     operations, given, waiting = {}, {}, list(outputs)
     while waiting:
-        if is_given(tensor := _origin(waiting.pop())):
+        tensor = _origin(waiting.pop())
+        if is_given(tensor):
             given[tensor.name] = tensor
         elif tensor.op.name not in operations:
             operations[tensor.op.name] = tensor.op
@@ -117,7 +126,7 @@ def _walk(
 
 
 def _origin(tensor: tf.Tensor) -> tf.Tensor:
-    """Looks through the marks that hand-written gradients leave."""
+    """The tensor behind the IdentityN operations that `tf.custom_gradient` adds."""
     while tensor.op.type == "IdentityN":
         tensor = tensor.op.inputs[tensor.value_index]
     return tensor

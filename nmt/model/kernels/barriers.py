@@ -1,4 +1,4 @@
-"""Places where XLA has tensors in memory, and does not look at how they were made."""
+"""Optimization barriers: XLA writes the tensors at one to memory, and fuses nothing across it."""
 
 from collections.abc import Callable
 
@@ -7,15 +7,15 @@ from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.eager import record
 
 
-def fence(*tensors: tf.Tensor) -> list[tf.Tensor]:
-    """The same values, none before all are there."""
+def barrier(*tensors: tf.Tensor) -> list[tf.Tensor]:
+    """Returns the same values. None of them can be used until all are computed."""
     return list(xla.optimization_barrier(*tensors))
 
 
 @tf.custom_gradient
-def fenced(values: tf.Tensor) -> tuple[tf.Tensor, object]:
-    """A fence in both passes."""
-    return fence(values)[0], lambda upstream: fence(upstream)[0]
+def two_way_barrier(values: tf.Tensor) -> tuple[tf.Tensor, object]:
+    """A barrier in the forward pass, and another in the backward pass."""
+    return barrier(values)[0], lambda upstream: barrier(upstream)[0]
 
 
 def run_twice(function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
@@ -24,13 +24,14 @@ def run_twice(function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Ten
     @tf.custom_gradient
     def forward(*tensors: tf.Tensor) -> tuple[tf.Tensor, object]:
         def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
-            # Without the fence, XLA would see the same computation twice and keep the first.
-            upstream, *again = fence(upstream, *tensors)
+            # Without the barrier, XLA would see the same computation twice and keep the first.
+            upstream, *again = barrier(upstream, *tensors)
             sources = {place: t for place, t in enumerate(again) if t.dtype.is_floating}
             with tf.GradientTape() as tape:
                 tape.watch(sources)
                 outputs = function(*again)
-            return list(map(tape.gradient(outputs, sources, upstream).get, range(len(again))))
+            gradients = tape.gradient(outputs, sources, upstream)
+            return [gradients.get(place) for place in range(len(again))]
 
         with record.stop_recording():
             return function(*tensors), gradient
