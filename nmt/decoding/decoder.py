@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from nmt.config.schema import ParamsConfig
 from nmt.decoding.next_token import draw
 from nmt.model.incremental import Cache, decode_step, empty_cache, encode_sources
 from nmt.model.transformer import Transformer
@@ -44,7 +43,7 @@ class Decoder:
     It updates the state, and adds `bias` [vocabulary] to the next token's log-probabilities.
     """
 
-    def __init__(self, model: Transformer, params: ParamsConfig) -> None:
+    def __init__(self, model: Transformer, params: Any = None) -> None:  # TRANSITIONAL
         self.model, self.params = model, params
         config = model.config
         heads = tf.TensorSpec([None, config.num_heads, None, config.depth], model.dtype)
