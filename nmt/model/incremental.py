@@ -43,7 +43,7 @@ def decode_step(
     scope, config, slides = model.store.scope(), model.config, position is not None
     memory_mask = attention_mask(is_real[:, None])
     length = size_of(cache[0][0], 2)
-    if slides:
+    if position is not None:
         is_filled = tf.range(length) >= length - 1 - position
         mask, new_length = attention_mask(is_filled[None, None]), length
     else:

@@ -92,10 +92,10 @@ class Transformer:
         inputs = objective, states, batch.labels, batch.weights, *layer
         total = self.kernels.run(self._label_loss, scope / "decoder/norm", *inputs)
         if aligning:
-            inputs = *aligning, batch.links, batch.weights, objective.alignment_type
+            targets = batch.links, batch.weights, objective.alignment_type
             passes = 2 if objective.rdrop else 1
             weight = objective.alignment_weight / passes
-            total += weight * self.kernels.run(self._alignment_loss, *inputs)
+            total += weight * self.kernels.run(self._alignment_loss, *aligning, *targets)
         return total
 
     def target_states(self, batch: Batch) -> tf.Tensor:
@@ -152,8 +152,8 @@ class Transformer:
         for layer in layers:
             memory = self.kernels.barrier(memory)  # or XLA would join all layers' products with it
             if aligns and layer is layers[-1]:  # it runs as two parts, since a part has one result
-                inputs = self._self_attention, states, mask, *signals
-                states = run_layer(self.residual, layer / "self_attention", *inputs)
+                own = layer / "self_attention"
+                states = run_layer(self.residual, own, self._self_attention, states, mask, *signals)
                 cross_attention = layer / "cross_attention"
                 aligning = _CrossAttentionInputs(cross_attention, states, memory, memory_mask)
                 states = run_layer(self._rest_of_decoder_layer, layer, states, memory, memory_mask)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nmt.batching.updates import PlannedUpdate
 from nmt.config.resolver import resolve, users_layers
 from nmt.distributed.team import Team
 from nmt.planning.job import Job
@@ -40,7 +41,7 @@ class Bundle:
         case = self._case(f"small-{precision}", whole, with_values=True)
         case["splits"] = [
             self._split(
-                f"small-{precision}", run, list(update.batch().micro_batches(run.sizing.rows))
+                f"small-{precision}", run, update
             )
             for run in (whole, part)
         ]
@@ -53,9 +54,7 @@ class Bundle:
         run = self._run({}, precision, _BASE_ROWS, _BASE_VOCABULARY)
         update = next(run.plan.stream.updates(run.plan.start.cursor))
         case = self._case(f"base-{precision}", run, with_values=False)
-        case["splits"] = [
-            self._split(f"base-{precision}", run, [*update.batch().micro_batches(_BASE_ROWS)])
-        ]
+        case["splits"] = [self._split(f"base-{precision}", run, update)]
         return case | {
             "tokens": update.tokens("target"),
             "estimate_bytes": run.sizing.total,
@@ -106,13 +105,15 @@ class Bundle:
             **{step: self._keep(f"{name}-{step}", p) for step, p in run.optimize().items()},
         }
 
-    def _split(self, name: str, run: "GpuRun", batches: list[Any]) -> dict[str, Any]:
+    def _split(self, name: str, run: "GpuRun", update: PlannedUpdate) -> dict[str, Any]:
+        """Keeps the update in the run's micro-batches, and the program that takes them."""
+        batches = list(update.batch().micro_batches(run.sizing.rows))
         name = f"{name}-{run.sizing.rows}-rows"
         fields = zip(*(batch[:9] for batch in batches), strict=True)  # without the empty links
         np.savez_compressed(self.folder / f"{name}.npz", *map(np.stack, fields))
         return self._keep(name, run.accumulate(batches[0]))
 
-    def _reference(self, run: "GpuRun", update: Any) -> dict[str, Any]:
+    def _reference(self, run: "GpuRun", update: PlannedUpdate) -> dict[str, Any]:
         from nmt.inference.translator import Translator
         from nmt.training.learner import Learner
 

@@ -7,6 +7,7 @@ are summed. XLA does the matrix products: handing them to oneDNN gains only 2% t
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -185,7 +186,7 @@ def _cross_entropy(
     transposed = tf.transpose(split_chunks(inputs, size), [0, 2, 1])
     cast_layer = layer._replace(matrix=tf.cast(matrix, states.dtype))
     by_token, (by_class,) = scan_chunks(
-        lambda *chunk: _softmax_sums(*chunk, cast_layer, matmul),
+        partial(_softmax_sums, cast_layer, matmul),
         [split_chunks(states, size), split_chunks(labels, size), transposed],
         tf.TensorSpec([size, 2 + width]),
         [[inputs.shape[1], vocabulary]],
@@ -221,7 +222,7 @@ def _cross_entropy(
 
 
 def _softmax_sums(
-    states: tf.Tensor, labels: tf.Tensor, inputs: tf.Tensor, layer: OutputLayer, matmul: Matmul
+    layer: OutputLayer, matmul: Matmul, states: tf.Tensor, labels: tf.Tensor, inputs: tf.Tensor
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """All that needs a chunk's logits.
 
