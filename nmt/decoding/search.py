@@ -35,7 +35,8 @@ class Search:
         if isinstance(model, Decoder):  # TRANSITIONAL
             model, codec = model.model, SimpleNamespace(target=codec, target_prefix=prefix)
         self.decoder, self.target, self.params = Decoder(model, params), codec.target, params
-        *self._fed_first, self._first_id = codec.target.start_id, *codec.target_prefix
+        opening = [codec.target.start_id, *codec.target_prefix]
+        self._fed_first, self._first_id = opening[:-1], opening[-1]
         self._may_end, self._may_not_end = bans(codec.target)
 
     def beam_search(self, sources: Sentences, wanted: int) -> list[list[Hypothesis]]:

@@ -39,12 +39,7 @@ class Bundle:
         whole, part = (self._run(_SMALL, precision, rows) for rows in (_ROWS, 3))
         update = next(whole.plan.stream.updates(whole.plan.start.cursor))
         case = self._case(f"small-{precision}", whole, with_values=True)
-        case["splits"] = [
-            self._split(
-                f"small-{precision}", run, update
-            )
-            for run in (whole, part)
-        ]
+        case["splits"] = [self._split(f"small-{precision}", run, update) for run in (whole, part)]
         if precision == "float32":
             case["decode"] = self._reference(whole, update)
         return case
