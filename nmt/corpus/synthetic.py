@@ -90,8 +90,10 @@ def _translating(job: dict[str, Any], scratch: Path) -> Iterator[Callable[[list[
 
         def translate(lines: list[str]) -> list[str]:
             assert child.stdin and child.stdout
+            # Sampling is seeded by line number, so other numbers would need another cache key.
+            request = {"first_line": 1, "lines": lines}
             with suppress(BrokenPipeError):
-                child.stdin.write(json.dumps(lines).encode() + b"\n")
+                child.stdin.write(json.dumps(request).encode() + b"\n")
                 child.stdin.flush()
             answer = json.loads(child.stdout.readline() or "{}")
             if not answer:
