@@ -1,26 +1,43 @@
-"""What a ctranslate2 or saved_model export records of itself, so that it can be opened again."""
+"""What an export records of itself beside its engine's own files, so that nmt can open it again.
 
-import json
+A description is a JSON file with the run's settings and the codec, and the files that it names. A
+ctranslate2 or saved_model export stores its whole codec. A huggingface export has its tokenizers
+in Hugging Face's files, which other tools may change, so it stores only what those lack.
+"""
+
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.errors import UserError
-from nmt.interop.hub_files import read_json
-from nmt.interop.tokenizer_files import USAGE_FILE, dump_json
+from nmt.interop.hub_files import dump_json, read_json, write_files
+from nmt.interop.migrations import description_of_0_3
+from nmt.optim.options import ParameterError
 from nmt.tokens.codec import Codec
-from nmt.tokens.codec_builder import SIDES, read_file
-from nmt.tokens.pieces import Pieces
+from nmt.tokens.markup.markup import GLOSSARY_FILE
+from nmt.tokens.storage import (
+    LEXICONS_FILE,
+    reader_of,
+    restore_codec,
+    restore_trained_parts,
+    store_codec,
+    store_trained_parts,
+)
+from nmt.tokens.tokenizer import Files
 
 _FILE, _FORMAT = "nmt_export.json", 1
-_KEPT = {
+_HUB_FILE = "nmt_prefixes.json"
+HUB_DESCRIPTION_FILES = _HUB_FILE, GLOSSARY_FILE, LEXICONS_FILE
+# What an export needs to translate and score as its checkpoint does.
+_KEPT_SETTINGS = {
     "data": {"source_language", "target_language"},
     "params": set(ParamsConfig.DECODING_KEYS),
     "train": {"maximum_features_length", "maximum_labels_length"},
     "infer": {"maximum_features_length"},
     "eval": {"scorers", "bleu_tokenize"},
 }
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError)  # what unexpected JSON raises
 
 
 class Description(NamedTuple):
@@ -34,72 +51,80 @@ def is_saved_model(folder: Path) -> bool:
 
 
 def is_export(folder: Path) -> bool:
-    return is_saved_model(folder := folder.expanduser()) or (folder / "model.bin").is_file()
-
-
-def kept_settings(config: RunConfig) -> dict[str, Any]:
-    """Those that an export needs to translate and score as its checkpoint does."""
-    return {"data": {}} | config.model_dump(mode="json", exclude_none=True, include=_KEPT)
+    """True for a ctranslate2 or saved_model export."""
+    folder = folder.expanduser()
+    return is_saved_model(folder) or (folder / "model.bin").is_file()
 
 
 def write_description(folder: Path, step: int, codec: Codec, config: RunConfig) -> None:
-    keys, files = replace(codec, hub_files={}).store()
-    record = {"format": _FORMAT, "step": step, "codec": keys, "settings": kept_settings(config)}
-    for name, content in (files | {_FILE: dump_json(record)}).items():
-        (_home(folder) / name).write_bytes(content)
+    keys, files = store_codec(replace(codec, hub_files={}))
+    _write(_home(folder) / _FILE, {"format": _FORMAT, "step": step, "codec": keys}, files, config)
+
+
+def write_hub_description(folder: Path, codec: Codec, config: RunConfig) -> None:
+    keys, files = store_trained_parts(codec)
+    prefixes = {
+        "source": codec.source.ids_to_tokens(codec.source_prefix),
+        "target": codec.target.ids_to_tokens(codec.target_prefix),
+    }
+    _write(folder / _HUB_FILE, prefixes | keys, files, config)
 
 
 def read_description(folder: Path) -> Description:
     home = _home(folder)
     try:
-        if not (home / _FILE).exists():
-            return Description(0, _codec_of_0_3(folder), {"data": {}, "params": {}})
-        if (record := read_json(home / _FILE))["format"] <= _FORMAT:
+        if (home / _FILE).exists():
+            record = read_json(home / _FILE)
+        else:
+            record = description_of_0_3(home, is_saved_model(folder))
+        if record["format"] <= _FORMAT:
             RunConfig.parse(record["settings"])
-            return Description(
-                int(record["step"]), _codec(home, record["codec"]), record["settings"]
-            )
-    except (UserError, LookupError, TypeError, ValueError, AttributeError) as error:
-        cause = f" ({str(error).split('; ')[0]})" if isinstance(error, UserError) else ""
-        raise UserError(
-            f"{folder}: its tokenizer or settings are missing or damaged{cause}; export it again"
-        ) from None
+            codec = restore_codec(record["codec"], reader_of(home))
+            return Description(int(record["step"]), codec, record["settings"])
+    except (UserError, *_DAMAGE) as error:
+        raise _damaged(folder, error) from None
     raise UserError(f"{folder} was exported by a newer nmt; upgrade nmt to open it")
+
+
+def read_hub_description(folder: Path, codec: Codec) -> Description:
+    """Completes the `codec` of Hugging Face's own files. Others' models have nothing to add."""
+    path = folder / _HUB_FILE
+    record = read_json(path, optional=True)
+    try:
+        source_prefix = codec.source.tokens_to_ids(record.get("source", ()))
+        target_prefix = codec.target.tokens_to_ids(record.get("target", ()))
+    except _DAMAGE:
+        raise UserError(
+            f"{path}: does not list tokens of this model; remove it, and set "
+            "data.source_prefix and data.target_prefix"
+        ) from None
+    try:
+        codec = restore_trained_parts(codec, record, reader_of(folder))
+        settings = record.get("settings") or {}
+        if settings:  # a downloaded model may set only the keys that an export keeps
+            settings = _kept_settings(RunConfig.parse(settings, "settings"))
+    except ParameterError as error:
+        raise UserError(f"{path}: {error}; export the model again") from None
+    except _DAMAGE as error:
+        raise _damaged(folder, error) from None
+    return Description(0, codec.with_prefix_ids(source_prefix, target_prefix), settings)
+
+
+def _write(path: Path, record: dict[str, Any], files: Files, config: RunConfig) -> None:
+    content = dump_json(record | {"settings": _kept_settings(config)})
+    write_files(path.parent, files | {path.name: content})
+
+
+def _kept_settings(config: RunConfig) -> dict[str, Any]:
+    return {"data": {}} | config.model_dump(mode="json", exclude_none=True, include=_KEPT_SETTINGS)
 
 
 def _home(folder: Path) -> Path:
     return folder / "assets.extra" if is_saved_model(folder) else folder
 
 
-def _codec(home: Path, keys: dict[str, Any]) -> Codec:
-    return Codec.restore(keys, lambda name: read_file(str(home / Path(name).name)))
-
-
-def _codec_of_0_3(folder: Path) -> Codec:
-    """Those exports have only the files that their engine and its caller need."""
-    usage = read_json(_home(folder) / USAGE_FILE)
-    keys = {} if is_saved_model(folder) else read_json(folder / "config.json")
-    if "kind" in usage["source"]:
-        codec = _codec(_home(folder), {side: usage[side] for side in SIDES})
-    elif keys:
-        sides = [_pieces(folder, side, usage[side]["model"], keys) for side in SIDES]
-        codec = Codec(sides[0], sides[1])
-    else:
-        raise UserError("it does not list its vocabulary")
-    source, target = codec.source, codec.target
-    after = [source.end_id] if keys.get("add_source_eos") or usage["after_source"] else []
-    return replace(
-        codec,
-        source_start=(source.start_id,) if keys.get("add_source_bos") else (),
-        source_end=tuple(after),
-        source_prefix=tuple(map(source.tokens().index, usage["before_source"])),
-        target_prefix=tuple(map(target.tokens().index, usage["target_prefix"])),
+def _damaged(folder: Path, error: Exception) -> UserError:
+    cause = f" ({str(error).split('; ')[0]})" if isinstance(error, UserError) else ""
+    return UserError(
+        f"{folder}: its tokenizer or settings are missing or damaged{cause}; export it again"
     )
-
-
-def _pieces(folder: Path, side: str, model: str, keys: dict[str, Any]) -> Pieces:
-    shared = folder / "shared_vocabulary.json"
-    listed = shared if shared.exists() else folder / f"{side}_vocabulary.json"
-    tokens = json.loads(read_file(str(listed)))
-    start, end = (tokens.index(keys[key]) for key in ("decoder_start_token", "eos_token"))
-    return Pieces(read_file(str(folder / Path(model).name)), model, tokens, start, end, (), False)

@@ -1,4 +1,4 @@
-"""The Hugging Face families. Each is a reading of its config and a table of weight names."""
+"""The Hugging Face families. For each: its config as our architecture, and its weights' names."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ def _t5(config: Config) -> dict[str, Any]:
     activation = "gelu_new" if projection == "gated-gelu" else projection.removeprefix("gated-")
     # The first T5 scales what it feeds its tied output matrix; its successors have their own.
     is_first = not is_multilingual and config.get("tie_word_embeddings", True)
+    dropout = config.get("dropout_rate", 0)
     return {
         "encoder_layers": config["num_layers"],
         "decoder_layers": config.get("num_decoder_layers") or config["num_layers"],
@@ -71,11 +72,13 @@ def _t5(config: Config) -> dict[str, Any]:
         "scale_embeddings": False,
         "scale_queries": False,
         "scale_outputs": config.get("scale_decoder_outputs", is_first),
-    } | dict.fromkeys(
-        ("dropout", "attention_dropout", "ffn_dropout"), config.get("dropout_rate", 0)
-    )
+        "dropout": dropout,
+        "attention_dropout": dropout,
+        "ffn_dropout": dropout,
+    }
 
 
+# From our names to theirs. A family's own rules come first, and then these.
 _LEAVES: Renames = (
     (r"^decoder/output/kernel", "lm_head/weight"),
     (r"/(kernel|gamma|table)$", "/weight"),

@@ -12,7 +12,7 @@ _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.ERO
 
 
 def fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    """The folder in Hugging Face's cache. Its name is the commit."""
+    """Downloads the matching files. Returns their folder in the cache, named by the commit."""
     try:
         import huggingface_hub.utils
     except ImportError:

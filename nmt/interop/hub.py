@@ -9,20 +9,21 @@ import numpy as np
 from nmt.config.model import Architecture
 from nmt.console import log, warn
 from nmt.errors import UserError
+from nmt.interop.description import HUB_DESCRIPTION_FILES, read_hub_description
 from nmt.interop.families import family
 from nmt.interop.fetching import fetch
-from nmt.interop.hub_files import PICKLE, SAFETENSORS, read_json, read_tensors, weight_files
-from nmt.interop.hub_prefixes import OUR_FILES, stored_settings, with_stored_prefixes
+from nmt.interop.hub_files import CONFIG, PICKLE, SAFETENSORS, read_json, read_tensors, weight_files
 from nmt.interop.hub_tokenizers import SMALL_FILES, read_codec
 from nmt.interop.imported import ForeignTensors, Imported, Naming
 
-CONFIG, TIES = "config.json", "tie_word_embeddings"
+TIES = "tie_word_embeddings"
 OUTPUT_BIAS = "final_logits_bias"  # Marian's, of shape [1, vocabulary]
-_ROLES = {
-    "source": r"(model\.)?encoder\.embed_tokens\.weight",
-    "target": r"(model\.)?decoder\.embed_tokens\.weight",
-    "output": r"lm_head\.weight",
-}
+# The names of the source's embeddings, the target's, and the output matrix.
+_MATRICES = (
+    r"(model\.)?encoder\.embed_tokens\.weight",
+    r"(model\.)?decoder\.embed_tokens\.weight",
+    r"lm_head\.weight",
+)
 # Tables of sinusoids, and a table that early T5 files hold and no version reads.
 _NOT_WEIGHTS = (
     r".*embed_positions\.weights?|.*0\.layer\.1\.EncDecAttention\.relative_attention_bias.*"
@@ -33,8 +34,9 @@ def download(name: str) -> Path:
     """The cached folder of `NAME` or `NAME@REVISION`. Only one format of the weights is fetched."""
     log.info("Fetching %s", name)
     model, _, revision = name.partition("@")
-    folder = fetch(model, revision or None, [*SMALL_FILES, *OUR_FILES, "*.model", "*.spm"])
-    _architecture(name, read_json(folder / CONFIG))  # before gigabytes come down
+    small_files = [*SMALL_FILES, *HUB_DESCRIPTION_FILES, "*.model", "*.spm"]
+    folder = fetch(model, revision or None, small_files)
+    _architecture(name, read_json(folder / CONFIG))  # refuse another family before fetching more
     commit = folder.name  # a branch may move meanwhile
     if not weight_files(fetch(model, commit, ["model*.safetensors", f"{SAFETENSORS}.index.json"])):
         fetch(model, commit, ["pytorch_model*.bin", f"{PICKLE}.index.json"])
@@ -42,19 +44,19 @@ def download(name: str) -> Path:
 
 
 def read(folder: Path, name: str | None = None) -> Imported:
+    """`name` stands for the folder in messages."""
     shown, config = Path(name or folder), read_json(folder / CONFIG)
     keys, naming = _architecture(shown, config)
     tied = is_tied(config)
-    tensors, sharing, copies = _with_ties(read_tensors(folder), naming, tied, shown)
+    tensors, sharing, copies = _resolve_ties(read_tensors(folder), naming, tied, shown)
     architecture = Architecture.parse(keys | {"share_embeddings": sharing}, str(shown))
     if tied and config.get("share_encoder_decoder_embeddings", True) and sharing != "all":
         warn(
             f"{shown}: its {CONFIG} ties the source's and the target's embeddings, but the weights "
             "hold two that differ; each side uses its own"
         )
-    codec = with_stored_prefixes(read_codec(folder, config), folder)
+    _, codec, settings = read_hub_description(folder, read_codec(folder, config))
     unused = [name for name in tensors.shapes if re.fullmatch(_NOT_WEIGHTS, name)]
-    settings = stored_settings(folder)
     return Imported(shown, architecture, codec, tensors, naming, [*copies, *unused], settings)
 
 
@@ -73,21 +75,24 @@ def _architecture(model: object, config: dict[str, Any]) -> tuple[dict[str, Any]
         raise UserError(f"{model}: {fault}; give a Marian, M2M100, NLLB, T5 or mT5 model") from None
 
 
-def _with_ties(
+def _resolve_ties(
     tensors: ForeignTensors, naming: Naming, tied: bool, model: Path
 ) -> tuple[ForeignTensors, str, list[str]]:
     """Files hold a tied matrix under any or all of its names, and configs misreport ties.
 
-    Returns the tensors with each under the name that we look for, the sharing, and the copies.
+    Returns the tensors with each under the name that we look for, the value of
+    `share_embeddings`, and the names that may hold mere copies.
     """
     shared = naming.name("embeddings/shared")
-    held = {
-        role: next((name for name in tensors.shapes if re.fullmatch(pattern, name)), None)
-        for role, pattern in _ROLES.items()
-    }
-    first = shared if shared in tensors.shapes else next(filter(None, held.values()), shared)
-    source, target = held["source"] or first, held["target"] or first
-    output = held["output"] or target
+    found = [
+        next((name for name in tensors.shapes if re.fullmatch(pattern, name)), None)
+        for pattern in _MATRICES
+    ]
+    copies = [shared, *filter(None, found)]
+    fallback = next((name for name in copies if name in tensors.shapes), shared)
+    own_source, own_target, own_output = found
+    source, target = own_source or fallback, own_target or fallback
+    output = own_output or target
 
     def same(one: str, other: str) -> bool:
         return one == other or np.array_equal(tensors.read(one), tensors.read(other))
@@ -98,12 +103,14 @@ def _with_ties(
             f"{model}: {output} is ignored: it differs from the embeddings, to which {CONFIG} ties "
             f'it; if it was trained apart, set "{TIES}": false there'
         )
-    sharings = ["source_target", "all"] if same(source, target) else ["none", "target"]
-    sharing = sharings[tied or not has_own_output]
-    homes = {"embeddings/source": source, "embeddings/target": target}
-    if sharing in ("source_target", "all"):
-        homes = {"embeddings/shared": source}
-    aliases = {naming.name(ours): name for ours, name in homes.items() if name in tensors.shapes}
+    shares_output = tied or not has_own_output
+    if same(source, target):
+        sharing = "all" if shares_output else "source_target"
+        matrices = {"embeddings/shared": source}
+    else:
+        sharing = "target" if shares_output else "none"
+        matrices = {"embeddings/source": source, "embeddings/target": target}
+    aliases = {naming.name(ours): name for ours, name in matrices.items() if name in tensors.shapes}
     shapes = {**tensors.shapes, **{alias: tensors.shapes[name] for alias, name in aliases.items()}}
     if len(shapes.get(OUTPUT_BIAS, ())) == 2 and shapes[OUTPUT_BIAS][0] == 1:
         shapes[OUTPUT_BIAS] = shapes[OUTPUT_BIAS][1:]
@@ -111,4 +118,4 @@ def _with_ties(
     def read(name: str) -> np.ndarray:
         return tensors.read(aliases.get(name, name)).reshape(shapes[name])
 
-    return ForeignTensors(shapes, read), sharing, [shared, *filter(None, held.values())]
+    return ForeignTensors(shapes, read), sharing, copies

@@ -1,6 +1,7 @@
 """The files of a Hugging Face folder: JSON, and weights in one file or in shards."""
 
 import json
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,32 @@ from safetensors import SafetensorError, safe_open
 
 from nmt.errors import UserError
 from nmt.interop.imported import ForeignTensors
-from nmt.text import unreadable
+from nmt.tokens.storage import read_file
+from nmt.tokens.tokenizer import Files
 
+CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
+TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 
 
 def read_json(path: Path, optional: bool = False) -> dict[str, Any]:
     if optional and not path.exists():
         return {}
-    try:
-        if isinstance(content := json.loads(path.read_bytes()), dict):
+    data = read_file(path)
+    with suppress(ValueError):
+        content = json.loads(data)
+        if isinstance(content, dict):
             return content
-    except OSError as error:
-        raise unreadable(str(path), error) from None
-    except ValueError:
-        pass
     raise UserError(f"{path}: is not a JSON object; fetch the model again")
+
+
+def dump_json(data: Any) -> bytes:
+    return json.dumps(data, indent=1, ensure_ascii=False).encode() + b"\n"
+
+
+def write_files(folder: Path, files: Files) -> None:
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -45,17 +56,17 @@ def read_tensors(folder: Path) -> ForeignTensors:
 
 def _read_safetensors(files: list[Path]) -> ForeignTensors:
     import_module("ml_dtypes")  # teaches NumPy bfloat16
-    shapes, homes = {}, {}
+    shapes, paths = {}, {}
     for path in files:
         try:
             with safe_open(path, "numpy") as file:
                 for name in file.keys():
-                    shapes[name], homes[name] = tuple(file.get_slice(name).get_shape()), path
+                    shapes[name], paths[name] = tuple(file.get_slice(name).get_shape()), path
         except (SafetensorError, OSError) as error:
             raise _damaged(path, error) from None
 
     def read(name: str) -> np.ndarray:
-        with safe_open(homes[name], "numpy") as file:
+        with safe_open(paths[name], "numpy") as file:
             return file.get_tensor(name)
 
     return ForeignTensors(shapes, read)

@@ -6,17 +6,16 @@ from typing import Any
 
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.interop.hub_files import read_json
+from nmt.interop.hub_files import CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, read_json
 from nmt.tokens.codec import Codec
-from nmt.tokens.codec_builder import read_file
 from nmt.tokens.pieces import TAG, Pieces, is_text
 from nmt.tokens.segmenters import load_tokenizer_json
+from nmt.tokens.storage import read_file
 from nmt.tokens.subwords import load_sentencepiece
 
-TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 SMALL_FILES = (
-    "config.json",
-    "generation_config.json",
+    CONFIG,
+    GENERATION_CONFIG,
     TOKENIZER,
     TOKENIZER_CONFIG,
     "special_tokens_map.json",
@@ -37,7 +36,8 @@ _M2M100_LANGUAGES = {
 }
 # These frame a sentence by their own rule, whatever tokenizer.json says.
 _FRAMING_CLASSES = ("T5Tokenizer", "MT5Tokenizer", "NllbTokenizer")
-Numbered = dict[int, str]
+
+Numbered = dict[int, str]  # tokens by id
 
 
 def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
@@ -46,29 +46,31 @@ def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
     start = config.get("decoder_start_token_id", end if kind == "m2m_100" else 0)
     settings = read_json(folder / TOKENIZER_CONFIG, optional=True)
 
-    def pieces(name: str, tokens: Numbered, size: int, needs_tag: bool) -> Pieces:
-        banned = (start,) if kind == "marian" else ()  # its start is the padding token
-        vocabulary = _listed(folder, _with_added_tokens(folder, tokens), size)
+    def tokenizer(name: str, tokens: Numbered, rows: int, needs_tag: bool) -> Pieces:
+        vocabulary = _vocabulary(folder, _with_added_tokens(folder, tokens, settings), rows)
         if name not in (TOKENIZER, "target.spm"):
             _warn_of_added_words(folder, name, set(vocabulary) - set(tokens.values()))
-        model = _settled_json(folder) if name == TOKENIZER else _model(folder, name)
-        return Pieces(model, name, vocabulary, start, end, banned, needs_tag)
+        model = _plain_tokenizer_json(folder) if name == TOKENIZER else _model(folder, name)
+        # Marian starts a target with `<pad>`. Its own tools drop that token and start from zeros,
+        # but tuning may move the embedding. So it stays, and a bias keeps it out of the output.
+        never_output = (start,) if kind == "marian" else ()
+        return Pieces(model, name, vocabulary, start, end, never_output, needs_tag)
 
     tags_last = False
     if kind == "marian":
-        tokens = _numbered(folder / "vocab.json")
-        tags = sum(token.startswith(">>") and token.endswith("<<") for token in tokens.values())
-        source = pieces("source.spm", tokens, size, tags > 1)
+        tokens = _read_tokens(folder / "vocab.json")
+        tags = [token for token in tokens.values() if token[:2] == ">>" and token[-2:] == "<<"]
+        source = tokenizer("source.spm", tokens, size, needs_tag=len(tags) > 1)
         if settings.get("separate_vocabs"):
-            tokens, size = _numbered(folder / "target_vocab.json"), config["decoder_vocab_size"]
-        target = pieces("target.spm", tokens, size, False)
+            tokens, size = _read_tokens(folder / "target_vocab.json"), config["decoder_vocab_size"]
+        target = tokenizer("target.spm", tokens, size, needs_tag=False)
     elif kind == "m2m_100" and (folder / "vocab.json").exists():
-        tokens = _numbered(folder / "vocab.json")
+        tokens = _read_tokens(folder / "vocab.json")
         languages = _M2M100_LANGUAGES[settings.get("language_codes", "m2m100")].split()
         tokens |= {index: f"__{code}__" for index, code in enumerate(languages, len(tokens))}
-        source = target = pieces(_FAIRSEQ_MODEL, tokens, size, True)
+        source = target = tokenizer(_FAIRSEQ_MODEL, tokens, size, needs_tag=True)
     else:
-        is_nllb = kind == "m2m_100"
+        is_nllb = kind == "m2m_100"  # or else T5
         name = _FAIRSEQ_MODEL if is_nllb else "spiece.model"
         if _needs_json(folder, name):
             name, tokens = TOKENIZER, _json_tokens(folder, settings, end)
@@ -76,7 +78,7 @@ def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
             tokens = dict(enumerate(["<s>", "<pad>", "</s>", "<unk>", *_pieces(folder, name)[3:]]))
         else:
             tokens = dict(enumerate(_pieces(folder, name)))
-        source = target = pieces(name, tokens, size, is_nllb)
+        source = target = tokenizer(name, tokens, size, needs_tag=is_nllb)
         tags_last = is_nllb and bool(settings.get("legacy_behaviour"))
     kept = (name for name in SMALL_FILES if name != source.model_name and (folder / name).exists())
     files = {name: (folder / name).read_bytes() for name in kept}
@@ -84,7 +86,7 @@ def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
 
 
 def _needs_json(folder: Path, name: str) -> bool:
-    """The SentencePiece model comes first, if it is there and knows the words that were added."""
+    """True if the SentencePiece model `name` is missing, or lacks words of tokenizer.json."""
     if not (folder / TOKENIZER).exists():
         return False
     if not (folder / name).exists():
@@ -94,7 +96,10 @@ def _needs_json(folder: Path, name: str) -> bool:
 
 
 def _warn_of_added_words(folder: Path, name: str, added: set[str]) -> None:
-    if (words := set(filter(is_text, added))) and (words := words - set(_pieces(folder, name))):
+    words = set(filter(is_text, added))
+    if words:
+        words -= set(_pieces(folder, name))
+    if words:
         warn(
             f"{folder}: {name} lacks {len(words):,} added word(s), such as {min(words)!r}, so they "
             "are cut into pieces here, where `transformers` keeps them whole"
@@ -102,8 +107,9 @@ def _warn_of_added_words(folder: Path, name: str, added: set[str]) -> None:
 
 
 def _json_tokens(folder: Path, settings: dict[str, Any], end: int) -> Numbered:
+    """The vocabulary of tokenizer.json, which must put only the end token around a sentence."""
     path = folder / TOKENIZER
-    tokenizer = load_tokenizer_json(read_file(str(path)), str(path))
+    tokenizer = load_tokenizer_json(read_file(path), str(path))
     tokenizer.no_padding()
     empty = tokenizer.encode("")
     frame = [
@@ -118,7 +124,7 @@ def _json_tokens(folder: Path, settings: dict[str, Any], end: int) -> Numbered:
     return {index: token for token, index in vocabulary.items()}
 
 
-def _settled_json(folder: Path) -> bytes:
+def _plain_tokenizer_json(folder: Path) -> bytes:
     """Without the padding, truncation and dropout of the last batch before the file was saved."""
     keys = read_json(folder / TOKENIZER)
     keys.update(padding=None, truncation=None)
@@ -127,10 +133,9 @@ def _settled_json(folder: Path) -> bytes:
     return json.dumps(keys, ensure_ascii=False).encode()
 
 
-def _with_added_tokens(folder: Path, tokens: Numbered) -> Numbered:
-    """Each age of `transformers` has put them in another file."""
-    settings = read_json(folder / TOKENIZER_CONFIG, optional=True)
-    added = _numbered(folder / "added_tokens.json", optional=True)
+def _with_added_tokens(folder: Path, tokens: Numbered, settings: dict[str, Any]) -> Numbered:
+    """Different versions of `transformers` list them in different files."""
+    added = _read_tokens(folder / "added_tokens.json", optional=True)
     added |= {int(i): t["content"] for i, t in settings.get("added_tokens_decoder", {}).items()}
     listed = read_json(folder / TOKENIZER, optional=True).get("added_tokens", [])
     tokens = added | {token["id"]: token["content"] for token in listed} | tokens
@@ -144,7 +149,7 @@ def _with_added_tokens(folder: Path, tokens: Numbered) -> Numbered:
     return tokens
 
 
-def _listed(folder: Path, tokens: Numbered, size: int) -> list[str]:
+def _vocabulary(folder: Path, tokens: Numbered, size: int) -> list[str]:
     """A token for each row. Matrices are often padded past the last token."""
     beyond = [token for index, token in tokens.items() if index >= size and token != "<mask>"]
     if beyond or "<unk>" not in tokens.values():
@@ -153,7 +158,7 @@ def _listed(folder: Path, tokens: Numbered, size: int) -> list[str]:
     return [tokens.get(index, f"<unused_{index}>") for index in range(size)]
 
 
-def _numbered(path: Path, optional: bool = False) -> Numbered:
+def _read_tokens(path: Path, optional: bool = False) -> Numbered:
     return {index: token for token, index in read_json(path, optional).items()}
 
 
@@ -168,4 +173,4 @@ def _model(folder: Path, name: str) -> bytes:
             f"{folder} lacks {name}, the tokenizer's SentencePiece model; save the tokenizer there "
             "too, or copy its files from the model that this one was made from"
         )
-    return read_file(str(folder / name))
+    return read_file(folder / name)

@@ -30,16 +30,17 @@ class Naming:
     transposed: str  # matches our names of the matrices that it holds the other way round
 
     def name(self, ours: str) -> str:
+        """Their name for our weight."""
         for pattern, replacement in self.renames:
             ours = re.sub(pattern, replacement, ours)
         return ours
 
-    def turned(self, ours: str, values: np.ndarray) -> np.ndarray:
-        """From their layout to ours, or back."""
+    def oriented(self, ours: str, values: np.ndarray) -> np.ndarray:
+        """Transposes the weight if they hold it so: from their layout to ours, or back."""
         return np.ascontiguousarray(values.T if re.search(self.transposed, ours) else values)
 
     def shapes(self, layout: Layout) -> dict[str, Shape]:
-        """Their tensors. Key biases are among them, though softmax cancels those."""
+        """The shapes of their tensors. They have key biases, which softmax cancels and we omit."""
         shapes = layout.shapes
         for name in [name for name in shapes if name.endswith("/query/bias")]:
             shapes[name.replace("/query/", "/key/")] = shapes[name]
@@ -59,7 +60,7 @@ class Imported(StoredModel):
     tensors: ForeignTensors
     naming: Naming
     accounted_for: Collection[str] = ()  # tensors that repeat another, or follow from a formula
-    _settings: dict[str, Any] | None = None  # if one of our runs exported it
+    exported_settings: dict[str, Any] | None = None  # if one of our runs exported it
 
     def __post_init__(self) -> None:
         wanted, found = self.naming.shapes(self.layout), self.tensors.shapes
@@ -80,10 +81,10 @@ class Imported(StoredModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self._settings or super().settings
+        return self.exported_settings or super().settings
 
     def weight(self, name: str, shape: Shape) -> np.ndarray:
         values = self.tensors.read(self.naming.name(name)).astype(np.float32, copy=False)
         if not np.isfinite(values).all():
             raise UserError(f"{self.path}: {self.naming.name(name)} is not finite; fetch it again")
-        return self.naming.turned(name, values)
+        return self.naming.oriented(name, values)

@@ -1,6 +1,10 @@
-"""Moves a model to another vocabulary. Rows follow their tokens."""
+"""Moves a model to another vocabulary. Rows follow their tokens.
 
-from collections.abc import Sequence
+`extended_codec` changes the tokenizers, and `moved_to` the weights. `updated_model` does both for
+`update_vocab`.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,66 +14,89 @@ from nmt.checkpoints.tensor_files import LazyTensors
 from nmt.console import log
 from nmt.errors import UserError
 from nmt.interop.new_rows import Blender
-from nmt.interop.tokenizer_files import _with_new_tokens
-from nmt.tokens.codec import Codec
-from nmt.tokens.codec_builder import SIDES, read_file
+from nmt.interop.tokenizer_files import with_new_tokens
+from nmt.tokens.codec import SIDES, Codec, Ids, TrainedDirection
 from nmt.tokens.pieces import TAG, Pieces
+from nmt.tokens.storage import read_file
 from nmt.tokens.subwords import Subwords, with_pieces
 from nmt.tokens.tokenizer import Tokenizer
 from nmt.tokens.words import Words, read_vocabulary
+
+_NEW = -1  # in place of an old id
 
 
 def updated_model(
     model: StoredModel, source_file: str | None, target_file: str | None, added: Sequence[str]
 ) -> StoredModel:
-    """Takes each side's new vocabulary, where one is given, and then adds tokens to both."""
-    old = model.codec
-    if model.architecture.has_one_vocabulary:
+    is_shared = model.architecture.has_one_vocabulary
+    if is_shared:
         source_file, target_file = source_file or target_file, target_file or source_file
-    source = _extended(_replaced(old.source, source_file), added)
-    target = source
-    if old.source is not old.target or source_file != target_file:
-        target = _extended(_replaced(old.target, target_file), added)
-    if model.architecture.has_one_vocabulary and source.tokens() != target.tokens():
+    codec = extended_codec(model.codec, added, source_file, target_file)
+    if is_shared and codec.source.tokens() != codec.target.tokens():
         raise UserError("the model shares its embeddings, so both sides need the same vocabulary")
-    if isinstance(target, Subwords):  # another SentencePiece model lacks them
-        is_joint, markers = source is target, old.markup.markers
-        source = _extended(source, markers)
-        target = source if is_joint else _extended(target, markers)
-    updated = moved_to(model, _reframed(old, source, target))
     for side in SIDES:
-        rows = _old_rows(getattr(old, side), getattr(updated.codec, side))
-        kept = len(set(rows.tolist()) - {-1})
-        counts = (f"{n:,}" for n in (kept, (rows < 0).sum(), getattr(old, side).size - kept))
-        log.info("%s vocabulary: %s tokens kept, %s new, %s dropped", side.title(), *counts)
-    return updated
+        old, new = getattr(model.codec, side), getattr(codec, side)
+        rows = _old_ids(old, new).tolist()
+        kept = len(set(rows) - {_NEW})
+        counts = f"{kept:,} tokens kept, {rows.count(_NEW):,} new, {old.size - kept:,} dropped"
+        log.info("%s vocabulary: %s", side.title(), counts)
+    return moved_to(model, codec)
 
 
-def extended_codec(codec: Codec, added: Sequence[str]) -> Codec:
-    source = _extended(codec.source, added)
-    target = source if codec.source is codec.target else _extended(codec.target, added)
-    return _reframed(codec, source, target)
+def extended_codec(
+    old: Codec, added: Sequence[str], source_file: str | None = None, target_file: str | None = None
+) -> Codec:
+    """Takes each side's new vocabulary, where a file is given, and then adds tokens to both."""
+
+    def changed(tokenizer: Tokenizer, file: str | None) -> Tokenizer:
+        if file is None:
+            return _extended(tokenizer, added)
+        if isinstance(tokenizer, Words):
+            return _extended(Words(tokenizer.splitter, read_vocabulary(file)), added)
+        return _extended(Subwords(read_file(file), file), [*added, *old.markup.markers])
+
+    source = target = changed(old.source, source_file)
+    if old.source is not old.target or source_file != target_file:
+        target = changed(old.target, target_file)
+
+    new_source_ids, new_target_ids = _id_mover(old.source, source), _id_mover(old.target, target)
+
+    def prefixes(owner: Codec | TrainedDirection) -> tuple[Ids, Ids]:
+        return new_source_ids(owner.source_prefix), new_target_ids(owner.target_prefix)
+
+    codec = replace(
+        old.with_prefix_ids(*prefixes(old)),
+        source=source,
+        target=target,
+        source_start=new_source_ids(old.source_start),
+        source_end=new_source_ids(old.source_end),
+        directions=tuple(TrainedDirection(*d.languages, *prefixes(d)) for d in old.directions),
+    )
+    if isinstance(source, Pieces) and isinstance(target, Pieces):
+        return codec
+    return replace(codec, hub_files={}, tags_last=False, unlearned="")  # they were the old pieces'
 
 
 def moved_to(model: StoredModel, codec: Codec) -> StoredModel:
-    """Each weight is read when it is asked for."""
+    """The model with a row for each of the codec's tokens. Weights are read when asked for."""
     layout, shapes = model.layout, model.layout.shapes
-    sides = dict.fromkeys((layout.output_matrix, "decoder/output/bias"), "target")
-    sides |= {layout.embedding(side): side for side in SIDES}
+    side_of = dict.fromkeys((layout.output_matrix, "decoder/output/bias"), "target")
+    side_of |= {layout.embedding(side): side for side in SIDES}
     rows, blends, untrained = {}, {}, {}
     for side in SIDES:
         old, new = getattr(model.codec, side), getattr(codec, side)
-        rows[side], blender, tokens = _old_rows(old, new), Blender(old), new.tokens()
-        blends[side] = {i: blender.blend(tokens[i]) for i in np.flatnonzero(rows[side] < 0)}
-        is_untrained = np.isin(rows[side], [-1, *model.untrained.get(side, ())])
+        rows[side] = _old_ids(old, new)
+        blender, tokens = Blender(old), new.tokens()
+        blends[side] = {i: blender.blend(tokens[i]) for i in np.flatnonzero(rows[side] == _NEW)}
+        is_untrained = np.isin(rows[side], [_NEW, *model.untrained.get(side, ())])
         untrained[side] = np.flatnonzero(is_untrained).tolist()
 
     def weight(name: str) -> np.ndarray:
         values = model.weight(name, shapes[name])
-        if name not in sides:
+        if name not in side_of:
             return values
-        moved = values[rows[sides[name]]]
-        for index, blend in blends[sides[name]].items():
+        moved = values[rows[side_of[name]]]
+        for index, blend in blends[side_of[name]].items():
             moved[index] = blend.of(values)
         return moved
 
@@ -81,11 +108,11 @@ def moved_to(model: StoredModel, codec: Codec) -> StoredModel:
     return moved
 
 
-def _old_rows(old: Tokenizer, new: Tokenizer) -> np.ndarray:
-    """For each new id the old one, or -1."""
+def _old_ids(old: Tokenizer, new: Tokenizer) -> np.ndarray:
+    """[new vocabulary]: each token's old id, or `_NEW`."""
     before, after = old.tokens(), new.tokens()
     known = {token: index for index, token in enumerate(before)}
-    rows = np.array([known.get(token, -1) for token in after])
+    rows = np.array([known.get(token, _NEW) for token in after])
     if after[: len(before)] == before:  # a token that is listed twice keeps both rows
         rows[: len(before)] = np.arange(len(before))
     for role in ("start_id", "end_id", "unknown_id"):  # whatever they are called
@@ -93,66 +120,36 @@ def _old_rows(old: Tokenizer, new: Tokenizer) -> np.ndarray:
     return rows
 
 
-def _reframed(old: Codec, source: Tokenizer, target: Tokenizer) -> Codec:
-    rows = {"source": _old_rows(old.source, source), "target": _old_rows(old.target, target)}
+def _id_mover(old: Tokenizer, new: Tokenizer) -> Callable[[Ids], Ids]:
+    """Moves a prefix to the new vocabulary: the same tokens if it has them, else the same text."""
+    old_ids = _old_ids(old, new).tolist()
 
-    def followed(ids: Sequence[int], side: str) -> tuple[int, ...]:
-        places = [np.flatnonzero(rows[side] == index) for index in ids]
-        if not all(map(len, places)):  # spelled anew, in the new pieces
-            new, before = source if side == "source" else target, getattr(old, side)
-            for tag in filter(TAG.fullmatch, (before.tokens()[index] for index in ids)):
-                raise UserError(
-                    f"the new vocabulary lacks the prefix {tag}; pass --add_tokens {tag}"
-                )
-            return tuple(new.encode([before.decode(ids)])[0])
-        return tuple(int(place[0]) for place in places)
+    def move(ids: Ids) -> Ids:
+        if all(index in old_ids for index in ids):
+            return tuple(map(old_ids.index, ids))
+        if tag := next(filter(TAG.fullmatch, old.ids_to_tokens(ids)), None):
+            raise UserError(f"the new vocabulary lacks the prefix {tag}; pass --add_tokens {tag}")
+        return tuple(new.encode([old.decode(ids)])[0])
 
-    is_hub = isinstance(source, Pieces) and isinstance(target, Pieces)
-    return Codec(
-        source,
-        target,
-        followed(old.source_start, "source"),
-        followed(old.source_end, "source"),
-        followed(old.source_prefix, "source"),
-        followed(old.target_prefix, "target"),
-        old.hub_files if is_hub else {},
-        old.tags_last and is_hub,
-        old.markup,
-        tuple(
-            known._replace(
-                source_prefix=followed(known.source_prefix, "source"),
-                target_prefix=followed(known.target_prefix, "target"),
-            )
-            for known in old.directions
-        ),
-        old.unlearned if is_hub else "",
-        old.lexicons,
-    )
-
-
-def _replaced(tokenizer: Tokenizer, path: str | None) -> Tokenizer:
-    if path is None:
-        return tokenizer
-    if isinstance(tokenizer, Words):
-        return Words(tokenizer.splitter, read_vocabulary(path))
-    return Subwords(read_file(path), path)
+    return move
 
 
 def _extended(tokenizer: Tokenizer, added: Sequence[str]) -> Tokenizer:
     known = set(tokenizer.tokens())
     new = [token for token in dict.fromkeys(added) if token not in known]
     # A known character may yet be normalised away, or be only the other side's in Marian.
-    pieces = [token for token in dict.fromkeys(added) if token in new or len(token) == 1]
+    pieces = [token for token in dict.fromkeys(added) if token not in known or len(token) == 1]
     if not pieces:
         return tokenizer
     if isinstance(tokenizer, Words):
         return Words(tokenizer.splitter, [*tokenizer.vocabulary, *new])
-    if isinstance(tokenizer, Pieces):
-        model, vocabulary = tokenizer.model, [*tokenizer.vocabulary, *new]
-        if tokenizer.is_json:
-            model = _with_new_tokens(model, vocabulary, tokenizer.size, pieces)
-        elif text := [token for token in pieces if not TAG.fullmatch(token)]:
-            model = with_pieces(model, text)
-        return replace(tokenizer, model=model, vocabulary=vocabulary)
-    assert isinstance(tokenizer, Subwords)
-    return Subwords(with_pieces(tokenizer.model, pieces))
+    if isinstance(tokenizer, Subwords):
+        return Subwords(with_pieces(tokenizer.model, pieces))
+    assert isinstance(tokenizer, Pieces)
+    model, vocabulary = tokenizer.model, [*tokenizer.vocabulary, *new]
+    text_pieces = [token for token in pieces if not TAG.fullmatch(token)]
+    if tokenizer.is_json:
+        model = with_new_tokens(model, vocabulary, tokenizer.size, pieces)
+    elif text_pieces:
+        model = with_pieces(model, text_pieces)
+    return replace(tokenizer, model=model, vocabulary=vocabulary)

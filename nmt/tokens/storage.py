@@ -103,6 +103,11 @@ def codec_identity(codec: Codec) -> list[object]:
     return [description, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}]
 
 
+def reader_of(folder: Path) -> ReadFile:
+    """Reads the files that a description names. A name cannot lead out of the folder."""
+    return lambda name: read_file(folder / Path(name).name)
+
+
 def read_file(path: str | Path) -> bytes:
     try:
         return Path(path).expanduser().read_bytes()
