@@ -2,8 +2,8 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,13 @@ _PANELS = {
     "gradient_norm": "Gradient norm",
     "target_tokens_per_second": "Target tokens per second",
 }
+_MARKERS = "osD^v"  # for the validation sets
 
 
 def draw_curves(folders: Sequence[str], output: Path, by: str) -> None:
-    if (format := output.suffix[1:].lower()) not in ("png", "svg"):
+    """`by` is the x axis: "step" or "time"."""
+    format = output.suffix[1:].lower()
+    if format not in ("png", "svg"):
         raise UserError(f"--output: {output} must end in .png or .svg")
     runs = {name: _records(Path(name), by) for name in folders}
     try:
@@ -33,19 +36,10 @@ def draw_curves(folders: Sequence[str], output: Path, by: str) -> None:
         raise UserError("report needs Matplotlib: pip install matplotlib") from None
     keys = [key for key in _PANELS if any(key in r for records in runs.values() for r in records)]
     figure = Figure(figsize=(8, 2.4 * len(keys)), layout="constrained")
-    for axes, key in zip(
-        figure.subplots(len(keys), sharex=True, squeeze=False)[:, 0], keys, strict=True
-    ):
+    panels = figure.subplots(len(keys), sharex=True, squeeze=False)[:, 0]
+    for axes, key in zip(panels, keys, strict=True):
         for number, (name, records) in enumerate(runs.items()):
-            for border in _borders(records, by):
-                axes.axvline(border, color=f"C{number % 10}", linestyle=":", gid="stage-border")
-            for kind, (eval_set, points) in enumerate(_curves(records, key, by)):
-                label = f"{name}, {eval_set}" if eval_set else name
-                marker = (
-                    "osD^v"[(kind - (key == "loss")) % 5] if eval_set else "." * (len(points) == 1)
-                )
-                style = f"C{number % 10}{marker}{'--' if eval_set else '-'}"
-                axes.plot(*zip(*points, strict=True), style, label=f" {label}".replace("$", r"\$"))
+            _draw_run(axes, name, f"C{number % 10}", records, key, by)
         axes.set_title(_PANELS[key], loc="left")
         axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)
@@ -59,17 +53,30 @@ def draw_curves(folders: Sequence[str], output: Path, by: str) -> None:
     log.info("Wrote %s", output)
 
 
-def _curves(records: list[Record], key: str, by: str) -> Iterator[tuple[str | None, list[Any]]]:
-    """Training's own, and one for each validation set."""
-    for eval_set in sorted({r.get("eval_set", "") for r in records if key in r}):
-        chosen = (r for r in records if key in r and r.get("eval_set", "") == eval_set)
-        yield eval_set, [(record[by], record[key]) for record in chosen]
+def _draw_run(axes: Any, name: str, color: str, records: list[Record], key: str, by: str) -> None:
+    """Draws training's own curve solid, and each validation set's dashed."""
+    for border in _stage_borders(records, by):
+        axes.axvline(border, color=color, linestyle=":", gid="stage-border")
+    points: dict[str, list[tuple[float, float]]] = {}
+    for record in records:
+        if key in record:
+            points.setdefault(record["eval_set"], []).append((record[by], record[key]))
+    markers = cycle(_MARKERS)
+    for eval_set in sorted(points):
+        if eval_set:
+            label, style = f"{name}, {eval_set}", f"{next(markers)}--"
+        else:
+            label, style = name, ".-" if len(points[eval_set]) == 1 else "-"
+        # Matplotlib hides a label that begins with `_`, and reads `$` as mathematics.
+        label = f" {label}".replace("$", r"\$")
+        axes.plot(*zip(*points[eval_set], strict=True), color + style, label=label)
 
 
-def _borders(records: list[Record], by: str) -> list[float]:
-    """A stage's first update always has a record."""
+def _stage_borders(records: list[Record], by: str) -> list[float]:
+    """A stage's first update always has a record. By step, the border is one before it."""
+    offset = 1 if by == "step" else 0
     staged = pairwise(record for record in records if "stage" in record)
-    return [new[by] - (by == "step") for old, new in staged if new["stage"] != old["stage"]]
+    return [new[by] - offset for old, new in staged if new["stage"] != old["stage"]]
 
 
 def _records(run: Path, by: str) -> list[Record]:
@@ -87,8 +94,9 @@ def _records(run: Path, by: str) -> list[Record]:
 
 
 def _drawable(record: Record) -> Record:
-    """Leaves out what no run writes."""
-    if not re.fullmatch(r"[\w.-]*", name := str(record.get("eval_set", ""))):
+    """The record's numbers and its `eval_set`, without what a damaged file may hold."""
+    name = str(record.get("eval_set", ""))
+    if not re.fullmatch(r"[\w.-]*", name):
         return {}
     numbers = {k: v for k, v in record.items() if type(v) in (int, float) and abs(v) < 1e100}
     return numbers | {"eval_set": name}

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -21,12 +22,13 @@ from nmt.tokens.markup.markup import Markup
 CallersScorer = Callable[[list[str], list[str], list[str]], float | Sequence[float]]
 
 PERCENTAGES = ("placeholders", "terms")
-_TAKEN = {*get_args(Metric), *get_args(Scorer), "step", "system", "eval_set"}
+_SACREBLEU = {"chrf": CHRF, "chrf++": partial(CHRF, word_order=2), "ter": TER}
+_RESERVED_NAMES = {*get_args(Metric), *get_args(Scorer), "step", "system", "eval_set"}
 
 
 @dataclass(frozen=True)
 class Judge:
-    """What scorers need beside the sentences."""
+    """Runs the scorers, with the settings that they need beside the sentences."""
 
     tokenizer: str = "auto"
     language: str | None = None
@@ -34,21 +36,18 @@ class Judge:
     callers: Mapping[str, CallersScorer] = field(default_factory=dict)
 
     def sacrebleu(self, name: str, pairs: Sequence[Pair]) -> Any:
-        """None for a scorer that is not sacreBLEU's."""
+        """sacreBLEU's metric of that name, or None for another scorer."""
         if name == "bleu" and self.tokenizer == "auto":
             return bleu(chosen_tokenizer(self.language, (pair.target for pair in pairs)))
-        return {
-            "bleu": lambda: bleu(self.tokenizer),
-            "chrf": CHRF,
-            "chrf++": lambda: CHRF(word_order=2),
-            "ter": TER,
-        }.get(name, lambda: None)()
+        if name == "bleu":
+            return bleu(self.tokenizer)
+        return _SACREBLEU[name]() if name in _SACREBLEU else None
 
     def tallies(self, name: str, pairs: Sequence[Pair], texts: Sequence[str]) -> Tallies:
         if name in WORD_SCORERS:
             return WORD_SCORERS[name](texts, [pair.target for pair in pairs])
         if name in self.callers:
-            return {name: self._callers(name, pairs, texts)}
+            return {name: self._run_callers(name, pairs, texts)}
         if name == "terms" and self.markup.glossary is None:
             raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
         count = self._placeholders if name == "placeholders" else self._terms
@@ -62,16 +61,16 @@ class Judge:
         return not is_intact(source, text, self.markup.patterns or ())
 
     def _placeholders(self, source: str, text: str) -> tuple[int, int]:
-        """A sentence that neither has nor gains one does not count."""
-        is_broken = self.breaks_placeholders(source, text)
-        counts = is_broken or self.has_placeholders(source)
-        return counts and not is_broken, counts
+        """Kept and counted, each 0 or 1. A sentence that neither has nor gains one is skipped."""
+        if self.breaks_placeholders(source, text):
+            return 0, 1
+        return (1, 1) if self.has_placeholders(source) else (0, 0)
 
     def _terms(self, source: str, text: str) -> tuple[int, int]:
         asked = self.markup.terms(source)
         return sum(hit.is_used_in(text) for hit in asked), len(asked)
 
-    def _callers(self, name: str, pairs: Sequence[Pair], texts: Sequence[str]) -> list[Any]:
+    def _run_callers(self, name: str, pairs: Sequence[Pair], texts: Sequence[str]) -> list[Any]:
         sources, references = [p.source for p in pairs], [p.target for p in pairs]
         result = self.callers[name](sources, list(texts), references)
         try:
@@ -84,16 +83,18 @@ class Judge:
 
 
 def total(name: str, tally: Sequence[tuple[float, float]]) -> float:
-    """Where there is nothing to keep, all is kept."""
+    """The score of a whole set. With no placeholder or term to keep, those scores are 100."""
     sums, counts = (math.fsum(column) for column in zip(*tally, strict=True))
-    return sums / counts if counts else 100.0 * (name in PERCENTAGES)
+    if counts:
+        return sums / counts
+    return 100.0 if name in PERCENTAGES else 0.0
 
 
 def checked_scorers(scorers: Mapping[str, CallersScorer] | None) -> dict[str, CallersScorer]:
     if not isinstance(scorers, Mapping | None):
         raise UserError("scorers: expected functions by name, such as {'comet': comet}")
     for name, scorer in (scorers or {}).items():
-        if not re.fullmatch(r"\w[\w-]*", str(name)) or str(name).lower() in _TAKEN:
+        if not re.fullmatch(r"\w[\w-]*", str(name)) or str(name).lower() in _RESERVED_NAMES:
             raise UserError(f"scorers: {name!r} cannot name a score; choose a word of your own")
         if not callable(scorer):
             raise UserError(

@@ -48,9 +48,10 @@ def rouge(outputs: Lines, references: Lines) -> Tallies:
     sys.setrecursionlimit(limit + longest)  # it goes one call deeper for each word
     try:
         scores = [
-            # The library refuses the others.
-            Rouge().get_scores(*pair)[0] if all(side.strip(".") for side in pair) else None
-            for pair in pairs
+            Rouge().get_scores(output, reference)[0]
+            if output.strip(".") and reference.strip(".")  # the library refuses the others
+            else None
+            for output, reference in pairs
         ]
     finally:
         sys.setrecursionlimit(limit)

@@ -51,8 +51,8 @@ def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
         if name not in (TOKENIZER, "target.spm"):
             _warn_of_added_words(folder, name, set(vocabulary) - set(tokens.values()))
         model = _plain_tokenizer_json(folder) if name == TOKENIZER else _model(folder, name)
-        # Marian starts a target with `<pad>`. Its own tools drop that token and start from zeros,
-        # but tuning may move the embedding. So it stays, and a bias keeps it out of the output.
+        # Marian starts a target with `<pad>`, whose embedding is zero. An export still keeps that
+        # token, because tuning may move the embedding, and a bias keeps it out of the output.
         never_output = (start,) if kind == "marian" else ()
         return Pieces(model, name, vocabulary, start, end, never_output, needs_tag)
 

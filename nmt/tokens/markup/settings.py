@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from nmt.config.data import DataConfig, TextFiles
+from nmt.config.corpora import TextFiles
+from nmt.config.data import DataConfig
 from nmt.console import warn
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
