@@ -17,6 +17,8 @@ from nmt.interop.sources import open_model
 from tests.interop.helpers import LENGTH, Opened
 from tests.interop.hub_models import CAPTIONS, EXAMPLES, PREFIXES, SOURCES, T5, T5_PREFIX, recorded
 
+pytestmark = pytest.mark.usefixtures("eager")  # each model computes too little to repay tracing
+
 
 def assert_computes(ours, pairs, outputs):
     """`outputs` are from `transformers`. They may hold only the last positions' first logits."""
@@ -161,6 +163,7 @@ def test_a_wrong_tensor_is_named(marian, name, value, message):
         ("model.safetensors", "version https://git-lfs", "git lfs pull"),
         ("nmt_prefixes.json", '{"source": [">>xx<<"]}', "does not list tokens of this model"),
         ("nmt_prefixes.json", '{"settings": {"params": {"beam_width": 0}}}', "json.*beam_width"),
+        ("nmt_prefixes.json", '{"directions": [1]}', "missing or damaged; export it again"),
         ("source.spm", None, "lacks source.spm"),
     ],
 )

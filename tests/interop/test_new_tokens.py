@@ -27,6 +27,8 @@ from nmt.tokens.storage import restore_codec, store_codec
 from tests.interop.hub_models import PAIRS, PREFIXES
 from tests.support import make_plan, weights_of, write_lines
 
+pytestmark = pytest.mark.usefixtures("eager")  # test_tuning.py has the compiled runs
+
 LOST = "Die ÖrtÖ {x} <b>a…b</b>"
 EXTRA = [(f"Open %(n)s <b>{n}</b>", f"Öffne <b>{n}…</b> %(n)s") for n in "abcdefgh"]
 
@@ -78,13 +80,16 @@ def test_check_lists_the_characters_and_names_the_key(hub_folder, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def tuned(hub_folder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tuned")
+def tuned(hub_folder, tmp_path_factory, eager):
+    return tune_with_markup(hub_folder("marian"), tmp_path_factory.mktemp("tuned"))
+
+
+def tune_with_markup(marian, folder):
     glossary = write_lines(folder / "terms.tsv", ["dog\tHund"])
     data = {"placeholders": [r"\[\w\]"], "glossary": glossary, "hold_out": 4}
     data |= {"source_language": "en", "target_language": "de"}
     keys = {"moving_average_decay": 0.5, "frozen_precision": "int8"}
-    config = config_of(folder, hub_folder("marian"), "marian", data=data, train=keys)
+    config = config_of(folder, marian, "marian", data=data, train=keys)
     return config, nmt.train(config)
 
 
@@ -102,10 +107,10 @@ def lexicons_of(model):
 
 
 def test_it_resumes_to_the_same_bits_and_splits_alike(tuned, tmp_path):
-    assert_resumes_and_splits_alike(*tuned, tmp_path)
+    assert_resumes_and_splits_alike(*tuned, tmp_path, batch_size=8)
 
 
-def assert_resumes_and_splits_alike(config, whole, tmp_path):
+def assert_resumes_and_splits_alike(config, whole, tmp_path, batch_size=1):
     class Stop(nmt.Hook):
         def on_update(self, run, metrics):
             if run.step == 2:
@@ -113,7 +118,7 @@ def assert_resumes_and_splits_alike(config, whole, tmp_path):
 
     parts = {"model_dir": tmp_path / "parts"}
     assert nmt.train(config, parts, [Stop()]).step == 2
-    split = nmt.train(config, {"model_dir": tmp_path / "split", "train.batch_size": 1})
+    split = nmt.train(config, {"model_dir": tmp_path / "split", "train.batch_size": batch_size})
     wanted = weights_of(whole.folder / "ckpt-3")
     resumed = nmt.train(config, parts)
     np.testing.assert_equal(weights_of(resumed.folder / "ckpt-3"), wanted)
@@ -248,20 +253,20 @@ def test_a_model_remembers_its_markup_and_a_run_cannot_gain_one(tuned, run, corp
         )
 
 
-def test_tokens_from_update_vocab_train_under_lora(run, corpus, tmp_path, eager):
+def test_tokens_from_update_vocab_train_under_lora(run, corpus, tmp_path):
     flags = ["--add_tokens", "Kubernetes", "Podman", "--output_dir", str(tmp_path / "start")]
     assert main(["update_vocab", "--model_dir", str(run), *flags]) == 0
     file = write_lines(tmp_path / "a.tsv", ["A Kubernetes\tEin Podman"] * 4)
-    keys = {"train": {"init_from": tmp_path / "start", "max_step": 1}, "params": {"lora": {}}}
+    one_update = {"max_step": 1, "batch_type": "examples", "effective_batch_size": 4}
+    keys = {"train": {"init_from": tmp_path / "start", **one_update}, "params": {"lora": {}}}
     nmt.train({"model_dir": tmp_path / "run", "data": {"train_file": file}, **keys})
     before, after = (weights_of(tmp_path / p)["embeddings/shared"] for p in ("start", "run/ckpt-1"))
     assert (before[-1] != before[-2]).any() and (before[-2:] != after[-2:]).any(1).all()
     np.testing.assert_array_equal(before[:-2], after[:-2])
 
 
-# `eager` lasts to the end of the file, so its tests follow those that compare compiled runs.
-@pytest.mark.parametrize(("scale", "pace"), [(None, 4), (2, 2)])
-def test_new_rows_outpace_the_rest_under_adafactor_too(hub_folder, tmp_path, eager, scale, pace):
+@pytest.mark.parametrize(("scale", "pace"), [(None, 4), pytest.param(2, 2, marks=pytest.mark.slow)])
+def test_new_rows_outpace_the_rest_under_adafactor_too(hub_folder, tmp_path, scale, pace):
     groups = [{"variables": ["embeddings"], "learning_rate_scale": scale}] if scale else []
     params = {"optimizer": "Adafactor", "learning_rate": 0.01, "groups": groups}
     config = config_of(tmp_path, hub_folder("mt5"), "mt5", params=params, train={"max_step": 1})
@@ -279,8 +284,6 @@ def test_new_rows_outpace_the_rest_under_adafactor_too(hub_folder, tmp_path, eag
     )
 
 
-def test_t5_resumes_and_splits_alike_with_its_own_optimizer(hub_folder, tmp_path, eager):
-    config = config_of(tmp_path, hub_folder("mt5"), "mt5", data={"placeholders": True})
-    whole = nmt.train(config)
-    assert whole.config.params.optimizer == "Adafactor"
-    assert_resumes_and_splits_alike(config, whole, tmp_path)
+def test_t5_is_tuned_with_its_own_optimizer(hub_folder, tmp_path):
+    plan = make_plan(config_of(tmp_path, hub_folder("mt5"), "mt5"))
+    assert plan.config.params.optimizer == "Adafactor"

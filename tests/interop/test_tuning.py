@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
 
+import nmt
 from tests.interop.helpers import Opened
 from tests.interop.hub_models import PREFIXES
+from tests.interop.test_new_tokens import (
+    assert_resumes_and_splits_alike,
+    config_of,
+    tune_with_markup,
+)
 from tests.support import records, train, weights_of
 
 
@@ -24,6 +30,17 @@ def test_a_pretrained_model_is_tuned_around_its_frozen_encoder(hub_folder, corpu
     first, last = (record for record in records(tmp_path / "run") if "eval_set" in record)
     assert (first["step"], last["step"]) == (0, 4) and last["loss"] < first["loss"]
     assert Opened(tmp_path / "run").codec.source_prefix
+
+
+@pytest.mark.slow
+def test_a_compiled_run_with_new_tokens_resumes_and_splits_alike(hub_folder, tmp_path):
+    assert_resumes_and_splits_alike(*tune_with_markup(hub_folder("marian"), tmp_path), tmp_path)
+
+
+@pytest.mark.slow
+def test_t5_resumes_and_splits_alike_with_its_own_optimizer(hub_folder, tmp_path):
+    config = config_of(tmp_path, hub_folder("mt5"), "mt5", data={"placeholders": True})
+    assert_resumes_and_splits_alike(config, nmt.train(config), tmp_path)
 
 
 @pytest.mark.parametrize("given", [{}, {"source_prefix": "eng_Latn"}])

@@ -3,7 +3,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nmt.config.data import DataConfig
@@ -86,10 +86,14 @@ nested = st.recursive(
 noise = words | st.sampled_from([*MARKERS, *"%{}<>&", "%s", "</b>", "<u>", "{y}", "%(m)s"])
 
 
-@settings(max_examples=400)
-@given(st.lists(nested, min_size=1).map("".join), st.lists(noise).map("".join))
-@example("%s " * 40, "x")
-def test_any_output_keeps_every_placeholder(source, output):
+@pytest.mark.parametrize("examples", [120, pytest.param(1000, marks=pytest.mark.slow)])
+def test_any_output_keeps_every_placeholder(examples):
+    check = given(st.lists(nested, min_size=1).map("".join), st.lists(noise).map("".join))
+    settings(max_examples=examples)(check(assert_keeps_every_placeholder))()
+    assert_keeps_every_placeholder("%s " * 40, "x")
+
+
+def assert_keeps_every_placeholder(source, output):
     result = Protected(source).restored(output)
     pattern = r"%[sd]|%\(\w\)s|\{\w?\}|&amp;|</?\w+/?>"
     wanted, found = re.findall(pattern, source), re.findall(pattern, result)
