@@ -23,7 +23,7 @@ def run(tmp_path):
 
 
 def test_runs_are_drawn_by_step_or_by_time(run):
-    old = next((ROOT / "tests/training/format-1").rglob("metrics.jsonl")).parent
+    old = ROOT / "tests/checkpoints/release-0.1.0/run"
     assert main(["report", str(run), str(old), "--output", f"{run}/both.png"]) == 0
     assert (run / "both.png").read_bytes().startswith(b"\x89PNG")
     assert main(["report", str(run), "--by", "time", "--output", f"{run}/one.svg"]) == 0

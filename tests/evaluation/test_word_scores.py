@@ -3,11 +3,11 @@ import sys
 import pytest
 
 from nmt.checkpoints.progress import Progress
-from nmt.config.loader import load_config
 from nmt.config.schema import EarlyStopping, EvalConfig
 from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
 from nmt.evaluation.scoring import from_record, scored
+from tests.support import load_config
 
 OUTPUTS = ["Ein Hund läuft schnell .", "Zwei Katzen O schlafen. Sie träumen", "der der der"]
 REFERENCES = [

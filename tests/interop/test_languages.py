@@ -25,7 +25,8 @@ def plan_for(source, corpus, *languages):
 @pytest.mark.parametrize("family", TAGS)
 def test_each_corpus_gets_the_models_own_tags(hub_folder, corpus, family):
     plan = plan_for(hub_folder(family), corpus, "German", "fr-CA")
-    tokens, first, *_, last = plan.codec.source.tokens(), *plan.stream.mixture.examples(0, 24)
+    tokens = plan.codec.source.tokens()
+    first, *_, last = plan.stream.mixture.pairs(0, 24).examples()
     for pair, tags in zip((first, last), TAGS[family], strict=True):
         assert [tokens[pair.source[0]], tokens[pair.target[1]]][: len(tags)] == tags
 

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nmt.config.data import DataConfig
-from nmt.config.loader import load_config
 from nmt.corpus.pairs import ParallelText
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
@@ -17,6 +16,7 @@ from nmt.tokens.markup.placeholders import CLOSING, MARKERS, OPENING, SINGLE, Pr
 from nmt.tokens.markup.settings import read_glossary
 from nmt.tokens.markup.symbols import carried_pattern
 from nmt.tokens.markup.terms import BEGIN, END, Glossary, uses
+from tests.support import load_config
 from tools.demo_corpus import sentence_pairs
 
 A, B, C = SINGLE[:3]
