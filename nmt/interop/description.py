@@ -102,7 +102,7 @@ def read_hub_description(folder: Path, codec: Codec) -> Description:
         codec = restore_trained_parts(codec, record, reader_of(folder))
         settings = record.get("settings") or {}
         if settings:  # a downloaded model may set only the keys that an export keeps
-            settings = _kept_settings(RunConfig.parse(settings, "settings"))
+            settings = kept_settings(RunConfig.parse(settings, "settings"))
     except ParameterError as error:
         raise UserError(f"{path}: {error}; export the model again") from None
     except _DAMAGE as error:
@@ -111,11 +111,11 @@ def read_hub_description(folder: Path, codec: Codec) -> Description:
 
 
 def _write(path: Path, record: dict[str, Any], files: Files, config: RunConfig) -> None:
-    content = dump_json(record | {"settings": _kept_settings(config)})
+    content = dump_json(record | {"settings": kept_settings(config)})
     write_files(path.parent, files | {path.name: content})
 
 
-def _kept_settings(config: RunConfig) -> dict[str, Any]:
+def kept_settings(config: RunConfig) -> dict[str, Any]:
     return {"data": {}} | config.model_dump(mode="json", exclude_none=True, include=_KEPT_SETTINGS)
 
 
