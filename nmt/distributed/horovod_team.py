@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from nmt.console import log, warn
-from nmt.distributed.team import SLOW_WORK_SECONDS, Regroup, Team, shared_fault
+from nmt.console import counted, log, warn
+from nmt.distributed.team import SLOW_WORK_SECONDS, Regroup, Team
 from nmt.distributed.watchdog import Watchdog
 from nmt.errors import RunError, UserError
 from nmt.optim.options import ParameterError
@@ -61,7 +61,7 @@ class HorovodTeam(Team):
         self.has_news = False
         self.hvd.shutdown()
         self._join()
-        log.info("Going on with %d worker%s", self.size, "s" * (self.size > 1))
+        log.info("Going on with %s", counted(self.size, "worker"))
 
     def gather(self, value: T) -> list[T]:
         with self.waiting(), tf.device("/CPU:0"):
@@ -77,7 +77,7 @@ class HorovodTeam(Team):
 
     def poll(self, numbers: Sequence[int]) -> np.ndarray:
         """All workers' numbers, [workers, numbers], without counting the time as waiting."""
-        with self._naming_the_lost(), tf.device("/CPU:0"):
+        with self._naming_lost_ranks(), tf.device("/CPU:0"):
             own = tf.constant([list(map(int, numbers))], tf.int64)
             return self.hvd.allgather(own, name="numbers").numpy()
 
@@ -89,14 +89,17 @@ class HorovodTeam(Team):
                 result = work()
         except Regroup:
             raise
-        except (UserError, RunError) as error:
-            fault = error
-        except ParameterError as error:
-            fault = UserError(error)
-        plain = fault and (RunError if isinstance(fault, RunError) else UserError)(str(fault))
-        if fault := shared_fault(self.gather(plain)):
-            self.has_shared_fault = True
-            raise fault
+        # Only plain exceptions are sent, as a subclass may not survive the journey.
+        except RunError as error:
+            fault = RunError(str(error))
+        except (UserError, ParameterError) as error:
+            fault = UserError(str(error))
+        faults = self.gather(fault)
+        for rank, fault in enumerate(faults):
+            if fault:
+                self.has_shared_fault = True
+                is_general = rank == 0 or all(str(other) == str(fault) for other in faults)
+                raise fault if is_general else type(fault)(f"rank {rank}: {fault}")
         return result
 
     def tick(self) -> None:
@@ -107,7 +110,7 @@ class HorovodTeam(Team):
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        with self._naming_the_lost(), self.watchdog.waiting():
+        with self._naming_lost_ranks(), self.watchdog.waiting():
             yield
 
     def leave(self, error: BaseException) -> None:
@@ -116,8 +119,10 @@ class HorovodTeam(Team):
             if self.leads:
                 log.critical("%s", error)
             self.gather(None)  # the first exit makes a launcher kill the rest
+        elif isinstance(error, Regroup):  # it names the rank itself
+            log.critical("%s", error)
         else:
-            log.critical("%s%s", "" if isinstance(error, Regroup) else f"rank {self.rank}: ", error)
+            log.critical("rank %d: %s", self.rank, error)
         sys.stderr.flush()
         os._exit(2 if isinstance(error, UserError | ParameterError) else 1)
 
@@ -132,7 +137,8 @@ class HorovodTeam(Team):
         self.watchdog = Watchdog(self.rank, self.size, self.timeout, not self.is_elastic)
 
     @contextmanager
-    def _naming_the_lost(self) -> Iterator[None]:
+    def _naming_lost_ranks(self) -> Iterator[None]:
+        """Turns a collective's failure into a `Regroup` that says which ranks are gone."""
         try:
             yield
         except tf.errors.OpError as error:

@@ -1,6 +1,7 @@
 """Builds Horovod's PyPI release for this environment: `python -m nmt.distributed.install`.
 
-The release is from 2023, and does not build against today's TensorFlow without `_patch`.
+The release is from 2023. `_patch` makes it compile against today's TensorFlow, keep to the chosen
+network interface, and poll less while it is idle.
 """
 
 import argparse
@@ -79,15 +80,14 @@ def install(settings: dict[str, str]) -> int:
     }
     base = digest([_RECIPE, RELEASE, sys.version_info[:2], platform.machine(), tensorflows])
     # An NCCL build remembers where that library is.
-    key = f"{base} {digest([settings, sys.prefix * ('NCCL' in settings.values())])}"
+    place = sys.prefix if "NCCL" in settings.values() else ""
+    key = f"{base} {digest([settings, place])}"
     stamp = Path(sys.prefix, "horovod-verified")
-    if (
-        stamp.exists()
-        and stamp.read_text().startswith(key if settings else base)
-        and _is_installed()
-    ):
+    wanted = key if settings else base  # without settings, any build for this TensorFlow will do
+    if stamp.exists() and stamp.read_text().startswith(wanted) and _is_installed():
         return 0
-    if missing := [tool for tool in (os.environ.get("CXX", "c++"), "make") if not _has(tool)]:
+    missing = [tool for tool in (os.environ.get("CXX", "c++"), "make") if not _has(tool)]
+    if missing:
         print(f"Horovod cannot be built: no {' or '.join(missing)} is installed", file=sys.stderr)
         return NO_COMPILER
     _pip("install", *_NEEDS, *([] if _has("cmake") else ["cmake"]))
@@ -119,17 +119,16 @@ def _build(output: Path, settings: dict[str, str]) -> None:
 
 def _patch(source: Path) -> None:
     def replace(file: str, old: str, new: str) -> None:
-        if (text := (source / file).read_text()).count(old) != 1:
+        text = (source / file).read_text()
+        if text.count(old) != 1:
             raise RunError(f"{file} is not that of {RELEASE}; check where pip fetches it from")
         (source / file).write_text(text.replace(old, new))
 
     # Collectives inside XLA use headers that are gone. Ours run between compiled programs.
     (source / "horovod/tensorflow/xla_mpi_ops.cc").write_text("")
     # TensorFlow no longer exports this function.
-    ops, header = (
-        "horovod/tensorflow/mpi_ops.cc",
-        "tensorflow/compiler/xla/stream_executor/stream.h",
-    )
+    ops = "horovod/tensorflow/mpi_ops.cc"
+    header = "tensorflow/compiler/xla/stream_executor/stream.h"
     replace(ops, f'#include "{header}"', "")
     replace(ops, "// Forward declaration of AsGpuStreamValue", f'#include "{header}"')
     replace(ops, _OLD_STREAM_HANDLE, _STREAM_HANDLE)
@@ -138,7 +137,7 @@ def _patch(source: Path) -> None:
     unset = "  }\n\n  attr device_attr;\n  device_attr.iface = gloo_iface_;"
     chosen = unset.replace("gloo_iface_", "global_context.gloo_iface_")
     replace("horovod/common/gloo/gloo_context.cc", unset, chosen)
-    # Ranks confer in every cycle, even with nothing to send, which took a tenth of a core.
+    # Ranks negotiate in every cycle, even with nothing to send, which took a tenth of a core.
     queue = "  TensorQueue() = default;\n"
     replace("horovod/common/tensor_queue.h", queue, queue + _IS_IDLE)
     slept = "    std::this_thread::sleep_for(sleep_duration);\n  }\n"
@@ -169,7 +168,8 @@ def _environment(settings: dict[str, str]) -> dict[str, str]:
 def _nccl_settings(scratch: Path, environment: dict[str, str]) -> dict[str, str]:
     """Links to PyPI's NCCL, the one that TensorFlow uses if it has one, unless another is named."""
     home = environment.get("HOROVOD_CUDA_HOME")
-    if not (nvcc := shutil.which(f"{home}/bin/nvcc" if home else "nvcc")):
+    nvcc = shutil.which(f"{home}/bin/nvcc" if home else "nvcc")
+    if not nvcc:
         raise RunError(
             "the NCCL build needs nvcc; install CUDA's toolkit, or set HOROVOD_CUDA_HOME"
         )

@@ -33,20 +33,21 @@ def launch(command: Sequence[str], workers: int, use_gpus: bool = True) -> int:
     from horovod.runner.gloo_run import create_run_env_vars, create_slot_env_vars
 
     slots = get_host_assignments(parse_hosts(f"localhost:{workers}"), workers)
-    with _rendezvous_server("127.0.0.1", 0, slots) as server:
+    with rendezvous_server("127.0.0.1", 0, slots) as server:
         shared = create_run_env_vars("127.0.0.1", ["lo"], str(server.server_address[1]))
-        shared |= {} if use_gpus else {"CUDA_VISIBLE_DEVICES": ""}
+        if not use_gpus:
+            shared["CUDA_VISIBLE_DEVICES"] = ""
         processes = [
             subprocess.Popen(
                 command,
                 env=os.environ | shared | create_slot_env_vars(slot),
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,  # so that each gets Ctrl-C once, from us
-                preexec_fn=partial(_settle, _cores(slot.rank, workers)),
+                preexec_fn=partial(_prepare_worker, _cores(slot.rank, workers)),
             )
             for slot in slots
         ]
-        _serve(server)
+        serve_in_background(server)
 
         def pass_on(number: int, _: object) -> None:
             for process in processes:
@@ -64,16 +65,18 @@ def launch(command: Sequence[str], workers: int, use_gpus: bool = True) -> int:
             server.shutdown()
 
 
-def _rendezvous_server(address: str, port: int, slots: list[Any]) -> Any:
+def rendezvous_server(address: str, port: int, slots: list[Any]) -> Any:
+    """The key-value store through which Gloo's ranks find each other."""
     from horovod.runner.http.http_server import RendezvousHandler, RendezvousHTTPServer
 
     server = RendezvousHTTPServer((address, port), RendezvousHandler, 0)
     server.init(slots)
-    server.daemon_threads, server.handle_error = True, lambda *_: None  # a worker hung up
+    server.daemon_threads = True
+    server.handle_error = lambda *_: None  # a worker hung up
     return server
 
 
-def _serve(server: Any) -> None:
+def serve_in_background(server: Any) -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
@@ -84,12 +87,13 @@ def _cores(rank: int, workers: int) -> list[int]:
     return cores[rank * each : (rank + 1) * each] or cores
 
 
-def _settle(cores: list[int]) -> None:
+def _prepare_worker(cores: list[int]) -> None:
     os.sched_setaffinity(0, cores)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # never outlive the launcher
 
 
 def _supervise(processes: list[subprocess.Popen[bytes]]) -> int:
+    """Waits for all workers, or briefly once one has failed. Returns that one's exit status."""
     failure, deadline = 0, float("inf")
     while time.monotonic() < deadline:
         statuses = [process.poll() for process in processes]
@@ -98,7 +102,7 @@ def _supervise(processes: list[subprocess.Popen[bytes]]) -> int:
                 failure, deadline = status, time.monotonic() + _SECONDS_TO_FOLLOW
                 if status < 0:
                     name = signal.Signals(-status).name
-                    hint = " (by the system, if memory ran out)" * (name == "SIGKILL")
+                    hint = " (by the system, if memory ran out)" if name == "SIGKILL" else ""
                     log.critical("rank %d was killed by %s%s", rank, name, hint)
         if None not in statuses:
             break

@@ -7,7 +7,7 @@ import zlib
 
 import psutil
 
-from nmt.distributed.launcher import _rendezvous_server, _serve
+from nmt.distributed.launcher import rendezvous_server, serve_in_background
 from nmt.errors import RunError
 from nmt.runtime.slurm import current_step
 
@@ -19,16 +19,16 @@ def meet(timeout: float) -> None:
     from horovod.runner.common.util.hosts import HostInfo, get_host_assignments
     from horovod.runner.gloo_run import create_run_env_vars, create_slot_env_vars
 
-    hosts, tasks, node, place = current_step()
+    hosts, tasks, node, local_rank = current_step()
     slots = get_host_assignments(list(map(HostInfo, hosts, tasks)), sum(tasks))
-    slot, is_local = slots[sum(tasks[:node]) + place], len(hosts) == 1
-    address, port = "127.0.0.1" if is_local else hosts[0], int(os.environ.get(_PORT) or _port())
+    slot = slots[sum(tasks[:node]) + local_rank]
+    is_local = len(hosts) == 1
+    address = "127.0.0.1" if is_local else hosts[0]
+    port = int(os.environ.get(_PORT) or _port())
     try:
         if slot.rank == 0:
-            _serve(_rendezvous_server(address if is_local else "", port, slots))
-        interface = os.environ.get("HOROVOD_GLOO_IFACE") or (
-            "lo" if is_local else _interface_towards(hosts[0 if node else 1], port)
-        )
+            serve_in_background(rendezvous_server(address if is_local else "", port, slots))
+        interface = os.environ.get("HOROVOD_GLOO_IFACE") or _interface(hosts, node, port)
         _wait_for(address, port, timeout)
     except OSError as error:
         raise RunError(
@@ -46,7 +46,11 @@ def _port() -> int:
     return 20_000 + zlib.crc32(step.encode()) % 10_000
 
 
-def _interface_towards(host: str, port: int) -> str:
+def _interface(hosts: list[str], node: int, port: int) -> str:
+    """The network interface by which this host reaches another of the job's."""
+    if len(hosts) == 1:
+        return "lo"
+    host = hosts[0] if node else hosts[1]
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((host, port))  # it sends nothing
         own = probe.getsockname()[0]

@@ -1,10 +1,11 @@
 """The workers of a run, as the training loop sees them. This is the team of one."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
-from nmt.errors import RunError, UserError
+from nmt.errors import RunError
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ class Team:
 
     @property
     def leads(self) -> bool:
+        """True for rank 0, which plans and writes."""
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
@@ -53,7 +55,7 @@ class Team:
         self.together(stop)
 
     def tick(self) -> None:
-        """Says that this worker is getting on."""
+        """Tells the watchdog that this worker is making progress."""
 
     def slow(self, seconds: float = SLOW_WORK_SECONDS) -> AbstractContextManager[None]:
         """Allows at least that long between ticks."""
@@ -61,23 +63,13 @@ class Team:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Goes around collectives: the time is another's, and so is a failure."""
+        """Marks a collective: its time is no hang, and its failure means a lost worker."""
         yield
 
     def regroup(self) -> None:
-        """Goes on with whoever is there now."""
+        """Forms a new team of the workers that are there now."""
 
-    def share(self, count: int, rank: int | None = None) -> slice:
-        """A worker's part of `count` things."""
-        rank = self.rank if rank is None else rank
-        return slice(-(-count * rank // self.size), -(-count * (rank + 1) // self.size))
-
-
-def shared_fault(faults: Sequence[Exception | None]) -> Exception | None:
-    """The first worker's fault, which names its rank unless all have it."""
-    for rank, fault in enumerate(faults):
-        if fault:
-            is_general = rank == 0 or all(str(other) == str(fault) for other in faults)
-            kind = RunError if isinstance(fault, RunError) else UserError
-            return kind(str(fault) if is_general else f"rank {rank}: {fault}")
-    return None
+    def share(self, count: int) -> slice:
+        """This worker's part of `count` things."""
+        start, stop = (math.ceil(count * n / self.size) for n in (self.rank, self.rank + 1))
+        return slice(start, stop)

@@ -34,10 +34,12 @@ class Watchdog:
         self.is_ahead = False  # its part is done, though it is in no collective
         self._allowances, self._waiting, self._lost_contact = [timeout], False, False
         self._ticked_at, self._beat = time.monotonic(), 0
-        self._heard: dict[int, tuple[Status | None, float]] = {}
+        self._heard: dict[int, Status] = {}  # each rank's last status
+        self._heard_at: dict[int, float] = {}  # when that was new
         self._stopped, self._posting = threading.Event(), threading.Lock()
         # Rank 0 watches all, and all watch rank 0.
-        self._watched = ([0] if rank else list(range(1, size))) * watches_others
+        others = [0] if rank else list(range(1, size))
+        self._watched = others if watches_others else []
         threading.Thread(target=self._watch, daemon=True).start()
 
     def tick(self) -> None:
@@ -49,7 +51,7 @@ class Watchdog:
     @contextmanager
     def allowing(self, seconds: float) -> Iterator[None]:
         self._allowances.append(seconds)
-        self._post()  # the work may hold the interpreter, and with it the beat
+        self._post()  # the work may hold the GIL, and so keep the thread from posting
         try:
             yield
         finally:
@@ -74,16 +76,20 @@ class Watchdog:
             return []
         first = [_get(rank) for rank in range(self.size)]
         time.sleep(_ROLL_CALL_SECONDS)
+        if not any(first):  # the store itself is gone
+            return []
+        second = [_get(rank) for rank in range(self.size)]
         return [
             rank
-            for rank, status in enumerate(map(_get, range(self.size)))
-            if any(first) and status == first[rank] and not (status and status.has_lost_contact)
+            for rank, status in enumerate(second)
+            if status == first[rank] and not (status and status.has_lost_contact)
         ]
 
     def _watch(self) -> None:
         while not self._stopped.wait(_BEAT_SECONDS):
             own = self._post()
-            if not own.has_lost_contact and (fault := self._fault(own)):
+            fault = None if own.has_lost_contact else self._fault(own)
+            if fault:
                 log.critical(
                     "%s; if that is no hang, raise train.worker_timeout. The same command resumes "
                     "from the last checkpoint",
@@ -93,19 +99,23 @@ class Watchdog:
                 os._exit(1)
 
     def _fault(self, own: Status) -> str | None:
+        """Describes the hang that this worker can see, if there is one."""
         if not own.is_waiting:
-            is_stuck = own.idle_seconds > own.allowed_seconds
-            return f"rank {self.rank} made no progress for {own.idle_seconds:.0f} s" * is_stuck
+            if own.idle_seconds > own.allowed_seconds:
+                return f"rank {self.rank} made no progress for {own.idle_seconds:.0f} s"
+            return None
         if own.idle_seconds < 1:
-            self._heard.clear()
+            self._heard, self._heard_at = {}, {}
             return None
         now, statuses = time.monotonic(), [own]
         for rank in self._watched:
-            if (status := _get(rank)) is None:
+            status = _get(rank)
+            if status is None:
                 return None
-            if status != self._heard.get(rank, (None, now))[0]:
-                self._heard[rank] = status, now
-            if (silence := now - self._heard[rank][1]) > status.allowed_seconds:
+            if status != self._heard.get(rank):
+                self._heard[rank], self._heard_at[rank] = status, now
+            silence = now - self._heard_at[rank]
+            if silence > status.allowed_seconds:
                 return f"rank {rank} has not answered for {silence:.0f} s"
             statuses.append(status)
         allowed = max(status.allowed_seconds for status in statuses)
@@ -114,15 +124,17 @@ class Watchdog:
         if (
             len(statuses) == self.size
             and all(s.is_waiting and s.idle_seconds > allowed for s in statuses)
-            and all(heard_at > overdue_since for _, heard_at in self._heard.values())
+            and all(heard_at > overdue_since for heard_at in self._heard_at.values())
         ):
             return f"ranks 0 to {self.size - 1} have all waited for each other for {allowed:.0f} s"
         return None
 
     def _post(self) -> Status:
         with self._posting:
-            self._beat, allowed = self._beat + 1, max(self._allowances)  # read before the clock
-            is_waiting, idle = self._waiting or self.is_ahead, time.monotonic() - self._ticked_at
+            self._beat += 1
+            allowed = max(self._allowances)  # before the clock, which is reset before one ends
+            is_waiting = self._waiting or self.is_ahead
+            idle = time.monotonic() - self._ticked_at
             status = Status(self._beat, is_waiting, idle, allowed, self._lost_contact)
             _request("PUT", self.rank, json.dumps(status))
         return status

@@ -31,11 +31,11 @@ def keep_freed_memory(large_blocks: bool = False) -> None:
 
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
-    """The part of `keep_freed_memory` that can be undone, for a process that is not ours."""
+    """The part of `keep_freed_memory` that can be undone, for the library."""
     if any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ):
         yield
         return
-    # One heap for all threads could not be undone. A pad of a thread's whole heap keeps theirs.
+    # A limit on arenas could not be undone. Instead, a pad of a whole heap keeps each thread's.
     _tune({_M_TRIM_THRESHOLD: -1, _M_TOP_PAD: 2**26, _M_MMAP_THRESHOLD: 2**25, _M_MMAP_MAX: 0})
     try:
         yield
@@ -53,7 +53,10 @@ def avoid_memory_pool() -> None:
 
 
 def suit_step_size(step_bytes: int) -> None:
-    """Keeps large blocks too, on huge pages, if a training step is small."""
+    """Keeps large blocks too, on huge pages, if a training step is small.
+
+    A kept block can end up held twice, so this is not called under a `memory_budget`.
+    """
     keep_freed_memory(large_blocks=step_bytes < _SMALL_STEP_BYTES)
     release_freed_memory()
 

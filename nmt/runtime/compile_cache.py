@@ -1,4 +1,7 @@
-"""Keeps what XLA compiled for the CPU, so that the next start only loads it."""
+"""Keeps what XLA compiled for the CPU, so that the next start only loads it.
+
+Beyond a limit, the least recently used programs are evicted first.
+"""
 
 import os
 import platform
@@ -25,17 +28,22 @@ _LOST_BLOCK = bytes(4096)  # sound entries have under 100 zeros in a row
 
 
 def keep_compiled_programs(cache: Cache, threads: int = 0) -> None:
-    """XLA fails a step whose program it cannot store or read, so the folder is checked first."""
+    """Points XLA at a folder in `cache`, unless the user's own flags forbid it.
+
+    XLA fails a step whose program it cannot store or read, so the folder is checked first.
+    """
     given = os.environ.get("TF_XLA_FLAGS", "")
-    # XLA reads its flags once. They may also be a file's name, or choose a cache themselves.
-    if "tensorflow" in sys.modules or "persistent_cache" in given or given.strip()[:1] not in "-":
+    if "tensorflow" in sys.modules:  # XLA reads its flags once
+        return
+    names_a_file = bool(given.strip()) and not given.strip().startswith("-")
+    if names_a_file or "persistent_cache" in given:
         return
     folder = cache.root.absolute() / "compiled"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.stat().st_uid != os.getuid():  # it holds machine code
             return
-        _tidy(folder)
+        evict(folder, _LIMIT)
     except OSError:
         return
     if "'" not in str(folder):  # which XLA's quoting cannot spell
@@ -73,8 +81,10 @@ def _has_room(folder: Path) -> bool:
 def _compiler() -> list[object]:
     """XLA names an entry by its program alone, though these change the code made from it."""
     package = find_spec("tensorflow")
-    installed = package and package.origin and [package.origin, os.path.getmtime(package.origin)]
-    return [installed, sorted(item for item in os.environ.items() if _is_option(item[0]))]
+    origin = package.origin if package else None
+    installed = [origin, os.path.getmtime(origin)] if origin else None
+    options = sorted((name, value) for name, value in os.environ.items() if _is_option(name))
+    return [installed, options]
 
 
 def _is_option(variable: str) -> bool:
@@ -88,16 +98,16 @@ def _processor() -> list[str]:
     return [platform.node()]
 
 
-def _tidy(folder: Path) -> None:
-    """Drops entries that a crash damaged, and the least recently read beyond the limit."""
-    entries, kept = [], 0
+def evict(folder: Path, limit: float) -> None:
+    """Drops entries that a crash damaged, and the least recently read beyond `limit` bytes."""
+    statuses, kept = {}, 0
     for path in folder.iterdir():
-        with suppress(FileNotFoundError):  # another run may be tidying too
-            entries.append((path, path.stat()))
-    for path, status in sorted(entries, key=lambda entry: -entry[1].st_atime):
-        kept += status.st_size
+        with suppress(FileNotFoundError):  # another run may be evicting too
+            statuses[path] = path.stat()
+    for path in sorted(statuses, key=lambda path: -statuses[path].st_atime):
+        kept += statuses[path].st_size
         with suppress(FileNotFoundError):
-            if kept > _LIMIT or path.suffix == ".pb" and not _is_whole(path):
+            if kept > limit or (path.suffix == ".pb" and not _is_whole(path)):
                 path.unlink()
 
 

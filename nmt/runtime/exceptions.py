@@ -1,4 +1,4 @@
-"""Turns what lower layers raise into the exceptions of `nmt.errors`, for both ways in."""
+"""Turns what lower layers raise into the exceptions of `nmt.errors`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -32,18 +32,22 @@ def warn_of_unusable_card() -> None:
 
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if not is_hidden and not tf.config.list_physical_devices("GPU") and _has_card():
+        _, reasons = _probe()
         warn(
             "this machine has an NVIDIA card that TensorFlow cannot use, so training runs on the "
-            f"CPU{_probe()[1]}\nCheck the driver and the `gpu` extra. "
+            f"CPU{reasons}\nCheck the driver and the `gpu` extra. "
             "To choose the CPU, set CUDA_VISIBLE_DEVICES=-1."
         )
 
 
-def own_gpu(visible: int, place: int, workers: int) -> int:
-    """A launcher may show each worker just its own; `refuse_shared_gpus` checks that later."""
+def own_gpu(visible: int, local_rank: int, workers: int) -> int:
+    """Returns the index of this worker's GPU among the visible ones.
+
+    A launcher may show each worker just its own; `refuse_shared_gpus` checks that later.
+    """
     if 1 < visible < workers:
         raise UserError(f"{workers} workers need a GPU each, and {visible} are visible; use fewer")
-    return place if visible > 1 else 0
+    return local_rank if visible > 1 else 0
 
 
 def gpu_identity() -> bytes | None:
@@ -54,13 +58,15 @@ def gpu_identity() -> bytes | None:
         return None
     uuid = ctypes.create_string_buffer(16)
     with suppress(OSError, AttributeError):  # another maker's card
-        return None if ctypes.CDLL("libcuda.so.1").cuDeviceGetUuid_v2(uuid, 0) else uuid.raw
+        if ctypes.CDLL("libcuda.so.1").cuDeviceGetUuid_v2(uuid, 0) == 0:
+            return uuid.raw
     return None
 
 
 def refuse_shared_gpus(identities: list[bytes | None]) -> None:
     for rank, identity in enumerate(identities):
-        if identity and (first := identities.index(identity)) != rank:
+        first = identities.index(identity)
+        if identity and first != rank:
             raise UserError(
                 f"ranks {first} and {rank} see only the same GPU, and need one each; "
                 "use fewer workers, or make more GPUs visible"
@@ -86,7 +92,7 @@ def allocator_limit(kind: str = "GPU") -> int:
 
 
 def _has_card() -> bool:
-    """By the bus, which lists a card that has no driver too."""
+    """True if the PCI bus has an NVIDIA card, with or without a driver."""
     for device in _PCI_DEVICES.glob("*"):
         with suppress(OSError):
             vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))
@@ -96,7 +102,10 @@ def _has_card() -> bool:
 
 
 def _probe() -> tuple[int, str]:
-    """Asks in another process: TensorFlow gives its reason only in the log, which ours hides."""
+    """Returns the number of usable GPUs, and TensorFlow's reasons if one is not.
+
+    It asks in another process: TensorFlow gives its reasons only in the log, which ours hides.
+    """
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0"}
     probe = subprocess.run(
         [sys.executable, "-P", "-c", _COUNT], env=environment, capture_output=True, text=True

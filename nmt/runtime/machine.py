@@ -20,17 +20,18 @@ def multiplies_bfloat16() -> bool:
 
 
 def local_place() -> tuple[int, int]:
-    """This worker's number on its machine and how many are there, as its launcher tells them."""
+    """Returns this worker's local rank, and the number of workers on its machine."""
     for prefix in ("HOROVOD_LOCAL", "OMPI_COMM_WORLD_LOCAL"):
         if f"{prefix}_RANK" in os.environ:
             return int(os.environ[f"{prefix}_RANK"]), int(os.environ.get(f"{prefix}_SIZE", 1))
     if is_one_of_several_tasks():
         step = current_step()
-        return step.place, step.tasks[step.node]
+        return step.local_rank, step.tasks[step.node]
     return 0, 1
 
 
 def is_one_of_several() -> bool:
+    """True if a launcher started this process together with others."""
     sizes = (int(os.environ.get(key, 1)) for key in ("HOROVOD_SIZE", "OMPI_COMM_WORLD_SIZE"))
     return max(sizes) > 1 or is_one_of_several_tasks()
 

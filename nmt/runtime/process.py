@@ -1,6 +1,5 @@
-"""What a call may do to its process. The command line owns it; the library is a guest."""
+"""What a call may change in its process: anything on the command line, little in the library."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +9,8 @@ from typing import Protocol
 
 import psutil
 
-from nmt import console
 from nmt.cache import Cache
+from nmt.console import default_logging
 from nmt.runtime import allocator
 from nmt.runtime.backend import Device, current_backend, current_device
 from nmt.runtime.compile_cache import keep_compiled_programs
@@ -24,14 +23,16 @@ Signals = AbstractContextManager[Callable[[], None]]
 class Process(Protocol):
     @property
     def began(self) -> float:
-        """When the call did, by the wall clock."""
+        """When the call began, by the wall clock."""
 
     def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
-        """Starts TensorFlow. Asked again, it only tells the device."""
+        """Starts TensorFlow. Later calls only return the device."""
 
-    def suit_step_size(self, step_bytes: int) -> None: ...
+    def suit_step_size(self, step_bytes: int) -> None:
+        """Tunes the memory allocator for training steps of that size."""
 
-    def deferred_signals(self) -> Signals: ...
+    def deferred_signals(self) -> Signals:
+        """Yields a function that raises `Interrupted` once a signal has come."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class LibraryProcess(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.began = time.time()
-        self.enter_context(_messages())
+        self.enter_context(_default_logging())
 
     def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
         self.enter_context(tensorflow_options())
@@ -102,27 +103,13 @@ class _Shared:
 
 
 _freed_memory = _Shared(allocator.keeping_freed_memory)
-
-
-@_Shared
-@contextmanager
-def _messages() -> Iterator[None]:
-    """Shows the plan and the progress, unless the caller has set up logging."""
-    log = console.log
-    console._warned.clear()
-    with ExitStack() as undo:
-        if not log.hasHandlers():
-            log.addHandler(handler := console._Handler())
-            undo.callback(log.removeHandler, handler)
-            undo.callback(log.setLevel, log.level)
-            log.setLevel(log.level or logging.INFO)
-        yield
+_default_logging = _Shared(default_logging)
 
 
 @_Shared
 @contextmanager
 def ordered_sums() -> Iterator[None]:
-    """For plain ops, and for XLA's programs that are compiled meanwhile."""
+    """Makes plain ops deterministic, and XLA's programs that are compiled meanwhile."""
     # TensorFlow exports only the function that turns this on.
     from tensorflow.python.framework import config
 
@@ -138,9 +125,11 @@ def ordered_sums() -> Iterator[None]:
 @_Shared
 @contextmanager
 def tensorflow_options() -> Iterator[None]:
+    """Sets the backend's graph options, and turns TensorFloat-32 off."""
     with paused_collector():
         import tensorflow as tf
-    ours, before = current_backend().graph_options, tf.config.optimizer.get_experimental_options()
+    ours = current_backend().graph_options
+    before = tf.config.optimizer.get_experimental_options()
     had_tf32 = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.optimizer.set_experimental_options(ours)
     tf.config.experimental.enable_tensor_float_32_execution(False)

@@ -14,8 +14,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def deferred_signals(owns_process: bool = True) -> Iterator[Callable[[], None]]:
     """Yields a function that raises `Interrupted` once a signal came.
 
-    A second Ctrl-C ends a process that is ours. In another's it goes to the earlier handler, and a
-    signal that came too late to be asked about is raised at the end, so that it is not lost.
+    With `owns_process`, a second Ctrl-C ends the process. Without, it goes to the earlier handler,
+    and a signal that came after the last check is raised at the end, so that it is not lost.
     """
     received: list[int] = []
 

@@ -5,7 +5,6 @@ A batch script has SLURM_PROCID and SLURM_NTASKS too, so only the step's own var
 
 import os
 import re
-from itertools import product
 from typing import NamedTuple
 
 from nmt.errors import UserError
@@ -14,8 +13,8 @@ from nmt.errors import UserError
 class Step(NamedTuple):
     hosts: list[str]
     tasks: list[int]  # on each host
-    node: int  # this task's host
-    place: int  # on it
+    node: int  # the index of this task's host
+    local_rank: int
 
 
 def is_one_of_several_tasks() -> bool:
@@ -26,10 +25,9 @@ def is_one_of_several_tasks() -> bool:
 
 def current_step() -> Step:
     try:
-        counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_STEP_TASKS_PER_NODE"])
         step = Step(
             _hosts(os.environ["SLURM_STEP_NODELIST"]),
-            [int(count) for count, times in counts for _ in range(int(times or 1))],
+            _task_counts(os.environ["SLURM_STEP_TASKS_PER_NODE"]),
             int(os.environ["SLURM_NODEID"]),
             int(os.environ["SLURM_LOCALID"]),
         )
@@ -43,16 +41,21 @@ def current_step() -> Step:
     return step
 
 
+def _task_counts(compact: str) -> list[int]:
+    """Spells out a list such as `2(x3),1`."""
+    counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", compact)
+    return [int(count) for count, times in counts for _ in range(int(times or 1))]
+
+
 def _hosts(compact: str) -> list[str]:
-    """Spells out a list such as `gpu[08-10,12],login`."""
-    hosts: list[str] = []
-    for item in re.findall(r"(?:[^,\[]|\[[^]]*\])+", compact):
-        parts = re.split(r"\[([^]]*)\]", item)
-        choices = (_numbers(part) if index % 2 else [part] for index, part in enumerate(parts))
-        hosts += map("".join, product(*choices))
-    return hosts
+    """Spells out a list such as `gpu[08-10,12],login`, in its order, which the counts follow.
 
+    It is expanded as the shell's `{gpu{{08..10},12},login}`. Libraries for host lists sort them,
+    and `scontrol` is missing in most containers.
+    """
+    import bracex
 
-def _numbers(ranges: str) -> list[str]:
-    spans = (span.split("-") for span in ranges.split(","))
-    return [str(n).zfill(len(s[0])) for s in spans for n in range(int(s[0]), int(s[-1]) + 1)]
+    ranges = re.sub(r"(\d+)-(\d+)(?=[^[]*\])", r"{\1..\2}", compact)
+    pattern = "{" + ranges.replace("[", "{").replace("]", "}") + "}"
+    # Braces around a single choice are left in.
+    return [re.sub("[{}]", "", host) for host in bracex.expand(pattern, limit=0)]

@@ -17,10 +17,10 @@ from nmt.runtime.machine import local_place
 def start_tensorflow(
     intra_op_threads: int = 0, inter_op_threads: int = 0, eager: bool = False
 ) -> Device:
-    place, workers = local_place()
+    local_rank, workers = local_place()
     with quiet_tensorflow() as tf:
         gpus = tf.config.list_physical_devices("GPU")
-        own = own_gpu(len(gpus), place, workers)
+        own = own_gpu(len(gpus), local_rank, workers)
         with suppress(RuntimeError):  # a caller has started TensorFlow already
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
@@ -54,15 +54,16 @@ def quiet_tensorflow() -> Iterator[Any]:
 
 
 def hush_native_logs() -> bool:
-    """Returns whether the user asked for them, so that they stay."""
-    if not (verbose := logging.getLogger("nmt").isEnabledFor(logging.DEBUG)):
+    """Hides TensorFlow's own logs, unless the log level is DEBUG. Returns True if it is."""
+    verbose = logging.getLogger("nmt").isEnabledFor(logging.DEBUG)
+    if not verbose:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     return verbose
 
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """Importing and tracing make millions of lasting objects, which it would keep scanning."""
+    """Pauses garbage collection: importing and tracing make millions of objects that last."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -74,7 +75,7 @@ def paused_collector() -> Iterator[None]:
 
 @contextmanager
 def held_stderr(show: bool = False) -> Iterator[None]:
-    """Native code writes past `sys.stderr`. What it wrote is shown only if the start fails."""
+    """Holds back what native code writes to standard error, and shows it only after a failure."""
     sys.stderr.flush()
     original = os.dup(2)
     with tempfile.TemporaryFile() as held:

@@ -32,10 +32,26 @@ def test_only_the_tasks_of_a_step_are_several(monkeypatch):
     assert not is_one_of_several() and local_place() == (0, 1)
     setenv(monkeypatch, STEP)
     assert is_one_of_several() and local_place() == (1, 3)
-    assert current_step().hosts == ["gpu09-ib", "gpu10-ib", "gpu12-ib", "big"]
+    assert current_step().tasks == [2, 2, 2, 3]
     monkeypatch.delenv("SLURM_STEP_NODELIST")
     with pytest.raises(UserError, match="SLURM_STEP_NODELIST"):
         local_place()
+
+
+@pytest.mark.parametrize(
+    ("compact", "hosts"),
+    [  # as `scontrol show hostnames` prints them
+        ("one", "one"),
+        ("gpu[09-10,12]-ib,big", "gpu09-ib gpu10-ib gpu12-ib big"),
+        ("z,a[2,1]b[9-10]", "z a2b9 a2b10 a1b9 a1b10"),
+        ("ip-10-0-[7],ip-10-0-[3-4]", "ip-10-0-7 ip-10-0-3 ip-10-0-4"),
+    ],
+)
+def test_hosts_keep_the_order_of_slurms_list(monkeypatch, compact, hosts):
+    count = len(hosts.split())
+    step = {"SLURM_STEP_NUM_TASKS": str(count), "SLURM_STEP_TASKS_PER_NODE": f"1(x{count})"}
+    setenv(monkeypatch, STEP | step | {"SLURM_STEP_NODELIST": compact})
+    assert current_step().hosts == hosts.split()
 
 
 @pytest.mark.parametrize("flags", [[], ["--num_workers", "2"]])
