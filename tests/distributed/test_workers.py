@@ -30,6 +30,7 @@ from tests.support import (
     plan_of,
     records,
     train,
+    train_eagerly,
     weights_of,
     write_config,
 )
@@ -63,7 +64,7 @@ def importable(monkeypatch):
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory, corpus):
     folder = tmp_path_factory.mktemp("alone")
-    assert train(folder, corpus, **sections()) == 0
+    assert train_eagerly(folder, corpus, **sections()) == 0
     return folder / "run"
 
 
@@ -75,6 +76,17 @@ def assert_one_workers_result(run, alone):
     for record, wanted in zip(records(run), records(alone), strict=True):
         for key in wanted.keys() & {"step", "loss", "gradient_norm", "target_tokens", "chrf"}:
             assert record[key] == pytest.approx(wanted[key], rel=1e-4), (key, record)
+
+
+def gradient_norm(plan, update):
+    """Of one worker that makes that update first."""
+    import tensorflow as tf
+
+    tf.config.run_functions_eagerly(True)
+    try:
+        return float(learn(Learner(plan, 8), update).gradient_norm)
+    finally:
+        tf.config.run_functions_eagerly(False)
 
 
 def with_mishaps(config, ranks, mishaps, monkeypatch, capfd):
@@ -114,22 +126,39 @@ def test_the_library_on_three_ranks(capfd):
     assert sorted(capfd.readouterr().out.splitlines()) == [f"rank {r} passed" for r in range(3)]
 
 
+def stop_by_signal(folder, workers):
+    """Starts the run in `folder`, and sends SIGTERM to the last rank alone."""
+    command = [*COMMAND, *arguments("run.yml", "--num_workers", str(workers))]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as job:
+        wait_for((folder / "run/ckpt-6").exists, job)
+        ranks = psutil.Process(job.pid).children()
+        sockets = [c for p in (psutil.Process(job.pid), *ranks) for c in p.net_connections()]
+        last = next(p for p in ranks if p.environ()["HOROVOD_RANK"] == str(workers - 1))
+        last.send_signal(signal.SIGTERM)
+        log = job.communicate()[1]
+    assert {connection.laddr.ip for connection in sockets} == {"127.0.0.1"}
+    assert job.returncode == 143 and log.count("Learning subwords") == 1, log
+    stopped = RunFolder(folder / "run").steps()[-1]
+    assert stopped < STEPS and f"Stopped after step {stopped};" in log
+    assert f"× {workers} workers" in log
+
+
+def test_two_workers_stop_and_one_finishes(alone, corpus, tmp_path, monkeypatch):
+    keys = {"model_dir": "run", "data": {"cache_dir": "cache"}} | sections()
+    write_config(tmp_path, corpus, **keys)
+    stop_by_signal(tmp_path, 2)
+    monkeypatch.chdir(tmp_path)
+    assert train_eagerly(tmp_path, corpus, **keys) == 0
+    assert_one_workers_result(tmp_path / "run", alone)
+
+
+@slow
 def test_three_workers_stop_and_two_machines_finish(alone, corpus, tmp_path, namespace):
     for rank in "01":  # each with its own corpus and cache
         shutil.copytree(corpus, tmp_path / rank / f"corpus{rank}")
         keys = {"model_dir": "run", "data": {"cache_dir": "cache"}} | sections()
         write_config(tmp_path / rank, f"corpus{rank}", **keys)
-    command = [*COMMAND, *arguments("run.yml", "--num_workers", "3")]
-    with subprocess.Popen(command, cwd=tmp_path / "0", stderr=subprocess.PIPE, text=True) as job:
-        wait_for((tmp_path / "0/run/ckpt-2").exists, job)
-        ranks = psutil.Process(job.pid).children()
-        sockets = [c for p in (psutil.Process(job.pid), *ranks) for c in p.net_connections()]
-        next(p for p in ranks if p.environ()["HOROVOD_RANK"] == "2").send_signal(signal.SIGTERM)
-        log = job.communicate()[1]
-    assert {connection.laddr.ip for connection in sockets} == {"127.0.0.1"}
-    assert job.returncode == 143 and log.count("Learning subwords") == 1, log
-    stopped = RunFolder(tmp_path / "0/run").steps()[-1]
-    assert stopped < STEPS and f"Stopped after step {stopped};" in log and "× 3 workers" in log
+    stop_by_signal(tmp_path / "0", 3)
 
     here, there = namespace(), namespace()
     ip(here, f"link add eth0 type veth peer name eth0 netns {there}")
@@ -205,26 +234,26 @@ def test_workers_share_rows_of_several_shapes(tmp_path, monkeypatch, capfd):
     plan = plan_of(tmp_path / "planned", tmp_path, data=data, **keys)
     update = next(plan.stream.updates(Cursor()))
     arrived = update.take(np.flatnonzero(build_shard(update, plan.stream, 0, 3).ranks != 1))
-    result = learn(Learner(plan, 2), arrived)
     (record,) = records(tmp_path / "backups/run")
     assert record["target_tokens"] == arrived.tokens("target")
-    assert record["gradient_norm"] == pytest.approx(float(result.gradient_norm), rel=1e-4)
+    assert record["gradient_norm"] == pytest.approx(gradient_norm(plan, arrived), rel=1e-4)
 
 
-def test_late_workers_are_left_out_and_counted(corpus, tmp_path, monkeypatch, capfd):
-    params = {"sync_replicas": 3, "sync_replicas_to_aggregate": 2}
+@pytest.mark.parametrize(
+    ("workers", "rows"), [(2, [0, 1, 2]), pytest.param(3, [0, 1, 4, 5], marks=slow)]
+)
+def test_late_workers_are_left_out_and_counted(corpus, tmp_path, monkeypatch, capfd, workers, rows):
+    params = {"sync_replicas": workers, "sync_replicas_to_aggregate": workers - 1}
     config = write_config(tmp_path, corpus, **sections(4, params, effective_batch_size=384))
-    status, log = with_mishaps(config, 3, {"1": ["slow", 8]}, monkeypatch, capfd)
+    status, log = with_mishaps(config, workers, {"1": ["slow", 8]}, monkeypatch, capfd)
     assert status == 0 and "differ" not in log, log  # the checksum ran after every update
     updates = [record for record in records(tmp_path / "run") if "eval_set" not in record]
     assert [record["late_gradients"] for record in updates] == [1, 2, 3, 4]
-    # The first update is that of one worker on rank 0's and rank 2's rows.
+    # The first update is that of one worker on all rows but rank 1's.
     plan = plan_of(tmp_path / "alone", corpus, **sections(4, effective_batch_size=384))
-    update = next(plan.stream.updates(Cursor()))
-    arrived = update.take(np.array([0, 1, 4, 5]))
-    result = learn(Learner(plan, 2), arrived)
+    arrived = next(plan.stream.updates(Cursor())).take(np.array(rows))
     assert updates[0]["target_tokens"] == arrived.tokens("target")
-    assert updates[0]["gradient_norm"] == pytest.approx(float(result.gradient_norm), rel=1e-4)
+    assert updates[0]["gradient_norm"] == pytest.approx(gradient_norm(plan, arrived), rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -241,13 +270,18 @@ def test_late_workers_are_left_out_and_counted(corpus, tmp_path, monkeypatch, ca
 def test_a_fault_ends_the_job_and_names_the_rank(
     alone, corpus, tmp_path, monkeypatch, capfd, rank, mishap, message
 ):
-    config = write_config(tmp_path, corpus, **sections(worker_timeout=5))
+    keys = {"model_dir": "run"} | sections(worker_timeout=5)
+    for folder in "01":  # the ranks share no run folder
+        write_config(tmp_path / folder, corpus, **keys)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OWN_FOLDERS", "1")
     mishaps = {"0": ["slow save", 6]} | {rank: [mishap, 1]}  # a long save is no hang
-    status, log = with_mishaps(config, 2, mishaps, monkeypatch, capfd)
+    status, log = with_mishaps("run.yml", 2, mishaps, monkeypatch, capfd)
     assert status not in (0, 2) and message in log and "Traceback" not in log, log
-    assert RunFolder(tmp_path / "run").steps() == [1]
-    assert main(["train", "--config", config]) == 0
-    assert_one_workers_result(tmp_path / "run", alone)
+    assert RunFolder(tmp_path / "0/run").steps() == [1] and not (tmp_path / "1/run").exists()
+    monkeypatch.chdir(tmp_path / "0")
+    assert train_eagerly(tmp_path / "0", corpus, **keys) == 0
+    assert_one_workers_result(tmp_path / "0/run", alone)
 
 
 @slow

@@ -1,4 +1,7 @@
-"""Real processes, stopped at bad moments, must end on the bits of a run that never stopped."""
+"""Real processes, stopped at bad moments, must end on the bits of a run that never stopped.
+
+XLA's optimiser is on, as it is for a user.
+"""
 
 import os
 import random
@@ -55,6 +58,13 @@ def outcome(folder):
     return files, [record | {"target_tokens_per_second": 0} for record in records(folder / "run")]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def optimised():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("XLA_FLAGS", raising=False)
+        yield
+
+
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, corpus):
     folder = tmp_path_factory.mktemp("undisturbed")
@@ -92,7 +102,22 @@ def saved_step(folder):
     return max(RunFolder(folder / "run").steps(), default=0)
 
 
-def test_kill_9_while_caching_saving_and_training(tmp_path, corpus, undisturbed):
+def stop_by_signal(folder, corpus, number, step):
+    """Meanwhile, a second process must not train in the same folder."""
+    process = start(folder, corpus)
+    wait_for(process, lambda: saved_step(folder) >= step)
+    process.send_signal(signal.SIGSTOP)
+    second = run("train", "--config", "run.yml", cwd=folder)
+    assert second.returncode == 2 and "another process is training" in second.stderr
+    process.send_signal(number)
+    process.send_signal(signal.SIGCONT)
+    log = process.communicate()[1]
+    assert process.returncode == 128 + number and "Traceback" not in log
+    assert saved_step(folder) == records(folder / "run")[-1]["step"] < 60
+
+
+def test_kill_9_while_caching_and_saving_and_then_a_signal(tmp_path, corpus, undisturbed):
+    shutil.copytree(undisturbed / "cache/compiled", tmp_path / "cache/compiled")  # to save time
     kill_during(start(tmp_path, corpus), tmp_path, "cache/.tokens-*.partial")
     kill_during(
         start(tmp_path, corpus),
@@ -100,12 +125,7 @@ def test_kill_9_while_caching_saving_and_training(tmp_path, corpus, undisturbed)
         "run/.ckpt-*[0-9].partial/model.*",
         lambda: saved_step(tmp_path) >= 12,
     )
-    process = start(tmp_path, corpus)
-    wait_for(process, lambda: saved_step(tmp_path) >= 28)
-    time.sleep(random.Random(0).random() * 0.05)
-    process.kill()
-    process.communicate()
-    assert saved_step(tmp_path) < 60
+    stop_by_signal(tmp_path, corpus, signal.SIGTERM, 28)
 
     assert run("train", "--config", "run.yml", cwd=tmp_path).returncode == 0
     files, metrics = outcome(tmp_path)
@@ -115,26 +135,16 @@ def test_kill_9_while_caching_saving_and_training(tmp_path, corpus, undisturbed)
     assert not list(tmp_path.glob("*/.*.partial"))
 
 
-@pytest.mark.parametrize("count", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_signals_save_and_a_second_trainer_is_refused(tmp_path, corpus, undisturbed, count):
-    for number, step in ((signal.SIGTERM, 8), (signal.SIGINT, 24))[:count]:
-        process = start(tmp_path, corpus)
-        wait_for(process, lambda step=step: saved_step(tmp_path) >= step)
-        process.send_signal(signal.SIGSTOP)
-        second = run("train", "--config", "run.yml", cwd=tmp_path)
-        assert second.returncode == 2 and "another process is training" in second.stderr
-        process.send_signal(number)
-        process.send_signal(signal.SIGCONT)
-        log = process.communicate()[1]
-        assert process.returncode == 128 + number and "Traceback" not in log
-        assert saved_step(tmp_path) == records(tmp_path / "run")[-1]["step"] < 60
+@pytest.mark.slow
+def test_either_signal_saves(tmp_path, corpus, undisturbed):
+    stop_by_signal(tmp_path, corpus, signal.SIGTERM, 8)
+    stop_by_signal(tmp_path, corpus, signal.SIGINT, 24)
     assert run("train", "--config", "run.yml", cwd=tmp_path).returncode == 0
     assert outcome(tmp_path) == outcome(undisturbed)
 
 
 @pytest.mark.slow
-def test_kill_9_with_the_default_optimizer_compiled_as_for_a_user(tmp_path, corpus, monkeypatch):
-    monkeypatch.delenv("XLA_FLAGS", raising=False)
+def test_kill_9_with_the_default_optimizer(tmp_path, corpus):
     params = {"optimizer": None, "learning_rate": None}
     keys = {"max_step": 60, "save_checkpoints_steps": 5}
     command = ["train", "--config", write_config(tmp_path, corpus, params=params, train=keys)]

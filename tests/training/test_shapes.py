@@ -1,6 +1,7 @@
-"""Training on rows of several shapes."""
+"""Training on rows of several shapes, and in micro-batches that shrink when memory runs out."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from tests.support import (
     weights_of,
     write_config,
 )
-from tests.training.test_splits import SGD, flat_weights, learn
+from tests.training.test_splits import SGD, flat_weights, learn, uneven_corpus
 
 
 def tailed_plan(folder, params=SGD, **train):
@@ -45,7 +46,9 @@ def watch(learner, fails=lambda shape: False):
     return shapes
 
 
-@pytest.mark.parametrize(("kind", "size"), [("tokens", 900), ("examples", 60)])
+@pytest.mark.parametrize(
+    ("kind", "size"), [("tokens", 900), pytest.param("examples", 60, marks=pytest.mark.slow)]
+)
 def test_any_split_gives_the_same_update_also_after_running_out_of_memory(
     tmp_path, eager, kind, size
 ):
@@ -60,6 +63,37 @@ def test_any_split_gives_the_same_update_also_after_running_out_of_memory(
     assert {length for _, length in shapes} == {shape.target for shape in plan.stream.shapes}
     assert np.abs(flat_weights(calm) - before).max() > 1e-2
     np.testing.assert_allclose(flat_weights(starved), flat_weights(calm), atol=1e-5, rtol=0)
+
+
+def test_running_out_of_memory_mid_update_changes_nothing(tmp_path, eager):
+    params = SGD | {"optimizer_params": {"momentum": 0.9}}
+    plan = plan_of(
+        tmp_path,
+        tmp_path,
+        data=uneven_corpus(tmp_path),
+        params=params,
+        train={"effective_batch_size": 500},
+    )
+    calm, starved = Learner(plan, 4), Learner(plan, 4)
+    accumulate, calls = starved.train_op.accumulate, []
+
+    def crowded(batch):
+        calls.append(len(batch.weights))
+        if len(calls) > 3 and calls[-1] > room:  # from the second update's second micro-batch
+            raise tf.errors.ResourceExhaustedError(None, None, "another program took the card")
+        return accumulate(batch)
+
+    starved.train_op.accumulate, room = crowded, 2
+    updates = list(islice(plan.stream.updates(Cursor()), 3))
+    with pytest.warns(UserWarning, match="out of memory") as warned:
+        for update in updates:
+            learn(calm, update), learn(starved, update)
+    assert len(warned) == 1 and calls == [4] * 4 + [2] * 8
+    np.testing.assert_allclose(flat_weights(starved), flat_weights(calm), atol=1e-5, rtol=0)
+
+    room = 0
+    with pytest.warns(UserWarning), pytest.raises(RunError, match="micro-batch of one row"):
+        learn(starved, updates[0])
 
 
 def test_one_long_row_that_does_not_fit_is_an_error_at_once(tmp_path, eager):

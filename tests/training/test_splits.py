@@ -7,13 +7,9 @@ from itertools import islice
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
-from nmt.errors import RunError
 from nmt.training.learner import Learner
 from tests.support import plan_of, weights_of, write_config, write_lines
 
@@ -47,36 +43,41 @@ def learn(learner, update):
     return learner.learn(learner.shard(update), lambda: None)
 
 
-@pytest.fixture(
-    scope="module", params=[("tokens", 400), ("examples", 25)], ids=lambda batch: batch[0]
+@pytest.mark.parametrize(
+    ("batch_type", "size", "splits"),
+    [
+        ("examples", 25, [3]),
+        pytest.param("examples", 25, [2, 9], marks=pytest.mark.slow),
+        pytest.param("tokens", 400, [2, 3, 9], marks=pytest.mark.slow),
+    ],
 )
-def learner(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("uneven")
-    train = {
-        "batch_type": request.param[0],
-        "effective_batch_size": request.param[1],
-        "single_pass": True,
-    }
-    return Learner(plan_of(folder, folder, data=uneven_corpus(folder), params=SGD, train=train), 1)
-
-
-@settings(max_examples=12)
-@given(st.sampled_from([2, 3, 9]), st.integers(-1, 3))
-def test_any_micro_batch_gives_the_same_update(learner, rows, which):
-    update = list(learner.plan.stream.updates(Cursor()))[which]  # the last one is short
+def test_any_micro_batch_gives_the_same_update(tmp_path, batch_type, size, splits):
+    train = {"batch_type": batch_type, "effective_batch_size": size, "single_pass": True}
+    plan = plan_of(tmp_path, tmp_path, data=uneven_corpus(tmp_path), params=SGD, train=train)
+    learner = Learner(plan, 1)
+    before = flat_weights(learner)
     start = {name: weight.numpy() for name, weight in learner.model.weights.items()}
-    before, outcomes = flat_weights(learner), []
-    for size in (1, rows):
-        learner.micro_batcher.rows = size
-        outcomes.append((learn(learner, update), flat_weights(learner)))
+
+    def outcome(update, rows):
+        learner.micro_batcher.rows = rows
+        result, weights = learn(learner, update), flat_weights(learner)
         for name, weight in learner.model.weights.items():
             weight.assign(start[name])
-    (one, one_weights), (many, many_weights) = outcomes
-    assert np.abs(one_weights - before).max() > 1e-2 and one.gradient_norm > 0.5
-    np.testing.assert_allclose(many_weights, one_weights, atol=1e-5, rtol=0)
-    np.testing.assert_allclose(
-        [many.gradient_norm, many.loss], [one.gradient_norm, one.loss], rtol=1e-5
-    )
+        return result, weights
+
+    updates = list(plan.stream.updates(Cursor()))
+    for update in (*updates[:4], updates[-1]):  # the last one may be short
+        one, one_weights = outcome(update, 1)
+        assert np.abs(one_weights - before).max() > 1e-2 and one.gradient_norm > 0.5
+        for rows in splits:
+            many, many_weights = outcome(update, rows)
+            np.testing.assert_allclose(many_weights, one_weights, atol=1e-5, rtol=0)
+            np.testing.assert_allclose(
+                [many.gradient_norm, many.loss], [one.gradient_norm, one.loss], rtol=1e-5
+            )
+    op = learner.train_op  # each size of micro-batch is traced once
+    assert op.compiled_accumulate.function.experimental_get_tracing_count() == 1 + len(splits)
+    assert op.compiled_update.function.experimental_get_tracing_count() == 1
 
 
 def test_the_default_optimizer_gives_the_same_update_on_any_split(tmp_path):
@@ -96,39 +97,6 @@ for size in 64, 400:
     for name in start:
         assert np.abs(one[name] - start[name]).max() > 1e-3
         np.testing.assert_allclose(many[name], one[name], atol=2e-5, rtol=0, err_msg=name)
-
-
-def test_running_out_of_memory_mid_update_changes_nothing(tmp_path):
-    params = SGD | {"optimizer_params": {"momentum": 0.9}}
-    plan = plan_of(
-        tmp_path,
-        tmp_path,
-        data=uneven_corpus(tmp_path),
-        params=params,
-        train={"effective_batch_size": 500},
-    )
-    calm, starved = Learner(plan, 4), Learner(plan, 4)
-    accumulate, calls = starved.train_op.accumulate, []
-
-    def crowded(batch):
-        calls.append(len(batch.weights))
-        if len(calls) > 3 and calls[-1] > room:  # from the second update's second micro-batch
-            raise tf.errors.ResourceExhaustedError(None, None, "another program took the card")
-        return accumulate(batch)
-
-    starved.train_op.accumulate, room = crowded, 2
-    updates = list(islice(plan.stream.updates(Cursor()), 3))
-    with pytest.warns(UserWarning, match="out of memory") as warned:
-        for update in updates:
-            learn(calm, update), learn(starved, update)
-    assert len(warned) == 1 and calls == [4] * 4 + [2] * 8
-    np.testing.assert_allclose(flat_weights(starved), flat_weights(calm), atol=1e-5, rtol=0)
-    assert calm.train_op.compiled_accumulate.function.experimental_get_tracing_count() == 1
-    assert calm.train_op.compiled_update.function.experimental_get_tracing_count() == 1
-
-    room = 0
-    with pytest.warns(UserWarning), pytest.raises(RunError, match="micro-batch of one row"):
-        learn(starved, updates[0])
 
 
 def test_lazy_adam_moves_only_the_rows_of_real_tokens(tmp_path, corpus):

@@ -12,9 +12,10 @@ pytestmark = pytest.mark.usefixtures("eager")
 
 
 @pytest.fixture
-def config(tmp_path, corpus, monkeypatch):
+def config(tmp_path, tmp_path_factory, corpus, monkeypatch):
+    database = tmp_path_factory.getbasetemp() / "mlflow.db"  # shared, as making one is slow
     variables = {
-        "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db",
+        "MLFLOW_TRACKING_URI": f"sqlite:///{database}",
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "WANDB_MODE": "offline",
         "WANDB_ERROR_REPORTING": "false",
@@ -66,8 +67,10 @@ def test_a_resumed_run_continues_its_trackers_runs(config):
     wandb.teardown()
 
 
-def test_a_tracker_that_fails_on_the_way_does_not_end_the_run(config, tmp_path):
+def test_a_tracker_that_fails_on_the_way_does_not_end_the_run(config, monkeypatch):
     import mlflow
+
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "failing")
 
     class DeleteTheRun(nmt.Hook):
         def on_update(self, run, metrics):
