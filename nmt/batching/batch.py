@@ -52,10 +52,6 @@ class Batch(NamedTuple):
             yield batch
 
 
-def with_links(batch: Batch, links: Any) -> Batch:  # TRANSITIONAL
-    return batch._replace(links=links)
-
-
 def make_batch(
     rows: Sequence[Sequence[Example]], shape: RowShape, row_keys: np.ndarray | None = None
 ) -> Batch:

@@ -64,13 +64,6 @@ class PlannedUpdate:
         )
         return batch._replace(links=link_matrices(self.packed, shape)) if self.has_links else batch
 
-    @property
-    def rows(self) -> Batch:  # TRANSITIONAL
-        return self.batch()
-
-    def micro_batches(self, size: int) -> Iterator[Batch]:  # TRANSITIONAL
-        return self.batch().micro_batches(size)
-
 
 @dataclass(frozen=True)
 class UpdateStream:

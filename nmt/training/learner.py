@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -53,7 +52,6 @@ class Learner:
         self._run = StepRunner(self.team)
         self._originals = Originals(Path(plan.config.model_dir or "."))
         train, backend = plan.config.train, backend or current_backend()
-        first_weights = first_weights or getattr(self, "_shared_value", None)  # TRANSITIONAL
         self.model = Transformer(
             plan.layout,
             first_weights or FirstWeights(plan, self.team, self._originals),
@@ -81,7 +79,6 @@ class Learner:
 
         A failure after them may leave some weights moved, so that nothing must be redone or saved.
         """
-        shard = shard if isinstance(shard, WorkerShard) else self.shard(shard)  # TRANSITIONAL
         self.last_update = shard.update
         self.micro_batcher.accumulate(self.train_op, shard, between_micro_batches)
         return self._apply()
@@ -97,14 +94,6 @@ class Learner:
 
     def close(self) -> None:
         """Ends any work in the background."""
-
-    # TRANSITIONAL BEGIN
-    rows: Any = property(
-        lambda s: s.micro_batcher.rows, lambda s, n: setattr(s.micro_batcher, "rows", n)
-    )
-    _micro_batches: Any = property(lambda self: self.micro_batcher.sizes)
-    _sample_batches: Any = property(lambda self: self.micro_batcher.blank_batches)
-    # TRANSITIONAL END
 
     def _build_train_op(self, backend: Backend) -> TrainOp:
         plan, params, train = self.plan, self.plan.stage_params, self.plan.config.train

@@ -88,7 +88,7 @@ def test_any_damaged_file_in_the_cache_is_rebuilt(tmp_path):
     pairs, cache = [(f"s{n}", f"t{n}") for n in range(9)], tmp_path / "cache"
     data = {"cache_dir": str(cache), "hold_out": 2}
     expected = kept(plan_for(tmp_path, pairs, data))
-    whole = {path: path.read_bytes() for path in cache.glob("*/*") if path.name != "sizes.json"}
+    whole = {path: path.read_bytes() for path in cache.glob("*/*")}
     assert {"tokens.bin", "index.bin", "stats.json", "vocabulary", "held-out"} < {
         path.name for path in whole
     }

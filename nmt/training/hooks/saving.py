@@ -58,7 +58,9 @@ def save_checkpoint(folder: RunFolder, learner: Learner, progress: Progress) -> 
 
 def write_state(path: Path, learner: Learner, progress: Progress) -> None:
     plan = learner.plan
-    architecture, state = plan.architecture or plan.layout.config, plan.checkpoint_state(progress)
+    state = plan.checkpoint_state(progress)
     with learner.team.slow():
         rescue_strays(path)
-        write_checkpoint(path, plan.config, architecture, plan.codec, *learner.tensors(), state)
+        write_checkpoint(
+            path, plan.config, plan.architecture, plan.codec, *learner.tensors(), state
+        )
