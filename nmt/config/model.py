@@ -29,7 +29,7 @@ class Architecture(Options):
     dropout: Fraction = 0.1
     attention_dropout: Fraction = 0.1
     ffn_dropout: Fraction = 0.1
-    embedding_dropout: Fraction = 0  # before the positions are added; `dropout` comes after them
+    embedding_dropout: Fraction = 0.0  # before the positions are added; `dropout` comes after
     activation: Activation = "relu"
     norm_epsilon: Positive = 1e-6
     position_encoding: PositionEncoding = "opennmt"  # a toolkit's name means its sinusoids

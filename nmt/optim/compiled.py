@@ -23,8 +23,6 @@ class Compiled:
         self.jit_compile = jit_compile
         self.function = self._graph(jit_compile=jit_compile)
 
-    _jit_compile = property(lambda self: self.jit_compile)  # old name
-
     def trace(self, *args: Any) -> None:
         """Makes the graph for arguments like these, without running it."""
         self.function.get_concrete_function(*args)

@@ -285,9 +285,3 @@ class TrainOp:
                 held = tf.identity(weight.variable)
                 weight.variable.assign(average)
                 average.assign(held)
-
-    # BEGIN old names
-    _pending = property(lambda self: self.pending)
-    _compiled_inspect = property(lambda self: self.compiled_inspect)
-    _compiled_update = property(lambda self: self.compiled_update)
-    # END old names

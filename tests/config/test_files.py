@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from nmt.config.json_schema import json_schema
-from nmt.config.model import CATALOG
+from nmt.config.model import CATALOG, Architecture
 from nmt.config.validation import known_keys
 from nmt.config.writing import dump_config
 from nmt.errors import UserError
@@ -75,6 +75,11 @@ def test_the_catalog_and_the_order_of_dropouts(load):
     assert (shape.dropout, shape.attention_dropout, shape.ffn_dropout) == (0.2, 0.2, 0.5)
     assert shape.share_embeddings == "all"
     assert load("model: TransformerFP16").train.precision == "float16"
+
+
+def test_an_architecture_is_stored_alike_by_a_new_run_and_a_resumed_one():
+    new = Architecture().model_dump()
+    assert json.dumps(Architecture.parse(new).model_dump()) == json.dumps(new)
 
 
 CLEAN = (
