@@ -9,14 +9,15 @@ output) are [rows, length, width]; queries, keys and values are [rows, heads, le
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from nmt.batching.batch import Batch
+from nmt.model.aligning_head import AligningHead
 from nmt.model.kernels.reference import ReferenceKernels
 from nmt.model.layout import Layout
-from nmt.model.objectives import Objective, alignment_loss, with_second_pass
+from nmt.model.objectives import Objective, with_second_pass
 from nmt.model.output_layer import OutputLayer
 from nmt.model.positions import position_signals, rotate, sinusoids
 from nmt.model.scope import Scope
@@ -24,13 +25,6 @@ from nmt.model.tensor_ops import reshape_tokens
 from nmt.model.weights import InitialValues, WeightStore
 
 _MASKED_SCORE = -1e9
-
-
-class _CrossAttentionInputs(NamedTuple):
-    scope: Scope
-    states: tf.Tensor
-    memory: tf.Tensor
-    mask: tf.Tensor
 
 
 class Transformer:
@@ -87,15 +81,14 @@ class Transformer:
         if objective.rdrop:
             batch = with_second_pass(batch)
         scope = self.store.scope(batch.row_keys if dropout else None)
-        states, aligning = self._decode(scope, batch, aligns=bool(objective.alignment_type))
+        states, head = self._decode(scope, batch, aligns=bool(objective.alignment_type))
         layer = self.store.output_layer(self.kernels, states)
         inputs = objective, states, batch.labels, batch.weights, *layer
         total = self.kernels.run(self._label_loss, scope / "decoder/norm", *inputs)
-        if aligning:
-            targets = batch.links, batch.weights, objective.alignment_type
+        if head and objective.alignment_type:
             passes = 2 if objective.rdrop else 1
             weight = objective.alignment_weight / passes
-            total += weight * self.kernels.run(self._alignment_loss, *aligning, *targets)
+            total += weight * head.loss(batch, objective.alignment_type)
         return total
 
     def target_states(self, batch: Batch) -> tf.Tensor:
@@ -117,10 +110,9 @@ class Transformer:
 
     def alignment(self, batch: Batch) -> tf.Tensor:
         """The attention of the last layer's first head over the source, [rows, target, source]."""
-        _, aligning = self._decode(self.store.scope(), batch, aligns=True)
-        assert aligning
-        scores = self._alignment_scores(aligning.scope, aligning.states, aligning.memory)
-        return tf.nn.softmax(scores + aligning.mask[:, 0])
+        _, head = self._decode(self.store.scope(), batch, aligns=True)
+        assert head
+        return head.attention()
 
     # The two stacks.
 
@@ -137,8 +129,8 @@ class Transformer:
 
     def _decode(
         self, scope: Scope, batch: Batch, aligns: bool = False
-    ) -> tuple[tf.Tensor, _CrossAttentionInputs | None]:
-        """Returns the last layer's states; and if it `aligns`, its cross-attention's inputs."""
+    ) -> tuple[tf.Tensor, AligningHead | None]:
+        """Returns the last layer's states; and if it `aligns`, its aligning head."""
         memory = self.encode(scope, batch.source_ids, batch.source_positions, batch.source_segments)
         segments, positions = batch.target_segments, batch.target_positions
         is_earlier = positions[:, None, :] <= positions[:, :, None]
@@ -148,19 +140,18 @@ class Transformer:
         states = self.embed(scope / "decoder", "target", batch.target_ids, positions)
         signals = position_signals(scope / "decoder", self.config, positions)
         layers = layer_scopes(scope / "decoder", self.config.decoder_layers)
-        run_layer, aligning = self.kernels.run_layer, None
+        run_layer, head = self.kernels.run_layer, None
         for layer in layers:
             memory = self.kernels.barrier(memory)  # or XLA would join all layers' products with it
             if aligns and layer is layers[-1]:  # it runs as two parts, since a part has one result
                 own = layer / "self_attention"
                 states = run_layer(self.residual, own, self._self_attention, states, mask, *signals)
-                cross_attention = layer / "cross_attention"
-                aligning = _CrossAttentionInputs(cross_attention, states, memory, memory_mask)
+                head = AligningHead(self, layer / "cross_attention", states, memory, memory_mask)
                 states = run_layer(self._rest_of_decoder_layer, layer, states, memory, memory_mask)
             else:
                 inputs = states, memory, mask, memory_mask, *signals
                 states = run_layer(self._decoder_layer, layer, *inputs)
-        return states, aligning
+        return states, head
 
     def _encoder_layer(
         self, layer: Scope, states: tf.Tensor, mask: tf.Tensor, *signals: tf.Tensor | None
@@ -196,11 +187,11 @@ class Transformer:
     ) -> tf.Tensor:
         """`states` + dropout(sublayer(`states`)), with a norm before the sublayer or at the end."""
         scope, pre_norm = scope.without_dropout_if_frozen(), self.config.pre_norm
-        inputs = self._norm(scope / "norm", states) if pre_norm else states
+        inputs = self.norm(scope / "norm", states) if pre_norm else states
         outputs = sublayer(scope, inputs, *others)
         states += self.kernels.dropout(scope, outputs, self.config.dropout, "output")
         states = self.kernels.barrier(states)
-        return states if pre_norm else self._norm(scope / "norm", states)
+        return states if pre_norm else self.norm(scope / "norm", states)
 
     def _self_attention(
         self,
@@ -263,7 +254,7 @@ class Transformer:
         hidden = kernels.activate(scope, config.activation, config.ffn_dropout, inner, linear)
         return kernels.dense(scope / "outer", hidden)
 
-    def _norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
+    def norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
         return self.kernels.norm(states, self.config.norm_epsilon, norm["gamma"], norm.get("beta"))
 
     # Into the stacks, and out of them.
@@ -284,7 +275,7 @@ class Transformer:
         return self.kernels.dropout(stack, tf.cast(states, self.dtype), config.dropout, "input")
 
     def _final_norm(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
-        return self._norm(norm, states) if self.config.pre_norm else states
+        return self.norm(norm, states) if self.config.pre_norm else states
 
     def output_states(self, norm: Scope, states: tf.Tensor) -> tf.Tensor:
         """The last decoder layer's states as the output layer takes them: [tokens, width]."""
@@ -304,34 +295,6 @@ class Transformer:
         labels, weights = tf.reshape(labels, [-1]), tf.reshape(weights, [-1])
         states = self.output_states(norm, states)
         return self.kernels.loss(states, OutputLayer(*layer), labels, weights, objective)
-
-    def _alignment_loss(
-        self,
-        scope: Scope,
-        states: tf.Tensor,
-        memory: tf.Tensor,
-        mask: tf.Tensor,
-        links: tf.Tensor,
-        weights: tf.Tensor,
-        kind: str,
-    ) -> tf.Tensor:
-        scores = self._alignment_scores(scope, states, memory)
-        return alignment_loss(scores, mask[:, 0], links, weights, kind)
-
-    def _alignment_scores(self, scope: Scope, states: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        """The scores of a cross-attention's first head, [rows, target, source].
-
-        They are computed a second time, so that attention's kernels and the searches need not
-        return them, and a run without alignments pays nothing.
-        """
-        inputs = self._norm(scope / "norm", states) if self.config.pre_norm else states
-        (queries,) = self.project(scope, inputs, "query")
-        (keys,) = self.project(scope, memory, "key")
-        queries, keys = queries[:, :1], self.norm_and_rotate(keys[:, :1])
-        if self.config.scale_queries:
-            queries *= self.config.depth**-0.5
-        scores = tf.matmul(queries, keys, transpose_b=True)[:, 0]
-        return tf.cast(self.kernels.barrier(scores), tf.float32)
 
 
 def layer_scopes(stack: Scope, count: int) -> list[Scope]:

@@ -11,7 +11,7 @@ from nmt.batching.batch import Example, RowShape, make_batch
 from nmt.config.schema import ParamsConfig
 from nmt.decoding import graph_search
 from nmt.decoding.search import Search
-from tests.model.helpers import make_model
+from tests.model.helpers import make_model, slow
 
 TARGET = SimpleNamespace(size=11, start_id=1, end_id=2, never_output=(0, 1))
 CODEC = SimpleNamespace(target=TARGET, target_prefix=())
@@ -30,7 +30,7 @@ def search(model, **keys):
     return Search(model, CODEC, ParamsConfig(**keys))
 
 
-@pytest.mark.parametrize("pre_norm", [True, False])
+@pytest.mark.parametrize("pre_norm", [slow(True), False])
 def test_cached_decoding_equals_uncached(pre_norm):
     model = make_model(pre_norm=pre_norm)
     found = search(model, maximum_decoding_length=6, minimum_decoding_length=3).beam_search(
@@ -47,7 +47,7 @@ def test_cached_decoding_equals_uncached(pre_norm):
 
 @pytest.mark.parametrize(("penalty", "plain"), [(0, False), (2, False), (0.7, True)])
 def test_a_wide_beam_finds_the_true_n_best(penalty, plain):
-    model = make_model()
+    model = make_model(decoder_layers=1)
     outputs = [[*words, 2] for n in (0, 1, 2) for words in product(WORDS, repeat=n)]
     outputs += map(list, product(WORDS, repeat=3))
     found = search(
@@ -76,9 +76,9 @@ def both_searches(model, count, **keys):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("penalty", [1000, 10_000, 1e308])
+@pytest.mark.parametrize("penalty", [slow(1000), slow(10_000), 1e308])
 def test_a_huge_length_penalty_still_ranks_exactly(penalty):
-    model = make_model()
+    model = make_model(decoder_layers=1)
     outputs = [[2], *([word, last] for word in WORDS for last in (2, *WORDS))]
     exact = [  # 10,000 already puts every longer output first
         Fraction(float(log_prob)) / Fraction(5 + len(output), 6) ** min(int(penalty), 10_000)
@@ -92,10 +92,10 @@ def test_a_huge_length_penalty_still_ranks_exactly(penalty):
     assert search(model, sampling_topk=0, **keys).sample(SOURCES[:1], [[0]])[0].score <= 0
 
 
-@pytest.mark.parametrize("penalty", [0, 1e308])
+@pytest.mark.parametrize("penalty", [slow(0), 1e308])
 def test_missing_hypotheses_are_empty_and_score_worst(penalty):
     keys = {"beam_width": 14, "maximum_decoding_length": 1, "length_penalty": penalty}
-    for found in both_searches(make_model(), 14, **keys):
+    for found in both_searches(make_model(decoder_layers=1), 14, **keys):
         assert sorted(ids for _, ids in found[:9]) == [[], *([word] for word in WORDS)]
         assert found[8][0] > -np.inf and found[9:] == [(-np.inf, [])] * 5
 
@@ -104,24 +104,34 @@ def test_missing_hypotheses_are_empty_and_score_worst(penalty):
 @pytest.mark.parametrize(("temperature", "choices"), [(1e-300, 1), (1e300, 9)])
 def test_extreme_temperatures_are_greedy_and_uniform(temperature, choices):
     keys = {"sampling_topk": 0, "sampling_temperature": temperature, "maximum_decoding_length": 1}
-    drawn = search(make_model(), **keys).sample([[9]] * 99, [[n] for n in range(99)])
+    drawn = search(make_model(decoder_layers=1), **keys).sample(
+        [[9]] * 99, [[n] for n in range(99)]
+    )
     assert len({tuple(ids) for _, ids in drawn}) == choices
 
 
 def test_a_sentence_decodes_the_same_in_any_batch():
-    beam = search(make_model(), beam_width=3, maximum_decoding_length=12, minimum_decoding_length=2)
+    beam = search(
+        make_model(decoder_layers=1),
+        beam_width=3,
+        maximum_decoding_length=12,
+        minimum_decoding_length=2,
+    )
     together = [[h.ids for h in found] for found in beam.beam_search(SOURCES, 3)]
     assert together == [[h.ids for h in beam.beam_search([source], 3)[0]] for source in SOURCES]
-    sampler = search(make_model(), sampling_topk=0, maximum_decoding_length=12)
+    sampler = search(make_model(decoder_layers=1), sampling_topk=0, maximum_decoding_length=12)
     drawn = [h.ids for h in sampler.sample(SOURCES, [[0], [1], [2]])]
     assert drawn == [
         sampler.sample([source], [[seed]])[0].ids for seed, source in enumerate(SOURCES)
     ]
 
 
-@pytest.mark.parametrize("count", [2, 3, 0])
+@pytest.mark.parametrize("count", [2, slow(3), 0])
 def test_sampling_follows_the_tempered_top_k(count):
-    model, keys = make_model(), {"minimum_decoding_length": 1, "maximum_decoding_length": 1}
+    model, keys = (
+        make_model(decoder_layers=1),
+        {"minimum_decoding_length": 1, "maximum_decoding_length": 1},
+    )
     sampler = search(model, sampling_topk=count, sampling_temperature=0.5, **keys)
     counts = Counter(h.ids[0] for h in sampler.sample([[9]] * 3000, [[n] for n in range(3000)]))
     odds = np.exp(2 * log_probs(model, [9], [[word] for word in WORDS]))

@@ -82,8 +82,8 @@ def assert_same_gradients(found, wanted):
 @pytest.mark.parametrize(
     ("name", "recompute"),
     [
-        ("relative", False),  # its tables' gradients are sparse
-        ("one layer frozen", True),
+        ("relative, bfloat16", True),  # its tables' gradients are sparse
+        slow("relative", False),
         slow("one layer frozen", False),
         slow("pre-norm, tied", False),
         slow("post-norm, untied", True),
@@ -188,9 +188,7 @@ def test_each_loss_is_the_papers(monkeypatch, kernels, rdrop, vocabulary, chunk_
     wanted_loss, wanted = output_loss(by_the_papers, objective, vocabulary)
     np.testing.assert_allclose(loss, wanted_loss, rtol=1e-5 if rdrop else 1e-4)
     for pair in zip(found, wanted, strict=True):
-        np.testing.assert_allclose(
-            *pair, **{"rtol": 1e-4, "atol": 1e-4} if rdrop else {"atol": 2e-4}
-        )
+        np.testing.assert_allclose(*pair, rtol=1e-4 if rdrop else 0, atol=1e-4 if rdrop else 2e-4)
 
 
 def test_half_precision_pads_the_vocabulary_to_no_effect():

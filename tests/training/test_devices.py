@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 from nmt.batching.updates import Cursor
-from nmt.inference.batching import Batcher
-from nmt.inference.translator import Translator
+from nmt.inference.engines.checkpoint import CheckpointEngine
+from nmt.inference.pipeline import Pipeline
 from nmt.optim.compiled import Compiled
 from nmt.planning.job import fit
 from nmt.runtime.backend import Device, current_device
@@ -90,12 +90,8 @@ def test_a_deterministic_run_repeats_and_translates_as_the_cpu(tmp_path, corpus,
     assert distance(first, second) == 0
     lines = (corpus / "val.en").read_text().splitlines()
     with tf.device(place):
-        cpu, gpu = (
-            Translator(learner.model, plan.codec, plan.config, backend).translate(
-                lines, Batcher(plan.config.eval, 10**9)
-            )
-            for backend in (CPU, GPU)
-        )
+        engines = (CheckpointEngine(learner.model, "float32", 10**9, b) for b in (CPU, GPU))
+        cpu, gpu = (Pipeline(e, plan.codec, plan.config).translate(lines) for e in engines)
     assert [best.score for (best,) in gpu] == pytest.approx([best.score for (best,) in cpu], 1e-4)
 
 

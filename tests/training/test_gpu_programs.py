@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import nmt
 from nmt.cli import main
-from nmt.inference.translator import Translator
+from nmt.inference.engines.checkpoint import CheckpointEngine
 from nmt.optim.optimizer import RuleOptimizer
 from nmt.optim.train_op import TrainOp
 from nmt.training.learner import Learner
@@ -52,12 +52,12 @@ STAGES = {
     "half the weights": (RuleOptimizer, "_advance", 60),
     "after the step": (TrainOp, "_update", 2),
     "swapping averages": (TrainOp, "_swap_averages", 1),
-    "scoring": (Translator, "token_losses", 1),
+    "scoring": (CheckpointEngine, "token_losses", 1),
     "saving": (Learner, "tensors", 2),
 }
 # By default each stage meets one form; the slow tests have the rest.
 CASES = [
-    pytest.param(stage, form, marks=[pytest.mark.slow] * (place % len(FORMS) != form))
+    pytest.param(stage, form, marks=() if place % len(FORMS) == form else pytest.mark.slow)
     for place, stage in enumerate(STAGES)
     for form in range(len(FORMS))
 ]

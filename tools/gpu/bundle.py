@@ -109,16 +109,15 @@ class Bundle:
         return self._keep(name, run.accumulate(batches[0]))
 
     def _reference(self, run: "GpuRun", update: PlannedUpdate) -> dict[str, Any]:
-        from nmt.inference.translator import Translator
+        from nmt.decoding.search import Search
         from nmt.training.learner import Learner
 
         plan, cpu = run.plan, Device("CPU", 0).backend
         learner = Learner(plan, _ROWS, Team(), cpu)
         lines = [pair.source for pairs in plan.eval_sets.values() for pair in pairs]
         sources = [plan.codec.frame_source(ids) for ids in plan.codec.source.encode(lines)]
-        found = Translator(learner.model, plan.codec, plan.config, cpu).search.beam_search(
-            sources, 1
-        )
+        cpu_search = Search(learner.model.for_inference(), plan.codec, plan.config.params)
+        found = cpu_search.beam_search(sources, 1)
         for batch in update.batch().micro_batches(_ROWS):
             learner.train_op.accumulate(batch)
         values = {v.name.removesuffix(":0"): v.numpy() for v in learner.train_op.pending.variables}
@@ -126,10 +125,9 @@ class Bundle:
         values |= {name: weight.numpy() for name, weight in learner.model.weights.items()}
         np.savez_compressed(self.folder / "cpu.npz", **values)
 
-        search: Any = Translator(
-            run.learner.model, plan.codec, plan.config, run.device.backend
-        ).search
-        np.savez_compressed(self.folder / "decode.npz", *(given := search.inputs(sources)))
+        search: Any = run.engine().searcher(plan.codec, plan.config.params)
+        given = search.inputs(sources)
+        np.savez_compressed(self.folder / "decode.npz", *given)
         program = self._keep("decode", run.export(search.program, [*given, 1]))
         return program | {"scores": [float(best.score) for best, *_ in found]}
 

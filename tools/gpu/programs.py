@@ -8,8 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from nmt.distributed.team import Team
-from nmt.inference.batching import Batcher
-from nmt.inference.translator import Translator
+from nmt.inference.engines.checkpoint import CheckpointEngine
 from nmt.model.layout import Shape
 from nmt.planning.job import Job, fit, longest_decoded
 from nmt.planning.precision import with_precision
@@ -63,9 +62,13 @@ class GpuRun:
     def decode(self) -> Program:
         """For the longest source that validation has, or else for a short one."""
         plan, length = self.plan, longest_decoded(self.plan) or 32
-        translator = Translator(self.learner.model, plan.codec, plan.config, self.device.backend)
-        batcher = Batcher(plan.config.eval, self.sizing.evaluation_allowance)
-        return self.export(*translator._program(batcher, length))
+        params, batching = plan.config.params, plan.config.eval
+        return self.export(*self.engine().search_program(plan.codec, params, batching, length))
+
+    def engine(self) -> CheckpointEngine:
+        """The one that validation would use."""
+        precision, allowance = self.plan.config.train.precision, self.sizing.evaluation_allowance
+        return CheckpointEngine(self.learner.model, precision, allowance, self.device.backend)
 
     def export(self, function: Any, given: Sequence[Any]) -> Program:
         given = tf.nest.map_structure(lambda v: v if type(v) is int else tf.constant(v), given)
