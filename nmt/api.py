@@ -19,6 +19,7 @@ from nmt.evaluation.eval_sets import EvalSet, evaluate_set
 from nmt.evaluation.scorers import CallersScorer, checked_scorers
 from nmt.inference import files
 from nmt.inference.opening import OpenedModel, open_any
+from nmt.interop.description import is_export
 from nmt.planning import checking
 from nmt.planning.checking import CheckedPlan
 from nmt.planning.job import Job
@@ -99,6 +100,8 @@ class Model:
 
     def __init__(self, opened: OpenedModel) -> None:
         self.opened = opened
+        # An export runs as it is, and CTranslate2's must not load TensorFlow.
+        self._options = nullcontext if is_export(opened.path) else tensorflow_options
         self._engine = opened  # OLD
         self.path, self.step, self.config = opened.path, opened.step, opened.config
 
@@ -150,8 +153,8 @@ class Model:
 
     @contextmanager
     def _with(self, keys: Mapping[str, Any], *infer_keys: str) -> Iterator[OpenedModel]:
-        """The setting of one call. A CTranslate2 export must not load TensorFlow."""
-        with as_our_errors(), nullcontext() if self.opened.is_export else tensorflow_options():
+        """Yields the model for one call. `infer_keys` are that call's further keywords."""
+        with as_our_errors(), self._options():
             yield self.opened.with_keywords(keys, infer_keys)
 
 

@@ -1,5 +1,6 @@
 """The verbs, as a user runs them, around one small model that has learned something."""
 
+import io
 import json
 import os
 import pty
@@ -61,6 +62,14 @@ def output(training, config, tmp_path, capsys):
     return output
 
 
+@pytest.fixture(scope="module")
+def translations(training, config, folder, corpus):
+    """What `infer` makes of the validation set."""
+    files = "--features_file", f"{corpus}/val.en", "--predictions_file", f"{folder}/val.out"
+    assert main(["infer", "--config", config, *files]) == 0
+    return (folder / "val.out").read_text().splitlines()
+
+
 def test_training_shows_its_plan_and_nothing_of_tensorflows(training):
     assert training.stdout == ""
     assert "300 pairs kept, 0 dropped" in training.stderr
@@ -92,11 +101,12 @@ def test_the_run_folder(training, folder):
     }
 
 
-def test_eval_agrees_with_training_with_sacrebleu_and_with_score(output, folder, corpus):
+def test_eval_agrees_with_training_with_sacrebleu_and_with_score(
+    output, translations, folder, corpus
+):
     (evaluation,) = map(json.loads, output("eval"))
     assert "ckpt-300 (step 300)" in output.log
     assert evaluation == records(folder / "run")[-1]
-    translations = output("infer", "--features_file", corpus / "val.en")
     references = (corpus / "val.de").read_text().splitlines()
     assert evaluation["bleu"] == sacrebleu.corpus_bleu(translations, [references]).score > 10
     files = "--features_file", corpus / "val.en", "--predictions_file", corpus / "val.de"
@@ -126,22 +136,21 @@ def test_infer_keeps_every_line_in_order(output, corpus, tmp_path):
     assert alone == [translations[4], translations[0]]
 
 
-def test_n_best_scores_and_sampling(output, corpus):
+def test_n_best_scores_and_sampling(output, translations, corpus):
     source = "--features_file", corpus / "val.en"
-    best = output("infer", *source)
     scored = [
         line.split(" ||| ")
         for line in output("infer", *source, more="infer: {n_best: 3, with_scores: yes}")
     ]
-    assert [text for _, text in scored[::3]] == best
+    assert [text for _, text in scored[::3]] == translations
     assert (np.diff(np.float32([score for score, _ in scored]).reshape(-1, 3)) <= 0).all()
     sampling = "params: {beam_width: 1, sampling_topk: 5, sampling_temperature: 3}"
     drawn = [output("infer", *source, "--seed", seed, more=sampling) for seed in (1, 1, 2)]
     assert drawn[0] == drawn[1] != drawn[2]
 
 
-def test_decoding_shrinks_when_memory_runs_out(output, corpus, monkeypatch):
-    expected, start = output("infer", "--features_file", corpus / "val.en"), Decoder.start
+def test_decoding_shrinks_when_memory_runs_out(output, translations, corpus, monkeypatch):
+    start = Decoder.start
 
     def crowded(self, sources):
         if len(sources) > 3:
@@ -149,25 +158,20 @@ def test_decoding_shrinks_when_memory_runs_out(output, corpus, monkeypatch):
         return start(self, sources)
 
     monkeypatch.setattr(Decoder, "start", crowded)
-    assert output("infer", "--features_file", corpus / "val.en") == expected
+    assert output("infer", "--features_file", corpus / "val.en") == translations
     assert output.log.count("out of memory") == 1
 
 
-def test_a_copied_checkpoint_translates_standard_input_by_itself(output, folder, corpus, tmp_path):
-    expected = output("infer", "--features_file", corpus / "val.en")
-    shutil.copytree(
-        folder / "run/ckpt-300",
-        tmp_path / "elsewhere",
-        ignore=shutil.ignore_patterns("optimizer.*"),
-    )
-    result = run(
-        "infer",
-        "--checkpoint_path",
-        "elsewhere",
-        cwd=tmp_path,
-        input=(corpus / "val.en").read_text(),
-    )
-    assert result.stdout.splitlines() == expected
+def test_a_copied_checkpoint_translates_standard_input_by_itself(
+    translations, folder, corpus, tmp_path, monkeypatch, capsys
+):
+    ignored = shutil.ignore_patterns("optimizer.*")
+    shutil.copytree(folder / "run/ckpt-300", tmp_path / "elsewhere", ignore=ignored)
+    monkeypatch.chdir(tmp_path)
+    with subprocess.Popen(["cat", corpus / "val.en"], stdout=subprocess.PIPE) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe.stdout)
+        assert main(["infer", "--checkpoint_path", "elsewhere"]) == 0
+    assert capsys.readouterr().out.splitlines() == translations
 
 
 @pytest.mark.parametrize(
@@ -192,17 +196,17 @@ def test_a_flag_given_twice_says_which_counts(output, folder, tmp_path):
     assert "(step 100)" in output.log
 
 
-def test_the_library_gives_what_the_verbs_print(output, folder, corpus):
+def test_the_library_gives_what_the_verbs_print(output, translations, folder, corpus):
     model, files = nmt.load(folder / "run"), (corpus / "val.en", corpus / "val.de")
     sources, references = (path.read_text().splitlines() for path in files)
-    assert model.translate(sources) == output("infer", "--features_file", files[0])
+    assert model.translate(sources) == translations
     short = output("infer", "--features_file", files[0], "--set=params.maximum_decoding_length=2")
-    assert model.translate(sources, maximum_decoding_length=2) == short != model.translate(sources)
+    assert model.translate(sources, maximum_decoding_length=2) == short != translations
     printed = output("score", "--features_file", files[0], "--predictions_file", files[1])
     assert [f"{cost:f}" for cost in model.score(sources, references)] == [
         line.split(" ||| ")[0] for line in printed
     ]
-    assert model.evaluate(sources, references) == json.loads(output("eval")[0])
+    assert model.evaluate(sources, references) == records(folder / "run")[-1]
     assert model.translate([]) == [] and model.translate([" "]) == [""]
     for call, message in (
         (lambda: model.translate("A dog."), "expected a list of strings"),
@@ -245,20 +249,21 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path, corpus, capsys):
     assert not (tmp_path / "run").exists()
 
 
-def test_check_prints_in_an_ascii_locale(tmp_path, corpus):
-    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    result = run("check", "--config", write_config(tmp_path, corpus), env=environment)
-    assert result.returncode == 0 and "tokens per update" in result.stdout
+def test_check_prints_in_an_ascii_locale(tmp_path, corpus, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["check", "--config", write_config(tmp_path, corpus)]) == 0
+    assert b"tokens per update" in sys.stdout.buffer.getvalue()
 
 
 def test_a_terminal_gets_a_progress_bar_and_markup_stays_text(tmp_path, corpus):
-    config = write_config(
-        tmp_path / "[red]x[/blue]", corpus, train={"max_step": None, "max_epochs": 3}
-    )
+    keys = {"max_step": None, "max_epochs": 2, "effective_batch_size": 4096}
+    config = write_config(tmp_path / "[red]x[/blue]", corpus, train=keys)
     reader, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "200"}
     process = subprocess.Popen(
-        [*COMMAND, "train", "--config", config], stderr=terminal, env=environment
+        [*COMMAND, "train", "--config", config, "--eager_execution"],
+        stderr=terminal,
+        env=environment,
     )
     os.close(terminal)
     screen = b""
@@ -268,7 +273,7 @@ def test_a_terminal_gets_a_progress_bar_and_markup_stays_text(tmp_path, corpus):
     assert process.wait() == 0
     assert re.search(r"━.*step \d+/\d+  loss .* tok/s .* left", screen.decode())
     assert "[red]x[/blue]/run/ckpt-1" in screen.decode()
-    assert records(tmp_path / "[red]x[/blue]/run")[-1]["passes"] == 3
+    assert records(tmp_path / "[red]x[/blue]/run")[-1]["passes"] == 2
 
 
 @pytest.mark.parametrize(

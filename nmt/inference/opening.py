@@ -48,7 +48,6 @@ class OpenedModel:
 
     path: Path
     step: int
-    is_export: bool
     settings: dict[str, Any]  # its run's config, as plain data
     codec: Codec
     request: ResolvedConfig  # the user's keys
@@ -93,9 +92,8 @@ def open_any(
     request: ResolvedConfig, source: str | None, process: Process, asked: Collection[str] = ()
 ) -> OpenedModel:
     """The model or export that `source` names, or else the latest checkpoint in `model_dir`."""
-    exported = bool(source and is_export(Path(source)))
-    if exported:
-        path, data = Path(str(source)).expanduser(), request.config.data
+    if source and is_export(Path(source)):
+        path, data = Path(source).expanduser(), request.config.data
         step, codec, settings = read_description(path)
         engine = partial(export_engine, path, codec, settings)
         codec = with_markup(with_prefixes(codec, data), data)
@@ -106,7 +104,7 @@ def open_any(
         request = _without_lost_glossary(request, stored)
         engine = partial(_checkpoint_engine, stored, config, process)
     return OpenedModel(
-        path, step, exported, settings, codec, request, config, frozenset(asked), cache(engine)
+        path, step, settings, codec, request, config, frozenset(asked), cache(engine)
     )
 
 

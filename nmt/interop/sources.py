@@ -13,7 +13,10 @@ from nmt.interop.description import is_export
 
 
 def open_model(source: str, config: RunConfig, by_name: bool = True) -> StoredModel:
-    """Ours, OpenNMT-tf's (with the vocabulary that `config` names), or Hugging Face's."""
+    """Ours, OpenNMT-tf's (with the vocabulary that `config` names), or Hugging Face's.
+
+    With `by_name`, a source that is no folder may be a model's name on the hub.
+    """
     path = Path(source).expanduser()
     is_ours = (path / MODEL_FILE).exists() or RunFolder(path).steps()
     if not is_ours and is_export(path):

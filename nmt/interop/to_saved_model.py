@@ -14,7 +14,7 @@ from nmt.tokens.codec import Codec
 
 
 def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> None:
-    module, source = tf.Module(), codec.source
+    module, source, params = tf.Module(), codec.source, config.params
     module.weights = list(model.weights.values())
     known = {token: index for index, token in enumerate(source.tokens())}
     module.ids = tf.lookup.StaticHashTable(
@@ -27,22 +27,16 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
         ids = _framed(ids, codec)
         real = tf.sequence_mask(tf.maximum(ids.row_lengths(), 1))
         padded = ids.to_tensor(source.end_id, shape=tf.shape(real))
-        found, lengths, scores = beam_search(
-            model,
-            padded,
-            real,
-            codec,
-            config.params,
-            config.params.candidate_count(config.infer.n_best),
-        )
+        count = params.candidate_count(config.infer.n_best)
+        found, lengths, scores = beam_search(model, padded, real, codec, params, count)
         texts = tf.gather(tf.constant(codec.target.tokens()), found)
         is_token, others = tf.sequence_mask(lengths, tf.shape(found)[2]), {}
-        if config.params.replace_unknown_target or config.infer.with_alignments:
+        if params.replace_unknown_target or config.infer.with_alignments:
             is_own = tf.sequence_mask(length, tf.shape(tokens)[1])
             places = source_places(module.ids.lookup(tokens), is_own, codec)
             shares = _alignment(model, codec, padded, real, places, found)
             others["alignment"] = tf.where(is_token[..., None], shares, 0.0)
-        if config.params.replace_unknown_target:
+        if params.replace_unknown_target:
             # One more column, since a batch of empty sources has none to choose.
             choices = tf.pad(tokens, [[0, 0], [0, 1]])
             places = tf.argmax(tf.pad(shares, [[0, 0]] * 3 + [[0, 1]]), -1)
@@ -86,15 +80,11 @@ def _alignment(
     """[sentences, hypotheses, target, source], over the tokens that the caller gave."""
     sentences, count, longest = tf.unstack(tf.shape(found))
     opening = [codec.target.start_id, *codec.target_prefix]
-    fed = tf.concat(
-        [
-            tf.tile([opening], [sentences * count, 1]),
-            tf.reshape(found, [sentences * count, longest]),
-        ],
-        1,
-    )
+    openings = tf.tile([opening], [sentences * count, 1])
+    fed = tf.concat([openings, tf.reshape(found, [sentences * count, longest])], 1)
 
     def side(ids: tf.Tensor, segments: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """A batch's ids, positions and segments."""
         return ids, tf.broadcast_to(tf.range(tf.shape(ids)[1]), tf.shape(ids)), segments
 
     source = side(tf.repeat(ids, count, 0), tf.repeat(tf.cast(real, tf.int32), count, 0))

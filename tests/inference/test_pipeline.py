@@ -12,7 +12,6 @@ import nmt
 from nmt.config.resolver import resolve
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
-from nmt.inference import files
 from nmt.inference.engines.base import Engine, Hypothesis
 from nmt.inference.lines import Translation
 from nmt.inference.opening import OpenedModel
@@ -63,7 +62,7 @@ def codec():
 
 def model_of(codec):
     engine, request = Lookup(), resolve([])
-    described = Path("lookup"), 1, True, {"data": {}}, codec
+    described = Path("lookup"), 1, {"data": {}}, codec
     return nmt.Model(OpenedModel(*described, request, RunConfig(), frozenset(), lambda: engine))
 
 
@@ -128,15 +127,15 @@ def test_the_batch_size_reaches_scoring_and_evaluating(model):
     assert model.evaluate(["a"], ["b"], batch_size=5)["loss"] == 5
 
 
-def test_line_numbers_go_on_from_block_to_block(model, tmp_path, monkeypatch):
+def test_line_numbers_go_on_from_block_to_block(model, tmp_path):
     lines = ["a hen" + " " * 2**17] * 3 + ["the man " * 9]  # a block holds at most two of these
     with pytest.warns(UserWarning, match="line 4 is cut to 8 tokens"):
         source = write_lines(tmp_path / "in", lines)
         model.translate_file(source, tmp_path / "out", maximum_features_length=8)
-    monkeypatch.setattr(files, "_BLOCK_LINES", 1)
-    (tmp_path / "de.po").write_text(CATALOG)
+    (tmp_path / "de.po").write_text("".join(f'msgid "a {n}"\nmsgstr ""\n' for n in range(4100)))
     model.translate_file(tmp_path / "de.po", tmp_path / "out")
-    assert model.opened.engine().searches == [[1], [2, 3, 4], [1], [2]]
+    searches = model.opened.engine().searches
+    assert len(searches) == 4 and sum(searches, []) == [1, 2, 3, 4, *range(1, 4101)]
 
 
 def test_the_library_translates_text_files_and_fills_catalogs(model, tmp_path):

@@ -8,6 +8,7 @@ import sentencepiece
 
 import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.checkpoints.stored_model import ModelInMemory
 from nmt.cli import main
 from nmt.errors import RunError
 from nmt.inference.exporting import export
@@ -46,7 +47,13 @@ def test_ctranslate2_serves_the_export_as_its_own_docs_show(run, tmp_path):
 
 
 def test_a_wrong_export_is_discarded(run, tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(to_ctranslate2._ACTIVATIONS, "relu", "Sigmoid")
+    write = to_ctranslate2.write
+
+    def write_with_wrong_signs(model, *others):
+        weights = {n: -w if "ffn/inner" in n else w for n, w in model.weights().items()}
+        write(ModelInMemory(model.path, model.architecture, model.codec, weights), *others)
+
+    monkeypatch.setattr(to_ctranslate2, "write", write_with_wrong_signs)
     assert command("export", run, tmp_path / "ct2", "--format", "ctranslate2") == 1
     assert "discarded" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

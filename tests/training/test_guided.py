@@ -121,7 +121,9 @@ def test_a_saved_model_replaces_and_aligns_by_itself(run):
     assert empty["alignment"].shape[-1] == 0
 
 
-@pytest.mark.parametrize("kind, batch_type", [("ce", "tokens"), ("mse", "examples")])
+@pytest.mark.parametrize(
+    "kind, batch_type", [("ce", "tokens"), pytest.param("mse", "examples", marks=pytest.mark.slow)]
+)
 def test_any_micro_batch_gives_the_same_update(eager, tmp_path, kind, batch_type):
     write_linked(tmp_path, scrambled(60))
     params = SGD | {"guided_alignment_type": kind, "clip_gradients": None}

@@ -59,9 +59,8 @@ class CheckpointEngine(Engine):
                 seeds = [(config.train.seed, line_numbers[row]) for row in rows]
                 draws = [searcher.sample(batch, [(*s, n) for s in seeds]) for n in range(count)]
                 found = [sorted(drawn, reverse=True) for drawn in zip(*draws, strict=True)]
-            return [
-                [Hypothesis(h.score, h.ids) for h in best[:count]] for best in found[: len(indices)]
-            ]
+            found = found[: len(indices)]
+            return [[Hypothesis(one.score, one.ids) for one in best[:count]] for best in found]
 
         each = range(len(sources))
         return self.batcher.map(search_batch, each, lengths, config.infer, sentence_bytes)

@@ -47,7 +47,7 @@ class Evaluating(Hook):
             if self.config.save_eval_predictions and stage.team.leads and result.predictions:
                 result.save_predictions(run.folder, name, run.step)
             stage.tell("on_evaluation", result.record(run.step, name))
-        stage.confer()
+        stage.check_interruptions()
         self._evaluated_at = stage.clock
 
     def corpus_losses(self) -> dict[str, float]:
