@@ -137,8 +137,20 @@ def _with_added_tokens(folder: Path, tokens: Numbered, settings: dict[str, Any])
     """Different versions of `transformers` list them in different files."""
     added = _read_tokens(folder / "added_tokens.json", optional=True)
     added |= {int(i): t["content"] for i, t in settings.get("added_tokens_decoder", {}).items()}
-    listed = read_json(folder / TOKENIZER, optional=True).get("added_tokens", [])
-    tokens = added | {token["id"]: token["content"] for token in listed} | tokens
+    keys = read_json(folder / TOKENIZER, optional=True)
+    added |= {token["id"]: token["content"] for token in keys.get("added_tokens", [])}
+    # A piece that a run has added is last in the SentencePiece model, but its row follows those of
+    # the tags and the padding. The other files have that id.
+    ids = keys.get("model", {}).get("vocab", {})
+    if isinstance(ids, list):  # Unigram's, with scores
+        ids = {token: index for index, (token, _) in enumerate(ids)}
+    ids |= {token: index for index, token in added.items()}
+    tokens, last = dict(tokens), len(tokens) - 1
+    while last in tokens and ids.get(tokens[last], last) > last:
+        piece = tokens.pop(last)
+        added[ids[piece]] = piece
+        last -= 1
+    tokens = added | tokens
     # The oldest only list the language tags, which follow the vocabulary in that order.
     for keys in (read_json(folder / "special_tokens_map.json", optional=True), settings):
         names = keys.get("additional_special_tokens") or keys.get("extra_special_tokens") or ()

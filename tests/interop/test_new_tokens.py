@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import warnings
@@ -17,9 +18,10 @@ from nmt.cli import main
 from nmt.config.schema import RunConfig
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
-from nmt.inference.lines import encode_sources
+from nmt.inference.lines import Line, source_ids
 from nmt.interop import to_huggingface
 from nmt.interop.sources import open_model
+from nmt.interop.vocabulary import updated_model
 from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.placeholders import SINGLE
@@ -59,12 +61,27 @@ def test_every_family_gains_the_characters_that_it_lacks(hub_folder, tmp_path, n
     assert {*"Ö{<…"} <= set(plan.added_characters)
     for target in (plan.codec.target, open_model(str(folder), plan.config).codec.target):
         assert target.decode(target.encode([LOST])[0]) == LOST
+        assert target.tokens() == plan.codec.target.tokens()
     table, new = plan.initial.weights()[plan.layout.output_matrix], plan.added_tokens["target"]
     assert len(np.unique(table[new], axis=0)) == len(new) >= 4
     if (folder / "tokenizer.json").exists():
         theirs = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
         ids = theirs.encode("ÖrtÖ {a}", add_special_tokens=False).ids
         assert ids == plan.codec.target.encode(["ÖrtÖ {a}"])[0]
+
+
+@pytest.mark.parametrize("has_json", [True, False])
+def test_new_pieces_keep_their_rows_in_an_export(hub_folder, tmp_path, has_json):
+    """The SentencePiece model numbers them on from its last piece, ahead of the padding rows."""
+    source = shutil.copytree(hub_folder("mt5"), tmp_path / "model")
+    if not has_json:
+        (source / "tokenizer.json").unlink()
+    model = open_model(str(source), RunConfig())
+    model = updated_model(model, None, None, ["Ö", "gsw_Latn", "Kubernetes", "½"])
+    to_huggingface.write(model, tmp_path, RunConfig())
+    assert (
+        open_model(str(tmp_path), RunConfig()).codec.target.tokens() == model.codec.target.tokens()
+    )
 
 
 def test_adding_can_be_turned_off(hub_folder, tmp_path):
@@ -137,7 +154,7 @@ def test_exports_keep_placeholders_and_terms_without_tensorflow(tuned, tmp_path,
         assert main(["export", "--checkpoint_path", folder, *flags]) == 0
         exported = nmt.load(tmp_path / format)
         assert exported.config.params.lexicon_weight == 1
-        assert set(lexicons_of(folder)) & set(lexicon_of(exported._engine.codec).glossary.terms)
+        assert set(lexicons_of(folder)) & set(lexicon_of(exported.opened.codec).glossary.terms)
     reopened = nmt.load(tmp_path / "huggingface")
     assert (reopened.config.params.beam_width, reopened.translate(lines)) == (4, own)
     files = [
@@ -182,9 +199,9 @@ def test_a_character_that_training_seldom_met_is_carried_too(hub_folder, tmp_pat
 def test_without_placeholders_such_characters_get_a_warning(hub_folder, tmp_path, line):
     plan = make_plan(config_of(tmp_path, hub_folder("mt5"), "mt5"))
     with warnings.catch_warnings(action="error"):
-        encode_sources([PAIRS[0][0]], plan.codec, plan.config)
+        source_ids([Line(1, PAIRS[0][0])], plan.codec, plan.config)
     with pytest.warns(UserWarning, match="hardly learned.*data.placeholders: true"):
-        encode_sources([line], plan.codec, plan.config)
+        source_ids([Line(1, line)], plan.codec, plan.config)
 
 
 def test_all_that_the_real_t5_cannot_read_is_carried_or_warned_of():
@@ -194,7 +211,7 @@ def test_all_that_the_real_t5_cannot_read_is_carried_or_warned_of():
     pairs = zip(characters, codec.source.encode(left), strict=True)
     assert [c for c, ids in pairs if codec.source.unknown_id in ids] == ["\0", "\x85"]
     with pytest.warns(UserWarning, match="look over their translations"):
-        encode_sources(["A\x85dog"], codec, RunConfig())
+        source_ids([Line(1, "A\x85dog")], codec, RunConfig())
 
 
 def test_compare_says_when_only_one_model_has_a_beam(tuned, tmp_path, capsys):
@@ -211,7 +228,7 @@ def test_compare_says_when_only_one_model_has_a_beam(tuned, tmp_path, capsys):
 
 def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):
     model, shown = nmt.load(tuned[1].folder), []
-    source, encode = model._engine.codec.source, model._engine.codec.source.encode
+    source, encode = model.opened.codec.source, model.opened.codec.source.encode
     monkeypatch.setattr(source, "encode", lambda lines: shown.extend(lines) or encode(lines))
     for glossary in (None, {"cat": "Kater"}, {"dog": "Rüde"}):
         model.translate(["A dog, a cat"], glossary=glossary)
@@ -221,7 +238,7 @@ def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):
 
 def test_a_glossary_is_read_by_the_models_languages(tuned, tmp_path):
     file = write_lines(tmp_path / "terms.tsv", ["de\ten", "Kater\tcat"])
-    codec = nmt.load(tuned[1].folder, {"data.glossary": file})._engine.codec
+    codec = nmt.load(tuned[1].folder, {"data.glossary": file}).opened.codec
     assert codec.markup.glossary.terms[0] == ("cat", "Kater")
 
 
