@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.symbols import carried_pattern
@@ -120,23 +120,3 @@ class Codec:
         if not moved:
             return ids, ()
         return [i for i in ids if i not in moved], [i for i in ids if i in moved]
-
-    # TEMPORARY: until their callers have moved.
-    def store(self) -> tuple[dict[str, Any], Files]:
-        return __import__("nmt.tokens.storage").tokens.storage.store_codec(self)
-
-    @staticmethod
-    def restore(description: dict[str, Any], read: Any) -> "Codec":
-        return __import__("nmt.tokens.storage").tokens.storage.restore_codec(description, read)
-
-    @cached_property
-    def identity(self) -> list[object]:
-        return __import__("nmt.tokens.storage").tokens.storage.codec_identity(self)
-
-    @property
-    def lexicon(self) -> Markup | None:
-        return __import__("nmt.tokens.lexicons").tokens.lexicons.lexicon_of(self)
-
-    @property
-    def without_terms(self) -> "Codec":
-        return replace(self, markup=self.markup.without_terms())

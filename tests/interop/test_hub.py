@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 from nmt.cli import main
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
+from nmt.inference.engines.ctranslate2 import CTranslate2Engine
 from nmt.interop import hub, to_ctranslate2
 from nmt.interop.sources import open_model
 from tests.interop.helpers import LENGTH, Opened
@@ -46,8 +47,7 @@ def test_a_family_agrees_with_transformers_and_ctranslate2(hub_folder, tmp_path,
     ours = Opened(hub_folder(name), **PREFIXES[name])
     assert_computes(ours, EXAMPLES, recorded("outputs", name))
     to_ctranslate2.write(ours.stored, tmp_path, ours.config, None)
-    sources = ours.codec.source.encode(SOURCES)
-    found = to_ctranslate2.translate(tmp_path, ours.codec, ours.config, sources)
+    found = ours.search(SOURCES, CTranslate2Engine(tmp_path, ours.codec))
     assert found == ours.search(SOURCES)
     assert len({tuple(ids) for ids in found}) > 1
 

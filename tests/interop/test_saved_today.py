@@ -14,11 +14,9 @@ from nmt.checkpoints.checkpoint import write_model
 from nmt.cli import main
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
-from nmt.inference.batching import Batcher
 from nmt.inference.engines.ctranslate2 import CTranslate2Engine
-from nmt.inference.translator import Translator
+from nmt.inference.exporting import export
 from nmt.interop import to_ctranslate2, to_huggingface
-from nmt.interop.export import export
 from nmt.interop.sources import open_model
 from nmt.interop.to_saved_model import source_places
 from nmt.tokens.storage import codec_identity
@@ -164,9 +162,8 @@ def test_ctranslate2_finds_the_attention_around_a_moved_tag(hub_folder, tmp_path
     (source,) = ours.codec.source.encode([f"deu_Latn {SOURCES[0]}"])
     to_ctranslate2.write(ours.stored, tmp_path, ours.config, None)
     engine = CTranslate2Engine(tmp_path, ours.codec)
-    (((_, target, served),),) = engine.translate([source], ours.codec, ours.config)
-    translator = Translator(ours.model, ours.codec, ours.config)
-    (own,) = translator._attention([(source, target)], Batcher(ours.config.infer, 2**40))
+    (((_, target, served),),) = engine.search([source], [1], ours.codec, ours.config)
+    (own,) = ours.engine.attention([(source, target)], ours.codec, ours.config.infer)
     np.testing.assert_allclose(served, own, atol=1e-5)
 
 

@@ -6,7 +6,7 @@ The default tests hold imports to outputs that it gave once: see `hub_models.py`
 import pytest
 
 import nmt
-from nmt.interop.export import export
+from nmt.inference.exporting import export
 from nmt.interop.hub_tokenizers import read_codec
 from tests.interop.helpers import Opened
 from tests.interop.hub_models import CAPTIONS, EXAMPLES, ODD_LINES, PREFIXES, T5, T5_PREFIX

@@ -131,8 +131,6 @@ class Markup:
 
         return rewrite
 
-    teacher = pair_rewriter  # TEMPORARY
-
     def store(self) -> tuple[dict[str, Any], Files]:
         patterns = None if self.patterns is None else list(self.patterns)
         keys = {"version": _VERSION, "placeholders": patterns}
