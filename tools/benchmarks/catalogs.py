@@ -73,7 +73,7 @@ def _shipped(folder: Path, name: str) -> list[object]:
     beam = served.translate(sources, **SEARCH, lexicon_weight=0)
     own = model.translate(sources[::4], beam_width=1)  # the checkpoint is slower
     references = [Pair("", pair.target) for pair in pairs]
-    lacking = missing_characters(model._engine.codec, [], references, Cache())
+    lacking = missing_characters(model.opened.codec, [], references, Cache())
     catalog = polib.pofile(str(folder / "test/gparted.po"))
     for entry in catalog:
         entry.msgstr, entry.msgstr_plural = "", dict.fromkeys(entry.msgstr_plural, "")
@@ -94,7 +94,7 @@ def _shipped(folder: Path, name: str) -> list[object]:
 
 def _unwritten(model: nmt.Model, references: list[Pair]) -> list[str]:
     """Of the characters that the untuned model lacks, those that it does not even copy."""
-    untuned = nmt.load(MODEL)._engine.codec
+    untuned = nmt.load(MODEL).opened.codec
     characters = missing_characters(untuned, [], references, Cache())
     words = [word for pair in references for word in pair.target.split(" ")]
     samples = (min((word for word in words if c in word), key=len) for c in characters)

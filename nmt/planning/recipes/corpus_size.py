@@ -15,7 +15,7 @@ from nmt.tokens.storage import codec_identity
 
 Defaults = dict[str, dict[str, Any]]  # by section
 
-SEARCH = {"beam_width": 4, "length_penalty": 1}
+SEARCH: dict[str, Any] = {"beam_width": 4, "length_penalty": 1}
 
 _UPDATES_PER_PASS = 200
 _SAMPLED_PAIRS = 2000
