@@ -60,10 +60,7 @@ class Augmenter:
         return max(longest, min(grown, self.limits[side]))
 
     def augment(self, pairs: Spans, corpora: np.ndarray, shape: RowShape, *key: int) -> Spans:
-        """Returns the pairs with some changed. One that would outgrow a row stays as it is.
-
-        `corpora` is [pairs]: the number of each pair's corpus.
-        """
+        """`corpora` [pairs] numbers each pair's corpus. A pair that would outgrow a row stays."""
         kinds, shares = zip(*self.shares, strict=True)
         draws = random_words(len(pairs), *key, _PURPOSE, 0, 0)
         chosen = np.searchsorted([share * 2**32 for share in accumulate(shares)], draws, "right")

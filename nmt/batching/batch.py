@@ -79,14 +79,8 @@ def lay_out(
 ) -> Batch:
     """Returns a batch in which row n holds the next `counts[n]` pairs.
 
-    Args:
-        ids: [tokens], each pair's source and then its target.
-        sources: [pairs], the sources' lengths.
-        targets: [pairs], the targets' lengths without their start tokens.
-        weights: [pairs].
-        counts: [rows].
-        shape: the length of a row on each side.
-        row_keys: [rows].
+    `ids` has each pair's source and then its target. `sources`, `targets` and `weights` are
+    [pairs]; a target's length leaves out its start token. `counts` and `row_keys` are [rows].
     """
     starts = firsts(sources + targets + 1)
     segments = runs(1, counts)

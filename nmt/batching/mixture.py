@@ -1,13 +1,14 @@
 """The endless order of training pairs. Any stretch of it can be computed from the seed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 from nmt.batching.augmentation import Augmenter
-from nmt.batching.batch import Example, RowShape
+from nmt.batching.batch import RowShape
 from nmt.batching.shapes import row_shape
 from nmt.batching.shuffle import permute
 from nmt.batching.spans import Spans
@@ -17,24 +18,21 @@ from nmt.batching.tokenized_corpus import Corpus
 _PLACE_BITS = 48  # of a token's place in its corpus; those above them number the corpus
 
 
+@dataclass
 class Mixture:
     """Corpora interleaved in exact proportion to `weights`, each shuffled anew for each pass."""
 
-    def __init__(
-        self,
-        corpora: Sequence[Corpus],
-        weights: Sequence[float],
-        seed: int,
-        shuffle: bool = True,
-        sampler: Sampler | None = None,
-        augmenter: Augmenter | None = None,
-    ) -> None:
-        self.corpora, self.seed, self.shuffle = corpora, seed, shuffle
-        self.sampler, self.augmenter = sampler, augmenter
-        total = sum(map(Fraction, weights))
-        self.shares = [Fraction(weight) / total for weight in weights]
-        used = [corpus for corpus, weight in zip(corpora, weights, strict=True) if weight]
-        self.pairs_per_pass = sum(map(len, used))
+    corpora: Sequence[Corpus]
+    weights: Sequence[float]
+    seed: int
+    shuffle: bool = True
+    sampler: Sampler | None = None
+    augmenter: Augmenter | None = None
+
+    def __post_init__(self) -> None:
+        total = sum(map(Fraction, self.weights))
+        self.shares = [Fraction(weight) / total for weight in self.weights]
+        self.pairs_per_pass = sum(map(len, compress(self.corpora, self.weights)))
 
     def mean_length(self, side: str) -> float:
         means = [getattr(corpus.stats, f"{side}_tokens") / len(corpus) for corpus in self.corpora]
@@ -53,9 +51,6 @@ class Mixture:
     def has_links(self) -> bool:
         return all(corpus.link_counts for corpus in self.corpora)
 
-    def examples(self, start: int, stop: int) -> list[Example]:  # TRANSITIONAL
-        return self.pairs(start, stop).examples()
-
     def pairs(self, start: int, stop: int) -> Spans:
         """The pairs at these positions of the order, corpus by corpus."""
         return self.pairs_between([start, stop])[0]
@@ -70,16 +65,14 @@ class Mixture:
         for position, (starts, stops) in zip(bounds[:-1], pairwise(offsets), strict=True):
             by_corpus = zip(entries, starts, stops, strict=True)
             parts = [Spans(own[start:stop], self._read) for own, start, stop in by_corpus]
-            groups.append(self._varied(Spans.joined(parts), position))
+            pairs = Spans.joined(parts)
+            if self.augmenter:
+                corpora = pairs.entries["start"] >> _PLACE_BITS
+                pairs = self.augmenter.augment(pairs, corpora, self.row_shape, self.seed, position)
+            if self.sampler:
+                pairs = self.sampler.sample(pairs, self.row_shape, self.seed, position)
+            groups.append(pairs)
         return groups
-
-    def _varied(self, pairs: Spans, position: int) -> Spans:
-        if self.augmenter:
-            corpora = pairs.entries["start"] >> _PLACE_BITS
-            pairs = self.augmenter.augment(pairs, corpora, self.row_shape, self.seed, position)
-        if self.sampler:
-            pairs = self.sampler.sample(pairs, self.row_shape, self.seed, position)
-        return pairs
 
     def _entries(self, number: int, start: int, stop: int) -> np.ndarray:
         """The index entries of the pairs that one corpus gives from draw `start` to `stop`."""

@@ -1,13 +1,22 @@
-"""Reads `data.train_alignments`: for each pair, a line of links such as `0-0 1-2 2-1`."""
+"""`data.train_alignments`: from Pharaoh's lines, such as `0-0 1-2 2-1`, to a batch's matrices.
+
+In the cache, a pair's links lie right after its tokens, so they follow it through dropping, mixing
+and packing, none of which knows of them. First comes each label's number of links. Then, for each
+link, the first place and the length of its source word.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
-from nmt.batching.links import stored_links
+import numpy as np
+
+from nmt.arrays import firsts, runs
+from nmt.batching.batch import RowShape
+from nmt.batching.spans import PackedRows
 from nmt.console import warn
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
@@ -17,6 +26,7 @@ from nmt.tokens.codec import Codec
 from nmt.tokens.units import Units, unit_name, words_of
 
 _LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
+_SIDES = "source", "target"
 _ENOUGH_TO_TELL = 50  # pairs with more tokens than words
 
 
@@ -69,19 +79,32 @@ class LinkEncoder:
         if links and unit == "words" and any(text.split() != words_of(text) for text in texts):
             self.counts["ambiguous"] += 1
             links = []
-        bounds = (
-            self.source_units.bounds(pair.source, source),
-            self.target_units.bounds(pair.target, target),
-        )
+        source_bounds = self.source_units.bounds(pair.source, source)
+        target_bounds = self.target_units.bounds(pair.target, target)
+        bounds = source_bounds, target_bounds
         for side, numbers in enumerate(zip(*links, strict=True)):
             units, words, last = len(bounds[side]) - 1, len(words_of(texts[side])), max(numbers)
             if last >= units:
-                raise _out_of_range(pair, links[numbers.index(last)], side, units, unit)
+                link = "-".join(map(str, links[numbers.index(last)]))
+                raise UserError(
+                    f"{pair.place}: the link {link} is past the end of the {_SIDES[side]}, which "
+                    f"has {units} {unit}: {texts[side][:80]!r}; check that line N aligns pair N, "
+                    f"and that a link is source-target, in {unit} counted from 0"
+                )
             self.counts["with more tokens than words"] += units > words
             self.counts["linked past their words"] += last >= words
         self.counts["pairs"] += 1
         self.counts["linked"] += bool(links)
-        return stored_links(links, *bounds, source, target, self.codec)
+
+        # Each token of a target word gets that word's links. Prefixes and the end token get none.
+        places, prefix = self.codec.source_places(source), len(self.codec.target_prefix)
+        by_label: list[list[int]] = [[] for _ in range(prefix + len(target) + 1)]
+        for source_word, target_word in links:
+            word = places[source_bounds[source_word] : source_bounds[source_word + 1]]
+            if word and word[-1] - word[0] == len(word) - 1:  # its tokens lie together
+                for place in range(target_bounds[target_word], target_bounds[target_word + 1]):
+                    by_label[prefix + place] += word[0], len(word)
+        return [*(len(spans) // 2 for spans in by_label), *chain.from_iterable(by_label)]
 
 
 def check_counts(path: str, counts: Mapping[str, int]) -> None:
@@ -117,12 +140,22 @@ def _parsed(pair: LinkedPair) -> list[tuple[int, int]]:
     return sorted(links)
 
 
-def _out_of_range(
-    pair: LinkedPair, link: tuple[int, int], side: int, units: int, unit: str
-) -> UserError:
-    name, text = (("source", pair.source), ("target", pair.target))[side]
-    return UserError(
-        f"{pair.place}: the link {link[0]}-{link[1]} is past the end of the {name}, which has "
-        f"{units} {unit}: {text[:80]!r}; check that line N aligns pair N, and that a link is "
-        f"source-target, in {unit} counted from 0"
-    )
+def link_matrices(rows: PackedRows, shape: RowShape) -> np.ndarray:
+    """[rows, target, source]. A link is worth 1, shared among its source word's tokens."""
+    pairs, sources, targets = rows.pairs, rows.pairs.sources, rows.pairs.targets
+    starts = pairs.entries["start"] + sources + targets + 1
+    by_label = pairs.read(runs(starts, targets)).astype(np.int64)
+    by_pair = np.add.reduceat(by_label, firsts(targets))
+    spans = pairs.read(runs(starts + targets, 2 * by_pair)).astype(np.int64)
+    places, lengths = spans.reshape(-1, 2).T
+
+    def in_row(lengths: np.ndarray) -> np.ndarray:
+        """[pairs]: where each pair starts in its row."""
+        return firsts(lengths) - firsts(lengths)[firsts(rows.counts)].repeat(rows.counts)
+
+    row = np.arange(len(rows)).repeat(rows.counts).repeat(by_pair)
+    label = runs(in_row(targets), targets).repeat(by_label)
+    columns = runs(in_row(sources).repeat(by_pair) + places, lengths)
+    matrices = np.zeros((len(rows), shape.target, shape.source), np.float32)
+    matrices[row.repeat(lengths), label.repeat(lengths), columns] = (1 / lengths).repeat(lengths)
+    return matrices

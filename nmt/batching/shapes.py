@@ -49,10 +49,10 @@ def choose_shapes(
     corpora: Sequence[Corpus],
     shares: Sequence[Fraction],
     longest: RowShape,
-    mean_source: float,
-    mean_target: float,
+    means: tuple[float, float],
 ) -> tuple[RowShape, ...]:
     """Returns the shapes that cost least on a sample of the pairs. The last is `longest`."""
+    mean_source, mean_target = means
     # A row that is short for its sentences would be left half empty.
     lengths = [length for length in _LENGTHS if 2 * mean_target <= length < longest.target]
     shorter = [row_shape(0, length, mean_source / mean_target) for length in lengths]

@@ -32,11 +32,8 @@ def build_shard(
 def assign_ranks(
     shape_indices: np.ndarray, stream: UpdateStream, workers: int, unit: int = 1
 ) -> np.ndarray:
-    """Returns each row's worker, [rows].
-
-    Rows of a single shape are divided evenly, in blocks of `unit`. With several shapes, the longest
-    rows go first, each to the worker that has least to do.
-    """
+    """Returns each row's worker, [rows]. Rows of one shape are divided in blocks of `unit`.
+    Of several shapes, the longest go first, each row to the worker that has least to do."""
     count = len(shape_indices)
     if len(stream.shapes) == 1 or workers == 1:
         blocks = -(-count // unit)

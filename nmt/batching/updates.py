@@ -11,9 +11,9 @@ import numpy as np
 
 from nmt.arrays import stable_order
 from nmt.batching.batch import Batch, RowShape, lay_out
-from nmt.batching.links import link_matrices
 from nmt.batching.mixture import Mixture
 from nmt.batching.packing import pack, pack_in_order, spread_evenly
+from nmt.batching.pharaoh import link_matrices
 from nmt.batching.shapes import choose_shapes, shortest_shapes
 from nmt.batching.shuffle import random_words
 from nmt.batching.spans import PackedRows, Spans
@@ -67,12 +67,8 @@ class PlannedUpdate:
 
 @dataclass(frozen=True)
 class UpdateStream:
-    """A run's updates.
-
-    Updates that are counted in tokens take their rows from windows of packed pairs. One that is
-    counted in pairs, as L-BFGS's whole corpus is too, is packed alone, so that it has exactly
-    those pairs.
-    """
+    """Updates that are counted in tokens take their rows from windows of packed pairs. One that is
+    counted in pairs, as L-BFGS's is, is packed alone, so that it has exactly those pairs."""
 
     mixture: Mixture
     size: int  # of an update, in target tokens or in pairs
@@ -82,7 +78,6 @@ class UpdateStream:
     one_shape: bool = False
 
     def updates(self, cursor: Cursor) -> Iterator[PlannedUpdate]:
-        """Yields the updates from `cursor` on."""
         mixture = self.mixture
         cuts = self._cut_by_tokens(cursor) if self.by_tokens else self._cut_by_pairs(cursor)
         for rows, next_cursor, pairs_done in cuts:
@@ -98,7 +93,7 @@ class UpdateStream:
         if self.one_shape or not self.packed:
             return (mixture.row_shape,)
         means = mixture.mean_length("source"), mixture.mean_length("target")
-        return choose_shapes(mixture.corpora, mixture.shares, mixture.row_shape, *means)
+        return choose_shapes(mixture.corpora, mixture.shares, mixture.row_shape, means)
 
     @property
     def shape(self) -> RowShape:
@@ -179,9 +174,9 @@ class UpdateStream:
         pairs = self.mixture.pairs(start, stop)
         if not self.mixture.shuffle:
             return pack_in_order(pairs, self.shapes), stop
-        shuffled = pairs.take(self._random_order(len(pairs), start, _PAIR_SHUFFLE))
-        (rows,) = pack([shuffled], self.shapes)
-        order = self._random_order(len(rows), start, _ROW_SHUFFLE)
+        order = stable_order(random_words(len(pairs), self.mixture.seed, start, _PAIR_SHUFFLE, 0))
+        (rows,) = pack([pairs.take(order)], self.shapes)
+        order = stable_order(random_words(len(rows), self.mixture.seed, start, _ROW_SHUFFLE, 0))
         return rows.take(spread_evenly(order, shortest_shapes(*rows.lengths, self.shapes))), stop
 
     def _cut_by_pairs(self, cursor: Cursor) -> Iterator[_Cut]:
@@ -208,9 +203,6 @@ class UpdateStream:
         """[rows]: each row's length on the target side, with its padding."""
         lengths = np.array([shape.target for shape in self.shapes])
         return lengths[shortest_shapes(*rows.lengths, self.shapes)]
-
-    def _random_order(self, count: int, start: int, purpose: int) -> np.ndarray:
-        return stable_order(random_words(count, self.mixture.seed, start, purpose, 0))
 
     def _within_end(self, position: int) -> int:
         return min(position, self.end or position)

@@ -28,6 +28,7 @@ _NEEDS = ["cloudpickle", "packaging", "setuptools", "wheel"]
 _BUILD_SETTING = (
     r"HOROVOD_(WITH|GPU|NCCL|CUDA|ROCM|MPICXX|BUILD|CPU_OP|CMAKE|DEBUG|ALLOW|ENABLE_XLA)"
 )
+_PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
 _RECIPE = 2  # raise it when the same settings should give another wheel
 _OLD_STREAM_HANDLE = "GpuStreamHandle AsGpuStreamValue(Stream* stream);"
 _STREAM_HANDLE = """inline GpuStreamHandle AsGpuStreamValue(Stream* stream) {
@@ -75,16 +76,15 @@ def main() -> int:
 def install(settings: dict[str, str]) -> int:
     """`settings` are Horovod's own build variables, and win over ours."""
     # A wheel made for `tensorflow` does not load under `tensorflow-cpu`.
-    tensorflows = {
-        name: metadata.version(name) for name in metadata.packages_distributions()["tensorflow"]
-    }
+    installed = metadata.packages_distributions()
+    tensorflows = {name: metadata.version(name) for name in installed["tensorflow"]}
     base = digest([_RECIPE, RELEASE, sys.version_info[:2], platform.machine(), tensorflows])
     # An NCCL build remembers where that library is.
     place = sys.prefix if "NCCL" in settings.values() else ""
     key = f"{base} {digest([settings, place])}"
     stamp = Path(sys.prefix, "horovod-verified")
     wanted = key if settings else base  # without settings, any build for this TensorFlow will do
-    if stamp.exists() and stamp.read_text().startswith(wanted) and _is_installed():
+    if stamp.exists() and stamp.read_text().startswith(wanted) and "horovod" in installed:
         return 0
     missing = [tool for tool in (os.environ.get("CXX", "c++"), "make") if not _has(tool)]
     if missing:
@@ -160,7 +160,7 @@ def _environment(settings: dict[str, str]) -> dict[str, str]:
         "CXXFLAGS": f"{flags} {os.environ.get('CXXFLAGS', '')}",
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
         "MAKEFLAGS": os.environ.get("MAKEFLAGS", f"-j{usable_cores()}"),
-        "PATH": _path(),
+        "PATH": _PATH,
         **settings,
     }
 
@@ -174,10 +174,8 @@ def _nccl_settings(scratch: Path, environment: dict[str, str]) -> dict[str, str]
             "the NCCL build needs nvcc; install CUDA's toolkit, or set HOROVOD_CUDA_HOME"
         )
     # CMake looks for CUDA beside nvcc, which on the PATH may be a wrapper.
-    steps = subprocess.run(
-        [nvcc, "--dryrun", "-c", "any.cu"], capture_output=True, text=True
-    ).stderr
-    home = home or str(Path(re.findall(r"_HERE_=(.*)", steps)[0]).parent)
+    steps = subprocess.run([nvcc, "--dryrun", "-c", "any.cu"], capture_output=True, text=True)
+    home = home or str(Path(re.findall(r"_HERE_=(.*)", steps.stderr)[0]).parent)
     cuda = {"HOROVOD_CUDA_HOME": home, "CUDAToolkit_ROOT": home}
     if {"HOROVOD_NCCL_HOME", "HOROVOD_NCCL_LIB"} & set(environment):
         return cuda
@@ -199,16 +197,8 @@ def _nccl_folder() -> Path | None:
     return next((folder for folder in folders if (folder / "include/nccl.h").exists()), None)
 
 
-def _is_installed() -> bool:
-    return "horovod" in metadata.packages_distributions()
-
-
-def _path() -> str:
-    return f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-
-
 def _has(tool: str) -> bool:
-    return bool(shutil.which(tool, path=_path()))
+    return bool(shutil.which(tool, path=_PATH))
 
 
 def _pip(*arguments: str, **environment: str) -> None:

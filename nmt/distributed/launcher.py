@@ -47,7 +47,8 @@ def launch(command: Sequence[str], workers: int, use_gpus: bool = True) -> int:
             )
             for slot in slots
         ]
-        serve_in_background(server)
+        # Only now, as `preexec_fn` is unsafe beside threads.
+        threading.Thread(target=server.serve_forever, daemon=True).start()
 
         def pass_on(number: int, _: object) -> None:
             for process in processes:
@@ -74,10 +75,6 @@ def rendezvous_server(address: str, port: int, slots: list[Any]) -> Any:
     server.daemon_threads = True
     server.handle_error = lambda *_: None  # a worker hung up
     return server
-
-
-def serve_in_background(server: Any) -> None:
-    threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def _cores(rank: int, workers: int) -> list[int]:

@@ -2,12 +2,13 @@
 
 import os
 import socket
+import threading
 import time
 import zlib
 
 import psutil
 
-from nmt.distributed.launcher import rendezvous_server, serve_in_background
+from nmt.distributed.launcher import rendezvous_server
 from nmt.errors import RunError
 from nmt.runtime.slurm import current_step
 
@@ -24,10 +25,13 @@ def meet(timeout: float) -> None:
     slot = slots[sum(tasks[:node]) + local_rank]
     is_local = len(hosts) == 1
     address = "127.0.0.1" if is_local else hosts[0]
-    port = int(os.environ.get(_PORT) or _port())
+    # The port is the same for a step's tasks, and below those that Linux hands out.
+    step = f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"
+    port = int(os.environ.get(_PORT) or 20_000 + zlib.crc32(step.encode()) % 10_000)
     try:
         if slot.rank == 0:
-            serve_in_background(rendezvous_server(address if is_local else "", port, slots))
+            server = rendezvous_server(address if is_local else "", port, slots)
+            threading.Thread(target=server.serve_forever, daemon=True).start()
         interface = os.environ.get("HOROVOD_GLOO_IFACE") or _interface(hosts, node, port)
         _wait_for(address, port, timeout)
     except OSError as error:
@@ -38,12 +42,6 @@ def meet(timeout: float) -> None:
     settings = create_run_env_vars(address, [interface], str(port)) | create_slot_env_vars(slot)
     del settings["NCCL_SOCKET_IFNAME"]  # NCCL may know a faster network
     os.environ.update(settings)
-
-
-def _port() -> int:
-    """The same for a step's tasks, and below those that Linux hands out."""
-    step = f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"
-    return 20_000 + zlib.crc32(step.encode()) % 10_000
 
 
 def _interface(hosts: list[str], node: int, port: int) -> str:

@@ -1,8 +1,8 @@
 """The workers of a run, as the training loop sees them. This is the team of one."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from nmt.errors import RunError
@@ -61,10 +61,9 @@ class Team:
         """Allows at least that long between ticks."""
         return nullcontext()
 
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def waiting(self) -> AbstractContextManager[None]:
         """Marks a collective: its time is no hang, and its failure means a lost worker."""
-        yield
+        return nullcontext()
 
     def regroup(self) -> None:
         """Forms a new team of the workers that are there now."""

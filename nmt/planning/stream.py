@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nmt.batching.augmentation import Augmenter
-from nmt.batching.encoding import Filters, encode_corpus
 from nmt.batching.mixture import Mixture
 from nmt.batching.subword_sampling import Sampler
-from nmt.batching.tokenized_corpus import Corpus
+from nmt.batching.tokenized_corpus import Corpus, Filters, encode_corpus
 from nmt.batching.updates import UpdateStream
 from nmt.cache import Cache
 from nmt.config.schema import RunConfig
@@ -63,8 +62,7 @@ def remixed(
     old = stream.mixture
     seed = config.train.seed + (mix.since << 62)  # past any seed of a user's
     weights = mixing_weights(config.data, texts, list(map(len, old.corpora)), mix.weights)
-    new = Mixture(old.corpora, weights, seed, old.shuffle, old.sampler, old.augmenter)
-    return replace(stream, mixture=new)
+    return replace(stream, mixture=replace(old, weights=weights, seed=seed))
 
 
 def _tokenized(

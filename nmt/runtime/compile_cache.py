@@ -1,7 +1,4 @@
-"""Keeps what XLA compiled for the CPU, so that the next start only loads it.
-
-Beyond a limit, the least recently used programs are evicted first.
-"""
+"""Keeps what XLA compiled for the CPU on disk, and evicts the least recently used programs."""
 
 import os
 import platform
@@ -28,15 +25,11 @@ _LOST_BLOCK = bytes(4096)  # sound entries have under 100 zeros in a row
 
 
 def keep_compiled_programs(cache: Cache, threads: int = 0) -> None:
-    """Points XLA at a folder in `cache`, unless the user's own flags forbid it.
-
-    XLA fails a step whose program it cannot store or read, so the folder is checked first.
-    """
+    """XLA fails a step whose program it cannot store or read, so the folder is checked first."""
     given = os.environ.get("TF_XLA_FLAGS", "")
-    if "tensorflow" in sys.modules:  # XLA reads its flags once
-        return
-    names_a_file = bool(given.strip()) and not given.strip().startswith("-")
-    if names_a_file or "persistent_cache" in given:
+    names_a_file = re.match(r"\s*[^-\s]", given)
+    # XLA reads its flags once, when it loads. The user's may also choose a cache themselves.
+    if "tensorflow" in sys.modules or names_a_file or "persistent_cache" in given:
         return
     folder = cache.root.absolute() / "compiled"
     try:
@@ -83,12 +76,8 @@ def _compiler() -> list[object]:
     package = find_spec("tensorflow")
     origin = package.origin if package else None
     installed = [origin, os.path.getmtime(origin)] if origin else None
-    options = sorted((name, value) for name, value in os.environ.items() if _is_option(name))
-    return [installed, options]
-
-
-def _is_option(variable: str) -> bool:
-    return variable.startswith(("TF_", "XLA_")) and not variable.startswith("TF_CPP_")
+    options = [(k, v) for k, v in os.environ.items() if re.match("XLA_|TF_(?!CPP_)", k)]
+    return [installed, sorted(options)]
 
 
 def _processor() -> list[str]:

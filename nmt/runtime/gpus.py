@@ -41,10 +41,7 @@ def warn_of_unusable_card() -> None:
 
 
 def own_gpu(visible: int, local_rank: int, workers: int) -> int:
-    """Returns the index of this worker's GPU among the visible ones.
-
-    A launcher may show each worker just its own; `refuse_shared_gpus` checks that later.
-    """
+    """The index of this worker's GPU. If it sees only one, `refuse_shared_gpus` checks that."""
     if 1 < visible < workers:
         raise UserError(f"{workers} workers need a GPU each, and {visible} are visible; use fewer")
     return local_rank if visible > 1 else 0
@@ -102,10 +99,7 @@ def _has_card() -> bool:
 
 
 def _probe() -> tuple[int, str]:
-    """Returns the number of usable GPUs, and TensorFlow's reasons if one is not.
-
-    It asks in another process: TensorFlow gives its reasons only in the log, which ours hides.
-    """
+    """Counts GPUs in another process, to read the reasons from the log that ours hides."""
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0"}
     probe = subprocess.run(
         [sys.executable, "-P", "-c", _COUNT], env=environment, capture_output=True, text=True

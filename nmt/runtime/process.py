@@ -1,38 +1,24 @@
 """What a call may change in its process: anything on the command line, little in the library."""
 
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 import psutil
 
 from nmt.cache import Cache
 from nmt.console import default_logging
+from nmt.errors import Interrupted
 from nmt.runtime import allocator
 from nmt.runtime.backend import Device, current_backend, current_device
 from nmt.runtime.compile_cache import keep_compiled_programs
-from nmt.runtime.signals import deferred_signals
 from nmt.runtime.start import paused_collector, start_tensorflow
 
 Signals = AbstractContextManager[Callable[[], None]]
-
-
-class Process(Protocol):
-    @property
-    def began(self) -> float:
-        """When the call began, by the wall clock."""
-
-    def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
-        """Starts TensorFlow. Later calls only return the device."""
-
-    def suit_step_size(self, step_bytes: int) -> None:
-        """Tunes the memory allocator for training steps of that size."""
-
-    def deferred_signals(self) -> Signals:
-        """Yields a function that raises `Interrupted` once a signal has come."""
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -45,9 +31,11 @@ class CliProcess:
 
     @property
     def began(self) -> float:
+        """When the call began, by the wall clock."""
         return psutil.Process().create_time()
 
     def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
+        """Starts TensorFlow. Later calls only return the device."""
         allocator.release_freed_memory()  # what preparing the data used
         if has_budget:
             allocator.avoid_memory_pool()
@@ -78,6 +66,9 @@ class LibraryProcess(ExitStack):
 
     def deferred_signals(self) -> Signals:
         return deferred_signals(owns_process=False)
+
+
+Process = CliProcess | LibraryProcess
 
 
 class _Shared:
@@ -138,3 +129,37 @@ def tensorflow_options() -> Iterator[None]:
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(had_tf32)
         tf.config.optimizer.set_experimental_options({key: before.get(key, False) for key in ours})
+
+
+@contextmanager
+def deferred_signals(owns_process: bool = True) -> Iterator[Callable[[], None]]:
+    """Yields a function that raises `Interrupted` once a signal came.
+
+    With `owns_process`, a second Ctrl-C ends the process. Without, it goes to the earlier handler,
+    and a signal that came after the last check is raised at the end, so that it is not lost.
+    """
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL if owns_process else previous[signal.SIGINT])
+
+    def check() -> None:
+        if received:
+            raise Interrupted(received[0])
+
+    handled = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    # A handler that native code installed could not be put back.
+    previous = {
+        number: signal.signal(number, note)
+        for number in handled
+        if signal.getsignal(number) is not None
+    }
+    try:
+        yield check
+        if not owns_process:
+            check()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -25,9 +25,11 @@ def is_one_of_several_tasks() -> bool:
 
 def current_step() -> Step:
     try:
+        # A list such as `2(x3),1`.
+        counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_STEP_TASKS_PER_NODE"])
         step = Step(
             _hosts(os.environ["SLURM_STEP_NODELIST"]),
-            _task_counts(os.environ["SLURM_STEP_TASKS_PER_NODE"]),
+            [int(count) for count, times in counts for _ in range(int(times or 1))],
             int(os.environ["SLURM_NODEID"]),
             int(os.environ["SLURM_LOCALID"]),
         )
@@ -39,12 +41,6 @@ def current_step() -> Step:
             f"srun's variables do not describe the job ({error}); start it with horovodrun"
         ) from None
     return step
-
-
-def _task_counts(compact: str) -> list[int]:
-    """Spells out a list such as `2(x3),1`."""
-    counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", compact)
-    return [int(count) for count, times in counts for _ in range(int(times or 1))]
 
 
 def _hosts(compact: str) -> list[str]:

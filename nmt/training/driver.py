@@ -32,11 +32,7 @@ class Driver:
         self._went_back_to: list[int] | None = None  # the checkpoints when memory last ran out
 
     def train(self) -> Run:
-        """Trains until the run is finished or stopped.
-
-        A new stage, and a new team in elastic mode, both save and then resume. Resuming is exact,
-        so neither needs a mechanism of its own.
-        """
+        """A new stage, and a new team in elastic mode, just save and resume, which is exact."""
         team, folder = self.team, self.folder
         reached = 0  # the last step that this worker made in an earlier team
         save: Callable[[RunFolder], None] | None = None  # writes the state of that step

@@ -20,16 +20,9 @@ from nmt.optim.train_op import TrainOp, optimize_loss
 from nmt.planning.plan import Plan
 from nmt.runtime.backend import Backend, current_backend
 from nmt.runtime.start import paused_collector
-from nmt.training.groups import groups_of
-from nmt.training.micro_batching import MicroBatcher, StepRunner
-from nmt.training.objective import summed_loss, usual_count
-from nmt.training.tensors import (
-    FirstWeights,
-    Originals,
-    checkpoint_tensors,
-    optimizer_state,
-    restore_optimizer,
-)
+from nmt.training import tensors
+from nmt.training.micro_batching import MicroBatcher
+from nmt.training.objective import groups_of, summed_loss
 
 
 class Learner:
@@ -49,23 +42,26 @@ class Learner:
         self.late = plan.start.late  # shards that came too late for their update
         self.reduction_seconds = 0.0  # of the last update
         self.micro_batcher = MicroBatcher(plan, micro_batch_rows, self.team)
-        self._run = StepRunner(self.team)
-        self._originals = Originals(Path(plan.config.model_dir or "."))
+        self._originals = tensors.Originals(Path(plan.config.model_dir or "."))
         train, backend = plan.config.train, backend or current_backend()
         self.model = Transformer(
             plan.layout,
-            first_weights or FirstWeights(plan, self.team, self._originals),
+            first_weights or tensors.FirstWeights(plan, self.team, self._originals),
             kernels=training_kernels(backend, train.precision, train.recompute),
             frozen=plan.frozen,
             frozen_precision=train.frozen_precision,
         )
         self.train_op = self._build_train_op(backend)
         if not tf.config.functions_run_eagerly():
-            self._trace()
+            # TensorFlow names a program by a counter, and the cache of compiled ones goes by that
+            # name. So every shape is traced before a new run and a resumed one differ.
+            with paused_collector():
+                for batch in self.micro_batcher.blank_batches():
+                    self.train_op.trace(batch)
         if plan.resumed:
-            restore_optimizer(self.train_op, plan.resumed, plan)
+            tensors.restore_optimizer(self.train_op, plan.resumed, plan)
         if plan.start.step:
-            self._broadcast(list(optimizer_state(self.train_op).values()))
+            self._broadcast(list(tensors.optimizer_state(self.train_op).values()))
 
     def shard(self, update: PlannedUpdate) -> WorkerShard:
         """Builds this worker's batches of the update. Another thread may call it."""
@@ -86,11 +82,12 @@ class Learner:
     def tensors(self) -> tuple[Tensors, Tensors]:
         """The weights to translate with, and the rest that a checkpoint holds."""
         layout, weights = self.plan.layout, self.model.weights
-        return checkpoint_tensors(layout, weights, self.train_op, self._originals)
+        return tensors.checkpoint_tensors(layout, weights, self.train_op, self._originals)
 
     def broadcast_state(self) -> None:
         """Gives every worker rank 0's weights and optimizer state."""
-        self._broadcast([*self.model.weights.values(), *optimizer_state(self.train_op).values()])
+        state = tensors.optimizer_state(self.train_op)
+        self._broadcast([*self.model.weights.values(), *state.values()])
 
     def close(self) -> None:
         """Ends any work in the background."""
@@ -100,6 +97,8 @@ class Learner:
         # The model marks its frozen weights itself, and a hook writes the loss per token.
         summaries = tuple(name for name in params.summaries if name != "loss")
         changes = {"freeze_variables": (), "summaries": summaries, "groups": groups_of(plan)}
+        mean_target = plan.stream.mixture.mean_length("target")
+        count_per_pair = mean_target if params.average_loss_in_time else 1
         is_eager = tf.config.functions_run_eagerly()
         train_op, _ = optimize_loss(
             summed_loss(self.model, params),
@@ -109,21 +108,12 @@ class Learner:
             hvd=self.team.hvd if self.team.size > 1 else None,
             max_step=plan.schedule_end,
             moving_average_decay=train.moving_average_decay,
-            nominal_count=usual_count(plan),
+            nominal_count=plan.stream.pairs_per_update * count_per_pair,
             compile_loss=is_eager or not backend.compiles_by_parts,
             whole_update=not is_eager and not backend.compiles_by_parts,
         )
         train_op.optimizer.late_starts |= plan.stage_schedule.late_starts(plan.frozen_by_stage)
         return train_op
-
-    def _trace(self) -> None:
-        """Traces the step for every shape of row, before a new run and a resumed one differ.
-
-        TensorFlow names a program by a counter, and the cache of compiled ones goes by that name.
-        """
-        with paused_collector():
-            for batch in self.micro_batcher.blank_batches():
-                self.train_op.trace(batch)
 
     def _apply(self) -> Result:
         """Sums the workers' gradients, and steps the optimizer."""
@@ -131,10 +121,9 @@ class Learner:
             if self.team.size > 1:
                 started = time.perf_counter()
                 with self.team.waiting():
-                    self._run(self.train_op.reduce)
+                    self.micro_batcher.run(self.train_op.reduce)
                 self.reduction_seconds = time.perf_counter() - started
-            is_reduced = True
-            return self._run(self.train_op.apply, is_reduced)
+            return self.micro_batcher.run(self.train_op.apply, True)  # it is reduced already
         except BaseException:
             self.train_op.reset()
             raise

@@ -20,10 +20,13 @@ from nmt.runtime.out_of_memory import is_out_of_memory
 from nmt.runtime.process import Process
 from nmt.training import divergence
 from nmt.training.backups import BackupLearner
-from nmt.training.hooks.assembly import add_own_hooks
-from nmt.training.hooks.saving import Saving, save_checkpoint
+from nmt.training.hooks.agreement import Agreement
+from nmt.training.hooks.evaluating import Evaluating
+from nmt.training.hooks.exporting import Exporting
+from nmt.training.hooks.reporting import Console, Meter, MetricsFile, TensorBoard
+from nmt.training.hooks.saving import KeepingBest, Saving, save_checkpoint
+from nmt.training.hooks.trackers import Tracking
 from nmt.training.learner import Learner
-from nmt.training.meter import Meter
 from nmt.training.run import CallersHooks, Run, StateLost
 from nmt.training.stage import Stage
 
@@ -39,7 +42,7 @@ def train_stage(
         learner = _build_learner(plan, sizing, team)
         with process.deferred_signals() as check_signals, ExitStack() as resources:
             stage = Stage(run, learner, sizing, callers, check_signals)
-            saving = add_own_hooks(stage, resources, process.began)
+            saving = _add_hooks(stage, resources, process.began)
             resources.callback(learner.close)
             return _train_and_save(stage, saving)
     except OSError as error:
@@ -89,9 +92,11 @@ def _loop(stage: Stage) -> None:
 
 def _update(stage: Stage, shard: WorkerShard, meter: Meter) -> None:
     """Makes one update, or skips it if it is not finite, and tells the hooks."""
-    learner, started = stage.learner, time.perf_counter()
+    plan, learner, started = stage.plan, stage.learner, time.perf_counter()
     step, cursor = stage.progress.step + 1, shard.update.next_cursor
-    is_summary = _gets_summary(stage, shard)
+    is_first = stage.progress.step == plan.stage_schedule.start_of(plan.stage_schedule.number)
+    is_last = bool(plan.reached_end(replace(stage.progress, step=step, cursor=cursor)))
+    is_summary = is_first or is_last or step % plan.config.train.save_summary_steps == 0
     # Several workers can only stop together, so they answer signals between updates.
     between_micro_batches = stage.check_signals if stage.team.size == 1 else stage.team.tick
     with stage.recording(is_summary):
@@ -112,15 +117,6 @@ def _update(stage: Stage, shard: WorkerShard, meter: Meter) -> None:
     stage.tell("on_update", metrics)
     if is_summary:
         stage.tell("on_summary", metrics)
-
-
-def _gets_summary(stage: Stage, shard: WorkerShard) -> bool:
-    """True for a stage's first update, the run's last, and every `save_summary_steps`-th."""
-    plan, before, schedule = stage.plan, stage.progress, stage.plan.stage_schedule
-    after = replace(before, step=before.step + 1, cursor=shard.update.next_cursor)
-    is_first = before.step == schedule.start_of(schedule.number)
-    is_due = after.step % plan.config.train.save_summary_steps == 0
-    return is_first or is_due or bool(plan.reached_end(after))
 
 
 def _skip(stage: Stage, reason: str) -> None:
@@ -155,6 +151,22 @@ def _build_learner(plan: Plan, sizing: Sizing, team: Team) -> Learner:
         if not is_out_of_memory(error):
             raise
         raise RunError("out of memory for the weights and the optimizer; free the device") from None
+
+
+def _add_hooks(stage: Stage, resources: ExitStack, began: float) -> Saving:
+    """Adds them in the order in which they hear of events. Only rank 0 has those that write."""
+    plan, folder, agreement = stage.plan, stage.folder.path, Agreement(stage.learner)
+    if stage.team.leads:
+        events = TensorBoard(plan, folder, resources)
+        stage.recording = events.recording
+        stage.hooks += [Console(plan, resources), MetricsFile(folder, plan.start, began), events]
+        stage.hooks += [Tracking(name, stage, resources) for name in plan.config.train.trackers]
+        stage.hooks += [KeepingBest(stage), Exporting(stage)]
+    saving = Saving(stage, agreement)
+    evaluating = Evaluating(stage)
+    stage.corpus_losses = evaluating.corpus_losses
+    stage.hooks += [agreement, evaluating, saving]
+    return saving
 
 
 def _prefetched(shards: Iterator[WorkerShard]) -> Generator[WorkerShard, None, None]:

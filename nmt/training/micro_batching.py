@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,42 +22,18 @@ from nmt.runtime.out_of_memory import is_out_of_memory
 from nmt.runtime.start import paused_collector
 
 
-class StepRunner:
-    """Calls compiled steps. A first call compiles, so it may take long, and leaves much to free."""
-
-    def __init__(self, team: Team) -> None:
-        self.team = team
-        self._compiled: set[object] = set()
-
-    def __call__(self, step: Callable[..., Any], *arguments: Any, shape: object = None) -> Any:
-        if (step, shape) in self._compiled:
-            result = step(*arguments)
-        else:
-            with self.team.slow(), paused_collector():
-                result = step(*arguments)
-            self._compiled.add((step, shape))
-            release_freed_memory()
-        self.team.tick()
-        return result
-
-
 class MicroBatcher:
     def __init__(self, plan: Plan, rows: int, team: Team) -> None:
         self.plan, self.team = plan, team
         self.rows = rows  # the most in a micro-batch; it falls when memory runs out
-        self._run = StepRunner(team)
-        self._sizes_by_rows: dict[int, tuple[MicroBatch, ...]] = {}
+        self._compiled: set[object] = set()
+        model = plan.layout, plan.config.train.recompute, plan.frozen
+        self._sizes_for = cache(partial(micro_batches, plan.stream, *model, workers=team.size))
 
     @property
     def sizes(self) -> tuple[MicroBatch, ...]:
         """The micro-batch for each of the stream's shapes."""
-        plan, rows = self.plan, self.rows
-        if rows not in self._sizes_by_rows:
-            recompute = plan.config.train.recompute
-            self._sizes_by_rows[rows] = micro_batches(
-                plan.stream, plan.layout, recompute, plan.frozen, rows, self.team.size
-            )
-        return self._sizes_by_rows[rows]
+        return self._sizes_for(self.rows)
 
     def accumulate(
         self, op: TrainOp | Replica, shard: WorkerShard, check: Callable[[], None]
@@ -72,13 +49,25 @@ class MicroBatcher:
                     rows = self.sizes[shape_index].rows
                     for micro_batch in batch.micro_batches(rows):
                         check()
-                        self._run(op.accumulate, micro_batch, shape=micro_batch.weights.shape)
+                        self.run(op.accumulate, micro_batch, shape=micro_batch.weights.shape)
                 return
             except BaseException as error:
                 op.reset()
                 if not is_out_of_memory(error):
                     raise
             self._shrink(failed_rows=rows)
+
+    def run(self, step: Callable[..., Any], *arguments: Any, shape: object = None) -> Any:
+        """Calls a step. A first call compiles, so it may take long, and leaves much to free."""
+        if (step, shape) in self._compiled:
+            result = step(*arguments)
+        else:
+            with self.team.slow(), paused_collector():
+                result = step(*arguments)
+            self._compiled.add((step, shape))
+            release_freed_memory()
+        self.team.tick()
+        return result
 
     def blank_batches(self) -> list[Batch]:
         """A micro-batch of each shape, to trace or compile the step with."""

@@ -1,6 +1,6 @@
-"""What a run minimises: a loss that is summed, with the count that it is later divided by."""
+"""What a stage gives its optimizer: a summed loss with its count, and the groups of weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -8,19 +8,19 @@ import tensorflow as tf
 from nmt.batching.batch import Batch
 from nmt.batching.updates import PlannedUpdate
 from nmt.config.schema import ParamsConfig
+from nmt.model.added_rows import PACE
 from nmt.model.objectives import Objective
 from nmt.model.transformer import Transformer
+from nmt.optim.settings import Group
 from nmt.optim.traits import traits
+from nmt.optim.weights import matching
 from nmt.planning.plan import Plan
 
 
 def summed_loss(
     model: Transformer, params: ParamsConfig
 ) -> Callable[[Batch], tuple[tf.Tensor, tf.Tensor]]:
-    """Returns a function from a batch to two scalars: its loss, and its weighted count.
-
-    The count is of target tokens with `average_loss_in_time`, and otherwise of sentences.
-    """
+    """Returns a function from a batch to its loss and its weighted count of tokens or pairs."""
     objective = Objective.of(params)
     dropout = not traits(params).searches_line  # a line search needs the same function each time
 
@@ -34,16 +34,35 @@ def summed_loss(
     return loss
 
 
-def usual_count(plan: Plan) -> float:
-    """About the count of a whole update."""
-    if plan.stage_params.average_loss_in_time:
-        return plan.stream.pairs_per_update * plan.stream.mixture.mean_length("target")
-    return plan.stream.pairs_per_update
-
-
 def loss_per_token(mean_loss: float, update: PlannedUpdate, params: ParamsConfig) -> float:
     """Converts the update's mean loss, which may be per sentence, for the metrics."""
     pairs = update.packed.pairs
     tokens = float((pairs.weights * pairs.targets).sum(dtype=np.float64))
     count = tokens if params.average_loss_in_time else float(pairs.weights.sum(dtype=np.float64))
     return mean_loss * (count / (tokens or 1))
+
+
+def groups_of(plan: Plan) -> tuple[Group, ...]:
+    """The config's groups, and one for the rows of new tokens if they need it."""
+    has_stages = len(plan.stage_schedule.stages) > 1
+    groups = tuple(_for_this_stage(plan)) if has_stages else plan.config.params.groups
+    added = {rows.name for rows in plan.layout.added_rows}
+    if not (added and traits(plan.config.params).steps_by_size):
+        return groups
+    # Steps in proportion to a weight's size undo the scale that makes added rows learn faster.
+    patterns = [pattern for group in groups for pattern in group.variables]
+    taken = matching("params.groups", patterns, dict.fromkeys(plan.layout.shapes, ()))
+    free = sorted(added - taken)
+    return (*groups, Group(variables=tuple(free), learning_rate_scale=PACE)) if free else groups
+
+
+def _for_this_stage(plan: Plan) -> Iterator[Group]:
+    """The config's groups, without the patterns that match only what another stage trains."""
+    names = dict.fromkeys(plan.layout.shapes, ())
+    trained = set(names) - plan.frozen
+    for index, group in enumerate(plan.config.params.groups):
+        key = f"params.groups.{index}.variables"
+        patterns = [p for p in group.variables if matching(key, [p], names) & trained]
+        if patterns:
+            yield group.model_copy(update={"variables": tuple(patterns)})
+            trained -= matching(key, patterns, names)

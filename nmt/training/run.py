@@ -1,6 +1,7 @@
 """A run as its caller sees it, and the hooks that it calls."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,21 +78,12 @@ class CallersHooks:
     def __init__(
         self, hooks: Iterable[Hook] = (), scorers: Mapping[str, Callable[..., Any]] = {}
     ) -> None:
-        self.scorers = {name: self._guarded(scorer) for name, scorer in scorers.items()}
+        self.scorers = {name: partial(_guarded, scorer) for name, scorer in scorers.items()}
         self._hooks = list(hooks) if isinstance(hooks, Iterable) else [hooks]
         self.failure: BaseException | None = None  # to raise once the run is saved
         for hook in self._hooks:
             if not isinstance(hook, Hook):
                 raise UserError(f"hooks: {hook!r} is not an instance of nmt.Hook; pass [MyHook()]")
-
-    def _guarded(self, scorer: Callable[..., Any]) -> Callable[..., Any]:
-        def score(*sentences: list[str]) -> Any:
-            try:
-                return scorer(*sentences)
-            except Exception as error:
-                raise ScorerFailed from error
-
-        return score
 
     def tell(self, event: str, run: Run, *arguments: Any) -> None:
         if self.failure:
@@ -103,3 +95,10 @@ class CallersHooks:
         except BaseException as error:
             self.failure = error
             run.stop()
+
+
+def _guarded(scorer: Callable[..., Any], *sentences: list[str]) -> Any:
+    try:
+        return scorer(*sentences)
+    except Exception as error:
+        raise ScorerFailed from error

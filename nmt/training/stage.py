@@ -21,11 +21,10 @@ class Stage:
     sizing: Sizing
     callers: CallersHooks
     check_signals: Callable[[], None]
-    # `add_own_hooks` sets these three.
+    # The loop sets these three.
     hooks: list[Hook] = field(default_factory=list)
     recording: Callable[[bool], AbstractContextManager[None]] = lambda wanted: nullcontext()
     corpus_losses: Callable[[], dict[str, float]] = dict
-    ending: str | None = None  # a hook's reason to end the run
     clock: float = 0  # seconds into the stage when the workers last met, as rank 0 saw it
 
     def __post_init__(self) -> None:
@@ -37,7 +36,7 @@ class Stage:
     def reason_to_end(self) -> str | None:
         if self.learner.train_op.optimizer.finished:
             return f"{self.plan.config.params.optimizer} has converged, or reached its limits"
-        return self.ending or self.plan.reached_end(self.progress)
+        return self.plan.reason_to_end(self.progress)
 
     @property
     def is_over(self) -> bool:
@@ -66,8 +65,6 @@ class Stage:
             raise Interrupted(signal)
         if has_news:
             raise Regroup("the hosts have changed")
-
-    confer = check_interruptions  # TRANSITIONAL
 
     def synchronize(self, *numbers: int) -> list[int]:
         """Waits for all workers, takes rank 0's clock, and returns each number's maximum."""

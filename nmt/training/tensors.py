@@ -21,14 +21,10 @@ from nmt.model.quantization import quantized_names, row_blocks
 from nmt.optim.train_op import TrainOp
 from nmt.planning.plan import Plan
 
-Variables = Mapping[str, tf.Variable]
-
 
 class Originals:
-    """The float32 values of the quantized weights, which checkpoints need to the bit.
-
-    They lie in a nameless file, since the model or checkpoint that they came from may be replaced.
-    """
+    """The float32 values of the quantized weights, which checkpoints need to the bit. They lie in
+    a nameless file, since the model or checkpoint that they came from may be replaced."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -55,10 +51,7 @@ class Originals:
 
 
 class FirstWeights:
-    """Gives each weight its first value: from the checkpoint, the starting model or the seed.
-
-    Only rank 0 reads them. Other workers start from zeros, and `optimize_loss` sends them its own.
-    """
+    """Rank 0 reads each weight. Others start from zeros, and `optimize_loss` sends them its own."""
 
     def __init__(self, plan: Plan, team: Team, originals: Originals) -> None:
         self.plan, self.team, self.originals = plan, team, originals
@@ -70,7 +63,10 @@ class FirstWeights:
         values = self._first(name, shape) if team.leads else np.zeros(shape, np.float32)
         if name in self._quantized:
             if team.size > 1:  # `optimize_loss` never sees these weights
-                self._broadcast(values)
+                for rows in row_blocks(shape):
+                    sent = team.broadcast(values[rows] if team.leads else None)
+                    if not team.leads:
+                        values[rows] = sent
             if team.leads or team.is_elastic:  # which may make any worker the one that saves
                 self.originals[name] = values
         return values
@@ -93,13 +89,6 @@ class FirstWeights:
         if plan.initial and name not in plan.layout.adapters.names:
             return plan.initial.weight(name, shape)
         return plan.layout.first_value(name, shape, plan.config.train.seed)
-
-    def _broadcast(self, values: np.ndarray) -> None:
-        """Overwrites `values` with rank 0's, a block at a time to save memory."""
-        for rows in row_blocks(values.shape):
-            sent = self.team.broadcast(values[rows] if self.team.leads else None)
-            if not self.team.leads:
-                values[rows] = sent
 
 
 def optimizer_state(train_op: TrainOp) -> dict[str, tf.Variable]:
@@ -124,7 +113,7 @@ def restore_optimizer(train_op: TrainOp, checkpoint: Checkpoint, plan: Plan) -> 
 
 
 def checkpoint_tensors(
-    layout: Layout, weights: Variables, train_op: TrainOp, originals: Originals
+    layout: Layout, weights: Mapping[str, tf.Variable], train_op: TrainOp, originals: Originals
 ) -> tuple[Tensors, Tensors]:
     """Returns the weights to translate with, and the rest that training needs.
 

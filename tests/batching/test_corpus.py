@@ -47,8 +47,8 @@ def test_dropping_everything_is_refused_with_the_setting(tmp_path):
 
 
 def test_repeats_are_found_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("nmt.batching.encoding._BLOCK_CHARACTERS", 300)
-    monkeypatch.setattr("nmt.batching.encoding._INDEX_BLOCK", 16)
+    monkeypatch.setattr("nmt.batching.tokenized_corpus._BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr("nmt.batching.tokenized_corpus._INDEX_BLOCK", 16)
     pairs = [(f"s{n % 23}", f"t{n % 5}") for n in np.random.default_rng(0).integers(0, 999, 300)]
     assert kept(plan_for(tmp_path, pairs, {"deduplicate": True})) == list(dict.fromkeys(pairs))
 

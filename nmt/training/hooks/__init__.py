@@ -1,1 +1,1 @@
-"""All that a run does between updates. Each is a `Hook`, like a user's; `assembly` lists them."""
+"""All that a run does between updates. Each is a `Hook`, like a user's; the loop lists them."""

@@ -1,7 +1,8 @@
-"""When a run saves, what it writes, and which checkpoints it keeps."""
+"""When a run saves, what it writes, and which checkpoints it keeps, `best/` among them."""
 
 from pathlib import Path
 
+from nmt.checkpoints.best import Best
 from nmt.checkpoints.checkpoint import write_checkpoint
 from nmt.checkpoints.progress import Progress
 from nmt.checkpoints.run_folder import RunFolder
@@ -9,7 +10,7 @@ from nmt.checkpoints.safekeeping import rescue_strays
 from nmt.console import log
 from nmt.training.hooks.agreement import Agreement
 from nmt.training.learner import Learner
-from nmt.training.run import Hook, Run
+from nmt.training.run import Hook, Metrics, Run
 from nmt.training.stage import Stage
 
 _DEFAULT_SECONDS = 1800
@@ -49,14 +50,14 @@ class Saving(Hook):
 def save_checkpoint(folder: RunFolder, learner: Learner, progress: Progress) -> None:
     """Writes the step's checkpoint, and removes those that are no longer needed."""
     path, train = folder.checkpoint_path(progress.step), learner.plan.config.train
-    write_state(path, learner, progress)
+    _write_state(path, learner, progress)
     steps = folder.steps()
     with learner.team.slow():
         folder.keep_only(steps[-train.keep_checkpoint_max :] + train.steps_to_average(steps))
     log.info("Saved %s", path)
 
 
-def write_state(path: Path, learner: Learner, progress: Progress) -> None:
+def _write_state(path: Path, learner: Learner, progress: Progress) -> None:
     plan = learner.plan
     state = plan.checkpoint_state(progress)
     with learner.team.slow():
@@ -64,3 +65,19 @@ def write_state(path: Path, learner: Learner, progress: Progress) -> None:
         write_checkpoint(
             path, plan.config, plan.architecture, plan.codec, *learner.tensors(), state
         )
+
+
+class KeepingBest(Hook):
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.best = Best(stage.folder, stage.plan.best_set, stage.plan.config.eval.metric)
+
+    def on_evaluation(self, run: Run, metrics: Metrics) -> None:
+        stage, best = self.stage, self.best
+        if metrics["eval_set"] != best.eval_set:
+            return
+        held = best.held(stage.progress)
+        if held is None:
+            best.make_way(f"has no {best.metric} on today's {best.eval_set} set")
+        if held is None or best.merits(stage.progress)[run.step] > held:
+            _write_state(best.path, stage.learner, stage.progress)

@@ -31,8 +31,7 @@ class _Mlflow:
             self.id = known_id
             client.update_run(known_id, "RUNNING")
             return
-        experiment_id = os.environ.get("MLFLOW_EXPERIMENT_ID")
-        if not experiment_id:
+        if not (experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID")):
             name = os.environ.get("MLFLOW_EXPERIMENT_NAME", _PROJECT)
             found = client.get_experiment_by_name(name)
             experiment_id = found.experiment_id if found else client.create_experiment(name)
