@@ -55,7 +55,7 @@ class ReadingKeys(Options):
     def conflicts(self) -> Iterator[Problem]:
         if self.columns and not len(self.columns) == len(set(self.columns)) == 2:
             yield Problem(
-                ("columns",), "expected [source column, target column], as names or counted from 1"
+                ("columns",), "expected [source column, target column], by name or from 1"
             )
 
 
@@ -105,10 +105,10 @@ def translate_clean(data: dict[str, Any], off: bool | None) -> Iterator[Problem]
 
 
 _FORMS = (
-    {"file"},
-    {"source_file", "target_file"},
-    {"target_file", "back_translate"},
-    {"source_file", "distill"},
+    ["file"],
+    ["source_file", "target_file"],
+    ["target_file", "back_translate"],
+    ["source_file", "distill"],
 )
 _ONE_DIRECTION_KEYS = ("source_prefix", "target_prefix", "alignments", "back_translate", "distill")
 
@@ -146,12 +146,9 @@ class CorpusConfig(ReadingKeys):
     def conflicts(self) -> Iterator[Problem]:
         yield from super().conflicts()
         given = {key for form in _FORMS for key in form if getattr(self, key)}
-        if given not in _FORMS:
-            yield Problem(
-                (),
-                "give file; source_file and target_file; target_file and back_translate; "
-                "or source_file and distill",
-            )
+        if given not in map(set, _FORMS):
+            *forms, last = (" and ".join(form) for form in _FORMS)
+            yield Problem((), f"give {'; '.join(forms)}; or {last}")
         if self.decoding and not self.maker:
             yield Problem(("decoding",), "is for the model of back_translate or distill")
         if self.both_directions:

@@ -33,6 +33,11 @@ _SHORT_FORM = (
     "train_file train_features_file train_files_weights train_files_shares example_weights "
     "train_alignments"
 ).split()
+_EITHER_OR = {
+    "train_file": "train_features_file",
+    "eval_file": "eval_features_file",
+    "train_files_shares": "train_files_weights",
+}
 
 
 class Subwords(Options):
@@ -64,9 +69,7 @@ class Tokenization(Options):
     def conflicts(self) -> Iterator[Problem]:
         for key in ("nbest_size", "sp_nbest_size", "bpe_dropout"):
             if self.params.get(key):
-                yield Problem(
-                    ("params", key), "is not implemented; data.subwords.sampling does that job"
-                )
+                yield Problem(("params", key), "is not implemented; use data.subwords.sampling")
         taken = ("model", "nbest_size", "alpha") if self.type == "SentencePieceTokenizer" else ()
         if taken and "model" not in self.params:
             yield Problem(("params", "model"), "is required")
@@ -140,10 +143,9 @@ class DataConfig(ReadingKeys):
 
     @property
     def has_word_vocabularies(self) -> bool:
-        sides = self.source_vocabulary, self.target_vocabulary
-        return any(
-            (*sides, self.source_tokenization, self.target_tokenization, self.vocabulary_size)
-        )
+        files = self.source_vocabulary, self.target_vocabulary
+        tokenizations = self.source_tokenization, self.target_tokenization
+        return any((*files, *tokenizations, self.vocabulary_size))
 
     @property
     def train_texts(self) -> list[TextFiles]:
@@ -180,11 +182,8 @@ class DataConfig(ReadingKeys):
 
     @property
     def _eval_sets(self) -> dict[str, EvalSet]:
-        first = EvalSet.model_construct(
-            features_file=self.eval_features_file,
-            labels_file=self.eval_labels_file,
-            file=self.eval_file,
-        )
+        keys = {key: getattr(self, own_key) for own_key, key in EvalSet.aliases.items()}
+        first = EvalSet.model_construct(**keys)
         return ({"eval": first} if first.files.paths else {}) | self.eval_sets
 
     def for_corpus(self, part: ReadingKeys) -> Self:
@@ -235,7 +234,8 @@ class DataConfig(ReadingKeys):
                 shared[key] = languages.pop()
         return view.model_copy(update=shared)
 
-    def _corpus_conflicts(self) -> Iterator[Problem]:
+    def conflicts(self) -> Iterator[Problem]:
+        yield from super().conflicts()
         for key in _SHORT_FORM:
             if self.corpora and getattr(self, key):
                 yield Problem((key,), "contradicts corpora; put it in a corpus there")
@@ -250,10 +250,6 @@ class DataConfig(ReadingKeys):
                 yield Problem(("corpora", name), "both_directions needs its two languages")
             elif len(targets) > 1 and not own.target_language:
                 yield Problem(("corpora", name), "needs a target_language, as the others have")
-
-    def conflicts(self) -> Iterator[Problem]:
-        yield from super().conflicts()
-        yield from self._corpus_conflicts()
         if len(self.train_features_file) != len(self.train_labels_file):
             yield Problem(
                 ("train_labels_file",),
@@ -261,10 +257,7 @@ class DataConfig(ReadingKeys):
             )
         if bool(self.eval_features_file) != bool(self.eval_labels_file):
             yield Problem(("eval_labels_file",), "and eval_features_file go together; give both")
-        for one, two in (
-            ("train_file", "train_features_file"),
-            ("eval_file", "eval_features_file"),
-        ):
+        for one, two in _EITHER_OR.items():
             if getattr(self, one) and getattr(self, two):
                 yield Problem((one,), f"contradicts {two}; keep one")
         if "eval" in self.eval_sets and (self.eval_file or self.eval_features_file):
@@ -275,18 +268,10 @@ class DataConfig(ReadingKeys):
         for key in ("train_files_weights", "train_files_shares", "example_weights"):
             entries = getattr(self, key)
             if entries and (len(entries) != corpora or not any(entries)):
-                yield Problem(
-                    (key,), f"needs an entry for each of the {corpora} corpora, not all 0"
-                )
+                yield Problem((key,), f"needs an entry for each of {corpora} corpora, not all 0")
         if self.train_alignments and len(self.train_alignments) != corpora:
             yield Problem(("train_alignments",), f"needs a file for each of the {corpora} corpora")
-        if self.train_files_weights and self.train_files_shares:
-            yield Problem(("train_files_shares",), "contradicts train_files_weights; keep one")
         if self.subwords and self.has_word_vocabularies:
-            yield Problem(
-                ("subwords",), "replaces the vocabulary and tokenization keys; keep one way"
-            )
+            yield Problem(("subwords",), "replaces the vocabulary and tokenization keys; keep one")
         if self.vocabulary_size and self.source_vocabulary and self.target_vocabulary:
-            yield Problem(
-                ("vocabulary_size",), "limits a vocabulary that is built, but both are given"
-            )
+            yield Problem(("vocabulary_size",), "has no use when both vocabularies are given")

@@ -50,12 +50,14 @@ class Layer:
 
 
 def layers_of(source: Source, rank: Rank, name: str, is_default: bool = False) -> list[Layer]:
-    """The layer of a YAML file, or those of a dict, which messages call `name`.
-
-    Each dotted key of a dict becomes a layer of its own, so that it changes only itself.
-    """
+    """Each dotted key of a dict becomes a layer of its own, so that it changes only itself."""
     if isinstance(source, str | os.PathLike):
-        return [_file_layer(os.fspath(source), rank, is_default)]
+        name = os.fspath(source)
+        keys, places, faults = read_yaml(name)
+        keys = _plain(keys)  # YAML's aliases share one object, and renaming changes it
+        faults += [describe(problem, places) for problem in spellings.rename(keys, places)]
+        entries = tuple(_entries(keys, dotted_depth=0))
+        return [Layer(rank, name, entries, is_default, places, tuple(faults), is_file=True)]
     if isinstance(source, RunConfig):
         source = source.model_dump(exclude_unset=True)
     if not isinstance(source, Mapping):
@@ -76,14 +78,6 @@ def layers_of(source: Source, rank: Rank, name: str, is_default: bool = False) -
                 value = {part: value}
             layers.append(layer(value, len(parts)))
     return layers
-
-
-def _file_layer(path: str, rank: Rank, is_default: bool) -> Layer:
-    keys, places, faults = read_yaml(path)
-    keys = _plain(keys)  # YAML's aliases share one object, and renaming changes it
-    faults += [describe(problem, places) for problem in spellings.rename(keys, places)]
-    entries = tuple(_entries(keys, dotted_depth=0))
-    return Layer(rank, path, entries, is_default, places, tuple(faults), is_file=True)
 
 
 def _entries(keys: dict[str, Any], dotted_depth: int, above: Path = ()) -> Iterator[Entry]:

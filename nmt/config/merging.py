@@ -115,11 +115,12 @@ def is_unset(entry: Entry) -> bool:
 def put(data: dict[Any, Any], entry: Entry) -> None:
     """Writes a winning entry into nested data, over those of lower layers."""
     *parents, key = entry.path
-    for parent in parents:
-        data = _section(data, parent)
-    if entry.value == {}:
-        _section(data, key)
-    elif key not in data or not is_unset(entry):
+    is_map = entry.value == {}
+    for name in entry.path if is_map else parents:
+        if not isinstance(data.get(name), dict):
+            data[name] = {}
+        data = data[name]
+    if not is_map and (key not in data or not is_unset(entry)):
         data[key] = entry.value
 
 
@@ -129,18 +130,8 @@ def last_value(layers: Sequence[Layer], *path: str | int) -> Any:
     return next((entry.value for entry in entries if entry.path == path), None)
 
 
-def _section(data: dict[Any, Any], key: str | int) -> dict[Any, Any]:
-    if not isinstance(data.get(key), dict):
-        data[key] = {}
-    return data[key]
-
-
 def _our_spelling(path: Path, aliases: Mapping[str, Mapping[str, str]]) -> Path:
-    """The path by which entries are compared.
-
-    The entries themselves are respelled only after merging, because another toolkit's spelling
-    can bring that toolkit's defaults with it.
-    """
+    """Only for comparing. Entries are respelled after merging: a spelling can imply defaults."""
     match path:
         case ("params", "optimizer_params", str(key)) if key in SHARED_KEYS:
             return "params", SHARED_KEYS[key]

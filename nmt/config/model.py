@@ -50,9 +50,7 @@ class Architecture(Options):
     def conflicts(self) -> Iterator[Problem]:
         splits_into_heads = self.head_dim or self.num_units % self.num_heads == 0
         if self.num_units % 2 or not splits_into_heads:
-            yield Problem(
-                ("num_units",), f"must be even, and a multiple of num_heads ({self.num_heads})"
-            )
+            yield Problem(("num_units",), "must be even, and a multiple of num_heads")
         elif self.position_encoding == "rotary" and self.depth % 2:
             yield Problem(("num_heads",), "rotary positions need heads of an even width")
 
@@ -75,12 +73,9 @@ class Architecture(Options):
 
 
 _BIG = {"num_units": 1024, "num_heads": 16, "ffn_inner_dim": 4096}
-_SCALING = _BIG | {
-    "pre_norm": False,
-    "output_layer_bias": False,
-    "share_embeddings": "target",
-    "ffn_dropout": 0,
-}
+_TINY = {"num_units": 64, "num_heads": 2, "ffn_inner_dim": 64}
+_SCALING: dict[str, Any] = _BIG | {"pre_norm": False, "ffn_dropout": 0}
+_SCALING |= {"share_embeddings": "target", "output_layer_bias": False}
 _RELATIVE = {"position_encoding": "none", "maximum_relative_position": 20}
 _MODERN = {
     "position_encoding": "rotary",
@@ -100,21 +95,8 @@ CATALOG: dict[str, dict[str, Any]] = {
     "TransformerBig": _BIG,
     "TransformerModern": _MODERN,
     # Most of decoding's time goes to the decoder, which runs once for each token.
-    "TransformerStudent": _MODERN
-    | {
-        "encoder_layers": 6,
-        "decoder_layers": 1,
-        "num_units": 256,
-        "num_heads": 8,
-        "ffn_inner_dim": 704,
-    },
-    "TransformerTiny": {
-        "encoder_layers": 2,
-        "decoder_layers": 2,
-        "num_units": 64,
-        "num_heads": 2,
-        "ffn_inner_dim": 64,
-    },
+    "TransformerStudent": _MODERN | {"decoder_layers": 1, "num_units": 256, "ffn_inner_dim": 704},
+    "TransformerTiny": _TINY | {"encoder_layers": 2, "decoder_layers": 2},
     "TransformerBaseSharedEmbeddings": {"share_embeddings": "all"},
     "TransformerBigSharedEmbeddings": _BIG | {"share_embeddings": "all"},
     "TransformerRelative": _RELATIVE,

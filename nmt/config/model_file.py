@@ -14,18 +14,15 @@ _TRANSFORMER = (
 ).split()
 _POSITIONAL = dict.fromkeys(("Transformer", "TransformerBase"), _TRANSFORMER)
 _POSITIONAL["ScalingNmtEnDe"] = ["dropout", "attention_dropout"]
-_KEYS = {
+_SAME_NAMES = (
+    "num_layers num_units num_heads ffn_inner_dim share_embeddings maximum_relative_position "
+    "pre_norm output_layer_bias dropout attention_dropout ffn_dropout"
+).split()
+_KEYS = {name: name for name in _SAME_NAMES} | {
     "relu_dropout": "ffn_dropout",  # version 1's
     "position_encoder": "position_encoding",  # likewise
     "position_encoder_class": "position_encoding",
     "ffn_activation": "activation",
-} | {
-    name: name
-    for name in (
-        *DROPOUTS,
-        *"num_layers num_units num_heads ffn_inner_dim share_embeddings".split(),
-        *"maximum_relative_position pre_norm output_layer_bias".split(),
-    )
 }
 _SHARING = ["none", "source_target", "target", "all", "auto"]  # by OpenNMT-tf's number
 # Our value for each of theirs, as `_plain` spells it.
@@ -35,23 +32,23 @@ _CHOICES: dict[str, dict[Any, Any]] = {
     "share_embeddings": dict(enumerate(_SHARING))
     | dict(zip(["NONE", "SOURCE_TARGET_INPUT", "TARGET", "ALL", "AUTO"], _SHARING, strict=True)),
 }
+_REMOVE = "remove it"
 # Arguments that have no key: the values that ask for what we do anyway, and advice for the rest.
 _WITHOUT_KEY: dict[str, tuple[tuple[Any, ...], str]] = {
     "mha_bias": ((True,), "model.linear_bias: false drops those biases, and the FFN's too"),
-    "share_encoders": ((False, True), ""),  # there is one
-    "attention_reduction": (("FIRST_HEAD_LAST_LAYER",), ""),
-    "decoder_self_attention_type": (("scaled_dot",), ""),
+    "share_encoders": ((False, True), _REMOVE),  # there is one
+    "attention_reduction": (("FIRST_HEAD_LAST_LAYER",), _REMOVE),
+    "decoder_self_attention_type": (("scaled_dot",), _REMOVE),
     "alignment_file_key": (("train_alignments", None), "the key is data.train_alignments"),
-    "name": (("transformer",), ""),
+    "name": (("transformer",), _REMOVE),
     "dtype": (("float32",), "set train.precision"),
-    "embedding_file_key": ((None,), ""),
+    "embedding_file_key": ((None,), _REMOVE),
     "trainable": ((True,), "set params.freeze_variables: [embeddings]"),
     "tokenizer": ((None,), "set data.source_tokenization and data.target_tokenization"),
 }
 _BLANK = "..."  # stands for a value that the user must fill in
-_BLANK_SHAPE = dict.fromkeys(
-    ("encoder_layers", "decoder_layers", "num_units", "num_heads", "ffn_inner_dim"), _BLANK
-)
+_SHAPE_KEYS = ("encoder_layers", "decoder_layers", "num_units", "num_heads", "ffn_inner_dim")
+_BLANK_SHAPE = dict.fromkeys(_SHAPE_KEYS, _BLANK)
 
 
 def model_layer(path: str) -> Layer:
@@ -69,35 +66,29 @@ class ModelFile:
     """`keys` holds all that could be read, even if there are `faults`."""
 
     def __init__(self, path: str) -> None:
-        self.path, self._file = path, PythonFile(path)
-        self.faults = self._file.faults
+        self.path, file = path, PythonFile(path)
+        self.faults, self._refuse = file.faults, file.refuse
         self.keys: dict[str, Any] = {}
         self.lines: dict[str, int] = {}
-        if self._file.call:
-            self._read_model(self._file.call)
+        if file.call:
+            self._read_model(file.call)
 
     def refusal(self) -> str:
         """The faults, and the keys to write in the config instead."""
-        keys = self.keys or _BLANK_SHAPE
-        faults = sorted(set(self.faults))
-        return "\n".join(
-            [
-                *(f"{self.path}:{line}: {message}" for line, message in faults[:10]),
-                "--model reads a Transformer's literal arguments, and never runs the file. "
-                "Mend it, or leave --model out and write in the config:",
-                "model:",
-                *(f"  {key}: {_as_yaml(value)}" for key, value in keys.items()),
-            ]
+        lines = [f"{self.path}:{line}: {message}" for line, message in sorted(set(self.faults))]
+        advice = (
+            "--model reads a Transformer's literal arguments, and never runs the file. "
+            "Mend it, or leave --model out and write in the config:\nmodel:"
         )
+        keys = [f"  {key}: {_as_yaml(value)}" for key, value in (self.keys or _BLANK_SHAPE).items()]
+        return "\n".join([*lines[:10], advice, *keys])
 
     def _read_model(self, call: Call) -> None:
         name = _plain(call.callee) if is_from("opennmt", call.callee) else None
         if name == "get_model_from_catalog" and call.positional:
             name, call = str(call.positional[0].value), Call(None, [], {}, call.node)
         if name not in CATALOG:
-            self._file.refuse(
-                call.node, "does not make an OpenNMT-tf Transformer that is known here"
-            )
+            self._refuse(call.node, "does not make an OpenNMT-tf Transformer known here")
             return
         self._put("type", Written(name, call.node))
         arguments = self._by_name(call, _POSITIONAL.get(name, []))
@@ -114,10 +105,7 @@ class ModelFile:
         if given:
             self._read_key("embedding_dropout", given[0])
             if len(given) == 1 or given[0].value != given[1].value:
-                self._file.refuse(
-                    given[-1].node,
-                    "is not the other side's embedding dropout; both have one rate here",
-                )
+                self._refuse(given[-1].node, "differs from the other side's; both have one rate")
 
     def _read_key(self, key: str, written: Written) -> None:
         value = written.value
@@ -135,7 +123,7 @@ class ModelFile:
             value = value if isinstance(value, int | float) else _BLANK
             fault = f"is not a literal value for model.{key}; write the value itself"
         if value is _BLANK:
-            self._file.refuse(written.node, fault)
+            self._refuse(written.node, fault)
         stacks = ("encoder_layers", "decoder_layers") if key == "num_layers" else (key,)
         for name in stacks:
             self._put(name, written._replace(value=value))
@@ -150,7 +138,7 @@ class ModelFile:
             and is_from("opennmt", call.callee)
             and _plain(call.callee) == "WordEmbedder"
         ):
-            self._file.refuse(inputter.node, "is not a WordEmbedder, the only input implemented")
+            self._refuse(inputter.node, "is not a WordEmbedder, the only input implemented")
             return None
         is_v1 = bool(call.positional) and isinstance(call.positional[0].value, str)
         order = ["embedding_size", "dropout"]
@@ -160,12 +148,10 @@ class ModelFile:
         width = self.keys.get("num_units", Architecture(**CATALOG[self.keys["type"]]).num_units)
         size = arguments.pop("embedding_size", Written(None, call.node))
         if size.value != width and width is not _BLANK:
-            self._file.refuse(
-                size.node, f"does not give embeddings the width of model.num_units, {width}"
-            )
+            self._refuse(size.node, f"does not give the width of model.num_units, {width}")
         key = arguments.pop("vocabulary_file_key", None)
         if key and key.value not in (f"{side}_words_vocabulary", f"{side}_vocabulary"):
-            self._file.refuse(key.node, f"is not the key here; use data.{side}_vocabulary")
+            self._refuse(key.node, f"is not the key here; use data.{side}_vocabulary")
         rate = arguments.pop("dropout", None)
         for argument, written in arguments.items():
             self._expect_default(argument, written)
@@ -174,17 +160,15 @@ class ModelFile:
     def _by_name(self, call: Call, order: list[str]) -> dict[str, Written]:
         arguments = dict(zip(order, call.positional, strict=False))
         for written in call.positional[len(order) :]:
-            self._file.refuse(written.node, "is one argument too many; give it by name")
+            self._refuse(written.node, "is one argument too many; give it by name")
         for name in arguments.keys() & call.named.keys():
-            self._file.refuse(call.named[name].node, f"gives {name} a second time; keep one")
+            self._refuse(call.named[name].node, f"gives {name} a second time; keep one")
         return arguments | call.named
 
     def _expect_default(self, argument: str, written: Written) -> None:
-        accepted, advice = _WITHOUT_KEY.get(argument, ((), ""))
+        accepted, advice = _WITHOUT_KEY.get(argument, ((), _REMOVE))
         if _plain(written.value) not in accepted:
-            self._file.refuse(
-                written.node, f"for {argument} is not implemented; {advice or 'remove it'}"
-            )
+            self._refuse(written.node, f"for {argument} is not implemented; {advice}")
 
     def _put(self, key: str, written: Written) -> None:
         self.keys[key], self.lines[key] = written.value, written.node.lineno

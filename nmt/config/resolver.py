@@ -11,15 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from nmt.config.auto import auto_config
 from nmt.config.layers import TOKENIZATIONS, Layer, Rank, Source, layers_of
 from nmt.config.merging import Winner, is_unset, last_value, put, winners
 from nmt.config.model_file import model_layer
 from nmt.config.paths import locate, map_paths
 from nmt.config.schema import RunConfig
-from nmt.config.spellings import section_of
+from nmt.config.spellings import auto_config, section_of
 from nmt.config.validation import validated
 from nmt.config.yaml_file import Places, read_yaml
 from nmt.optim.options import Problem
@@ -104,13 +104,9 @@ def users_layers(
 def resolve(layers: Sequence[Layer], reading: Reading | None = None) -> ResolvedConfig:
     """Merges and validates the layers, or raises a `UserError` that lists every fault."""
     reading = reading or Reading()
-    layers = _by_rank(layers)
-    found = winners(_by_rank([*layers, *_named_recipes(layers)]))
+    layers = sorted(layers, key=attrgetter("rank"))
+    found = winners(sorted([*layers, *_named_recipes(layers)], key=attrgetter("rank")))
     return ResolvedConfig(_build(_Provisional, layers, found, reading), layers, found, reading)
-
-
-def _by_rank(layers: Sequence[Layer]) -> list[Layer]:
-    return sorted(layers, key=lambda layer: layer.rank)
 
 
 def _named_recipes(layers: Sequence[Layer]) -> list[Layer]:

@@ -85,15 +85,9 @@ METRICS_BY_SCORER = {
 }
 _SCORER_SPELLINGS = {"sacrebleu": "bleu", "bleu-detok": "bleu", "prfmeasure": "prf"}
 
-EXPORT_FORMATS = (
-    "ctranslate2",
-    "ctranslate2_int8",
-    "ctranslate2_int16",
-    "ctranslate2_float16",
-    "ctranslate2_int8_float16",
-    "huggingface",
-    "saved_model",
-    "checkpoint",
+EXPORT_FORMATS = tuple(
+    "ctranslate2 ctranslate2_int8 ctranslate2_int16 ctranslate2_float16 ctranslate2_int8_float16 "
+    "huggingface saved_model checkpoint".split()
 )
 
 
@@ -363,9 +357,7 @@ class RunConfig(Options):
             yield Problem(("train", "single_pass"), "weighted corpora repeat; use max_step")
         yield from self._stage_conflicts()
         if params.gradient_reduction == "v1_sum" and not train.batch_size:
-            yield Problem(
-                ("train", "batch_size"), "must be a number: v1_sum's result depends on it"
-            )
+            yield Problem(("train", "batch_size"), "must be a number: v1_sum depends on it")
         if train.moving_average_decay:
             key = ("train", "moving_average_decay")
             if params.use_avg_model_params:

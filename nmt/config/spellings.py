@@ -1,10 +1,14 @@
-"""OpenNMT-tf's keys that we spell otherwise, do not implement, or do not need."""
+"""OpenNMT-tf's configs: the keys that we respell, refuse or ignore, and `auto_config`."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from nmt.console import warn
 from nmt.optim.options import Path, Problem
+from nmt.optim.rules import RULES
+from nmt.optim.rules.adam import Moments
+from nmt.optim.rules.lbfgs import Lbfgs
+from nmt.optim.schedules import SCHEDULES
 
 RENAMED: dict[tuple[str, str], tuple[str, str]] = {
     ("data", "source_words_vocabulary"): ("data", "source_vocabulary"),
@@ -38,33 +42,17 @@ NOT_IMPLEMENTED: dict[str, dict[str, Any]] = {
 }
 
 # Not switches, but false, 0 and an empty value turn them off.
-_OFF_IF_EMPTY = (
-    ("data", "train_alignments"),
-    ("params", "guided_alignment_type"),
-    ("infer", "with_alignments"),
-    ("score", "with_alignments"),
-)
+_OFF_IF_EMPTY = {"data": "train_alignments", "params": "guided_alignment_type"}
+_OFF_IF_EMPTY |= {"infer": "with_alignments", "score": "with_alignments"}
 
 _PIPELINE = ["bucket_width", "length_bucket_width", "num_threads", "prefetch_buffer_size"]
+_DECODING = ["decoding_subword_token", "decoding_subword_token_is_spacer"]
+_AUTOTUNING = ["batch_size_autotune_scale", "batch_size_autotune_timeout"]
 WITHOUT_EFFECT: dict[str, list[str]] = {
     "data": ["export_vocabulary_assets"],
-    "params": [
-        "param_init",
-        "max_margin_eta",
-        "decoding_subword_token",
-        "decoding_subword_token_is_spacer",
-        "tflite_output_size",
-    ],
-    "train": [
-        *_PIPELINE,
-        "pad_to_bucket_boundary",
-        "batch_size_autotune_scale",
-        "batch_size_autotune_timeout",
-    ],
-    "eval": _PIPELINE,
-    "infer": _PIPELINE,
-    "score": _PIPELINE,
-}
+    "params": ["param_init", "max_margin_eta", *_DECODING, "tflite_output_size"],
+    "train": [*_PIPELINE, "pad_to_bucket_boundary", *_AUTOTUNING],
+} | dict.fromkeys(["eval", "infer", "score"], _PIPELINE)
 
 
 def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]:
@@ -77,7 +65,7 @@ def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]
             config[new_section] = {}
         keys = section_of(config, new_section)
         if new == "scorers" and new in keys:  # v2 reads both
-            value = _as_list(keys[new]) + _as_list(value)
+            value = _as_list(keys[new] or []) + _as_list(value or [])
         elif keys.get(new, value) != value:
             yield Problem((section, old), f"means the same as {new_section}.{new}; keep one")
         keys[new] = value
@@ -99,7 +87,7 @@ def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
         for key, off in keys.items():
             if not _is_off(section_of(config, section).pop(key, None), off):
                 yield Problem((section, key), "is not implemented; remove it")
-    for section, key in _OFF_IF_EMPTY:
+    for section, key in _OFF_IF_EMPTY.items():
         if not section_of(config, section).get(key):
             section_of(config, section).pop(key, None)
     # A run folder's config.yml may have this key, and may be given as --config.
@@ -138,6 +126,59 @@ def section_of(config: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _as_list(value: Any) -> list[Any]:
-    if not value:
-        return []
     return value if isinstance(value, list) else [value]
+
+
+def auto_config(model_type: str, given_params: dict[str, Any]) -> dict[str, Any]:
+    """OpenNMT-tf's recipe, without the keys of an optimizer or schedule that the user replaced."""
+    params: dict[str, Any] = {
+        "optimizer": "LazyAdam",
+        "optimizer_params": {"beta_1": 0.9, "beta_2": 0.998},
+        "learning_rate": 2.0,
+        "decay_type": "NoamDecay",
+        "decay_params": {"warmup_steps": 8000},
+        "label_smoothing": 0.1,
+        "average_loss_in_time": True,
+        "beam_width": 4,
+    }
+    train = {
+        "batch_type": "tokens",
+        "batch_size": 3072,
+        "effective_batch_size": 25000,
+        "maximum_features_length": 100,
+        "maximum_labels_length": 100,
+        "max_step": 500000,
+        "keep_checkpoint_max": 8,
+        "average_last_checkpoints": 8,
+    }
+    data: dict[str, Any] = {}
+    if model_type.lower().startswith("scalingnmt"):
+        french = model_type.lower().endswith("fr")
+        data["source_sequence_controls"] = {"end": True}
+        params |= {
+            "optimizer": "Adam",
+            "optimizer_params": {"beta_1": 0.9, "beta_2": 0.98, "epsilon": 1e-8},
+            "learning_rate": 0.0007 if french else 0.001,
+            "decay_type": "InvSqrtDecay",
+            "decay_params": {"warmup_steps": 4000, "initial_learning_rate": 1e-7},
+        }
+        train |= {
+            "batch_size": 0,
+            "effective_batch_size": 655360 if french else 458752,
+            "maximum_features_length": 175,
+            "maximum_labels_length": 175,
+            "keep_checkpoint_max": 10,
+            "average_last_checkpoints": 10,
+        }
+    rule = RULES.find(given_params.get("optimizer", params["optimizer"]))
+    if rule is None or not issubclass(rule, Moments):
+        del params["optimizer_params"]
+    else:
+        for flag in given_params:  # TF-Slim's flags stand beside optimizer_params
+            params["optimizer_params"].pop(rule.aliases.get(flag), None)
+    schedule = SCHEDULES.find(given_params.get("decay_type", params["decay_type"]))
+    if schedule is not SCHEDULES[params["decay_type"]] or "decay" in given_params or rule is Lbfgs:
+        del params["decay_type"], params["decay_params"]
+    if rule is Lbfgs:
+        del params["learning_rate"]
+    return {"data": data, "params": params, "train": train}

@@ -63,7 +63,6 @@ def describe(problem: Problem, places: Places) -> str:
 
 
 def known_keys(section: str) -> Iterator[str]:
-    """Every key that the section takes, in any spelling."""
     yield from SECTIONS[section].model_fields
     yield from SECTIONS[section].aliases
     yield from (old for home, old in spellings.RENAMED if home == section)

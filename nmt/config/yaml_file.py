@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -26,10 +25,7 @@ _SCALAR_PATTERNS = {
     "float": r"[-+]?(\d[\d_]*\.\d*|\.\d+|\d[\d_]*(?=[eE][-+]?\d))([eE][-+]?\d+)?",
 }
 _INDENT_AND_KEY = re.compile(r"^[\s-]*(\w+\s*:\s*)?")
-_BEYOND_LIMITS = (
-    f"the config is nested deeper than {MAX_DEPTH} levels, "
-    f"or over {MAX_VALUES:,} values with its aliases"
-)
+_LIMITS = f"nested deeper than {MAX_DEPTH} levels, or over {MAX_VALUES:,} values with its aliases"
 
 
 def read_yaml(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Places, list[str]]:
@@ -64,11 +60,7 @@ def read_value(text: str, name: str) -> Any:
 def _parse(text: str, file: str) -> tuple[Any, Places, list[str]]:
     try:
         loader = _Loader(text, file)
-        root = loader.only_document()
-        if root is None:
-            return {}, {}, loader.faults
-        places = loader.places(root)
-        return loader.construct_document(root), places, loader.faults
+        return loader.load(), loader.places, loader.faults
     except yaml.MarkedYAMLError as error:
         lines = text.split("\n")
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
@@ -83,8 +75,6 @@ def _explain(error: yaml.MarkedYAMLError, line: str) -> str:
         return "YAML does not allow a tab here; use spaces"
     if "escape" in str(error.problem):
         return "a backslash is special between double quotes; use single quotes"
-    if "for merging" in str(error.problem):
-        return "<< takes a section, or a list of them"
     began = ""
     if error.context and error.context_mark:
         began = f" ({error.context} from line {error.context_mark.line + 1})"
@@ -99,30 +89,38 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text)
         self.file = file
+        self.places: Places = {}
         self.faults: list[str] = []
         self.depth = self.count = 0
 
-    def only_document(self) -> yaml.Node | None:
-        documents: list[Any] = []
-        while self.check_node():
-            documents.append(self.get_node())
-        documents = [node for node in documents if node.value != ""]
-        if len(documents) > 1:
-            place = self.place(documents[1])
+    def load(self) -> Any:
+        self.check_node()  # passes the start of the stream
+        documents = [node for node in iter(self.get_node, None) if node.value != ""]
+        if not documents:
+            return {}
+        root, *others = documents
+        if others:
+            place = self.place(others[0])
             raise UserError(f"{place}: a second document starts here; remove the ---")
-        return documents[0] if documents else None
+        self.count = 0
+        self.note_places(root, root)
+        return self.construct_document(root)
 
-    def places(self, root: yaml.Node) -> Places:
-        """The place of each key and list item. It expands aliases, so it checks their limits."""
-        places: Places = {}
-        for count, (path, node) in enumerate(_walk(root, root), 1):
-            self.check_limits(len(path), count, node)
-            places[path] = self.place(node)
-        return places
+    def note_places(self, node: yaml.Node, start: yaml.Node, path: Path = ()) -> None:
+        """Notes where `node` and all inside it start. This expands aliases, within the limits."""
+        self.count += 1
+        self.check_limits(len(path), start)
+        self.places[path] = self.place(start)
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                self.note_places(value, key, (*path, key.value))
+        elif isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self.note_places(item, item, (*path, index))
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth, self.count = self.depth + 1, self.count + 1
-        self.check_limits(self.depth, self.count, self.peek_event())
+        self.check_limits(self.depth, self.peek_event())
         node: Any = super().compose_node(parent, index)
         self.depth -= 1
         kind = node.tag.removeprefix(_TAG)
@@ -147,17 +145,16 @@ class _Loader(yaml.SafeLoader):
             elif key.value == "<<" and not key.style:  # of two, the earlier wins
                 merges.insert(0, (yaml.ScalarNode(_TAG + "merge", "<<", key.start_mark), value))
             elif key.value in pairs:
-                first, _ = pairs[key.value]
-                line = first.start_mark.line + 1
+                line = pairs[key.value][0].start_mark.line + 1
                 self.faults.append(f"{place}: {key.value} is already set on line {line}; keep one")
             else:
                 pairs[key.value] = yaml.ScalarNode(_TAG + "str", key.value, key.start_mark), value
         node.value = [*merges, *pairs.values()]
         return node
 
-    def check_limits(self, depth: int, count: int, node: Any) -> None:
-        if depth > MAX_DEPTH or count > MAX_VALUES:
-            raise UserError(f"{self.place(node)}: {_BEYOND_LIMITS}")
+    def check_limits(self, depth: int, node: Any) -> None:
+        if depth > MAX_DEPTH or self.count > MAX_VALUES:
+            raise UserError(f"{self.place(node)}: the config is {_LIMITS}")
 
     def place(self, node: Any) -> str:
         return f"{self.file}:{node.start_mark.line + 1}"
@@ -165,14 +162,3 @@ class _Loader(yaml.SafeLoader):
 
 for _kind, _pattern in _SCALAR_PATTERNS.items():
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z"), None)
-
-
-def _walk(node: yaml.Node, start: yaml.Node, path: Path = ()) -> Iterator[tuple[Path, yaml.Node]]:
-    """Yields the path of `node` and of all inside it, each with the node where it starts."""
-    yield path, start
-    if isinstance(node, yaml.MappingNode):
-        for key, value in node.value:
-            yield from _walk(value, key, (*path, key.value))
-    elif isinstance(node, yaml.SequenceNode):
-        for index, item in enumerate(node.value):
-            yield from _walk(item, item, (*path, index))

@@ -4,13 +4,13 @@ from .catalog import get_adafactor_optimizer_from_params as get_adafactor_optimi
 from .catalog import get_optimizer_class as get_optimizer_class
 from .catalog import is_external_optimizer as is_external_optimizer
 from .distributed import DistributedOptimizer as DistributedOptimizer
+from .gradients import regularization_penalty as regularization_penalty
 from .learning_rate import learning_rate_decay_fn as learning_rate_decay_fn
 from .learning_rate import learning_rate_decay_fn_v2 as learning_rate_decay_fn_v2
 from .learning_rate import learning_rate_schedule as learning_rate_schedule
 from .mixed_precision import MixedPrecisionOptimizerWrapper as MixedPrecisionOptimizerWrapper
 from .mixed_precision import get_loss_scale_from_params as get_loss_scale_from_params
 from .options import ParameterError as ParameterError
-from .regularization import regularization_penalty as regularization_penalty
 from .result import Result as Result
 from .train_op import TrainOp as TrainOp
 from .train_op import optimize as optimize

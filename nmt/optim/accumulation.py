@@ -6,11 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.clipping import clip
-from nmt.optim.optimizer import Optimizer, Rows, row_count, rows_of
+from nmt.optim.gradients import clip, rows_of
+from nmt.optim.optimizer import Optimizer, Rows
 from nmt.optim.options import ParameterError
-from nmt.optim.state import state_variable
-from nmt.optim.weights import as_weights, unfrozen
+from nmt.optim.weights import as_weights, state_variable, unfrozen
 
 
 class DelayedUpdate:
@@ -28,7 +27,7 @@ class DelayedUpdate:
         self.loss = state_variable("accumulator/loss", 0.0, tf.float64)
         self.variables = [*self.sums, self.micro_batches, self.count, self.loss]
         # The sums are dense, so the rows that sparse gradients held are remembered beside them.
-        self._row_counts = [row_count(weight) for weight in optimizer.weights]
+        self._row_counts = [weight.row_count for weight in optimizer.weights]
         self.touched = None  # bool [the rows of all weights]
         if optimizer.needs_rows:
             self.touched = state_variable("accumulator/rows", tf.zeros(sum(self._row_counts), bool))

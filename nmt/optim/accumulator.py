@@ -1,52 +1,69 @@
 """The first half of an update: runs the loss on each micro-batch, and sums its gradients."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
+from nmt.optim.accumulation import DelayedUpdate
 from nmt.optim.compiled import Compiled
+from nmt.optim.gradients import as_dense, clip, global_norm, times, with_penalty
 from nmt.optim.metrics import Metrics
-from nmt.optim.mixed_precision import times
+from nmt.optim.optimizer import Rows
 from nmt.optim.options import ParameterError
-from nmt.optim.reduction import MeanReduction, one_if_zero
 from nmt.optim.rollback import Rollback
+from nmt.optim.settings import HorovodOptions
+from nmt.optim.weights import Weight
 
 
+@dataclass(eq=False, repr=False)
 class Accumulator:
-    """Holds all that the pending update's micro-batches have left behind.
+    """Holds the pending update's gradients and metrics, and can undo what the loss assigned.
 
-    That is the sums of their gradients, their metrics, and what is needed to undo the assignments
-    that the loss made. `loss_scale` is None unless the model computes in float16.
+    The update takes the exact mean, penalised and clipped once. Under `gradient_reduction: v1_sum`
+    each micro-batch is normalised, penalised and clipped alone, and the update takes their sum.
     """
 
-    def __init__(
-        self,
-        loss: Callable[..., Any],
-        reduction: MeanReduction,
-        rollback: Rollback,
-        loss_scale: tf.Variable | None,
-        nominal_count: float | None,
-        jit_compile: bool,
-    ) -> None:
-        self.loss = loss
-        self.reduction = reduction
-        self.pending = reduction.pending
-        self.variables = [weight.variable for weight in reduction.weights]
-        self.loss_scale = loss_scale
-        self.nominal_count = None if reduction.sums_micro_batches else nominal_count
+    loss: Callable[..., Any]
+    weights: Sequence[Weight]
+    pending: DelayedUpdate
+    rollback: Rollback
+    loss_scale: tf.Variable | None  # None unless the model computes in float16
+    nominal_count: float | None
+    workers: int
+    jit_compile: bool
+
+    def __post_init__(self) -> None:
+        self.settings = self.pending.optimizer.settings
+        self.is_v1_sum = self.settings.gradient_reduction == "v1_sum"
+        self.variables = [weight.variable for weight in self.weights]
         self.metrics = Metrics()
-        self.rollback = rollback
         self.replica_rollback: Rollback | None = None  # if a replica made the pending update
-        self.compiled = Compiled(self._accumulate, jit_compile, autograph=True)
+        self.compiled = Compiled(self._accumulate, self.jit_compile, autograph=True)
 
     def accumulate(self, *batch: Any) -> tf.Tensor:
-        """Adds one micro-batch's gradients to the pending update. Returns its mean loss."""
         self.rollback.begin(trace=lambda: self.compiled.trace(*batch))
         return self.compiled(*batch)
 
+    def gradients(self) -> tuple[list[tf.Tensor], list[Rows], tf.Tensor]:
+        """The update's dense gradients before `clipped`, the rows they hold, and the penalty."""
+        settings, pending = self.settings, self.pending
+        gradients = [total.value() for total in pending.sums] if self.is_v1_sum else pending.mean()
+        horovod = settings.horovod or HorovodOptions()
+        factor = horovod.factor(self.workers, settings.micro_batches, self.is_v1_sum)
+        if factor != 1:
+            gradients = [gradient * factor for gradient in gradients]
+        penalised, penalty = with_penalty(gradients, self.weights, settings.regularization)
+        rows = pending.rows()
+        if settings.regularization:  # it gives a gradient to every row of all but the biases
+            rows = [own if w.is_bias else None for own, w in zip(rows, self.weights, strict=True)]
+        return (gradients if self.is_v1_sum else penalised), rows, penalty
+
+    def clipped(self, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
+        return gradients if self.is_v1_sum else clip(gradients, self.settings)
+
     def reset(self) -> None:
-        """Drops what was accumulated, and undoes what the loss assigned meanwhile."""
         self.pending.reset()
         self.end_update(undo=True)
 
@@ -65,22 +82,36 @@ class Accumulator:
             scaled = total * tf.cast(scale, total.dtype)
         gradients = tape.gradient(scaled, self.variables)
         if all(gradient is None for gradient in gradients):
-            raise ParameterError.at(
-                "var_list", "the loss depends on none of the unfrozen variables"
-            )
+            raise ParameterError.at("var_list", "the loss depends on no unfrozen variable")
         self.rollback.guard_what_was_traced()
         self.metrics.add(metrics, count)
         if self.loss_scale is not None:
             gradients = [times(gradient, 1 / scale) for gradient in gradients]
-        self.reduction.add(gradients, total, count)
-        return tf.cast(total, tf.float32) / one_if_zero(count)
+        if self.is_v1_sum:
+            self._add_clipped(gradients, total, count)
+        else:
+            self.pending.add(gradients, count, total)
+        return tf.cast(total, tf.float32) / _one_if_zero(count)
 
     def _backward_scale(self, count: tf.Tensor) -> tf.Tensor:
         """The factor on the summed loss that keeps the backward pass within float16's range."""
         if self.loss_scale is None:
             return tf.ones([])
-        share = 1 / (self.nominal_count or one_if_zero(count))
+        nominal_count = None if self.is_v1_sum else self.nominal_count
+        share = 1 / (nominal_count or _one_if_zero(count))
         return tf.cast(share, tf.float32) * tf.cast(self.loss_scale, tf.float32)
+
+    def _add_clipped(self, gradients: list[Any], total: tf.Tensor, count: tf.Tensor) -> None:
+        dense = [as_dense(*pair) for pair in zip(gradients, self.weights, strict=True)]
+        mean = [times(gradient, 1 / _one_if_zero(count)) for gradient in dense]
+        penalised, _ = with_penalty(mean, self.weights, self.settings.regularization)
+        # Clipping by value would hide an overflow, so the loss carries it.
+        total += tf.cast(0 * global_norm(penalised), total.dtype)
+        self.pending.add(clip(penalised, self.settings), count, total, rows_from=gradients)
+
+
+def _one_if_zero(count: tf.Tensor) -> tf.Tensor:
+    return tf.where(count > 0, count, 1.0)
 
 
 @tf.autograph.experimental.do_not_convert

@@ -7,20 +7,16 @@ import tensorflow as tf
 from nmt.optim.optimizer import Optimizer
 from nmt.optim.options import ParameterError
 from nmt.optim.rules.base import average
-from nmt.optim.state import state_variable
-from nmt.optim.weights import Weight
+from nmt.optim.weights import Weight, state_variable
 
 
 class MovingAverage:
     """With `warm_up`, the decay starts low, as in OpenNMT-tf v2, to forget early weights fast."""
 
     def __init__(self, weights: Sequence[Weight], decay: float, warm_up: bool) -> None:
-        self.weights = weights
-        self.decay = decay
-        self.warm_up = warm_up
+        self.weights, self.decay, self.warm_up = weights, decay, warm_up
         self.averages = {
-            weight.name: state_variable(f"averages/{weight.name}", weight.variable.value())
-            for weight in weights
+            w.name: state_variable(f"averages/{w.name}", w.variable.value()) for w in weights
         }
 
     def update(self, step: tf.Tensor) -> None:

@@ -32,7 +32,7 @@ def make_optimizer(settings: Settings, max_step: int | None = None) -> Optimizer
     if rule is None:
         schedule = learning_rate_schedule(settings, max_step) if settings.has_rate else None
         return KerasOptimizer(settings, schedule)
-    return RuleOptimizer(rule, settings, learning_rate_schedule(settings, max_step))
+    return RuleOptimizer(settings, learning_rate_schedule(settings, max_step))
 
 
 def with_instance_keys(settings: Settings) -> Settings:
@@ -67,17 +67,13 @@ def get_optimizer_class(classname: str) -> type[Optimizer]:
     name = optimizer_name(classname)
     if is_external_optimizer(name):
         raise ParameterError.at("optimizer", f"{name} runs only through optimize_loss")
+    base: Any = RuleOptimizer if name in RULES else KerasOptimizer
 
     def construct(self: Any, learning_rate: float | RateFunction, **optimizer_params: Any) -> None:
         keys = {"optimizer_params": optimizer_params, "learning_rate": learning_rate}
         settings = Settings.parse({"optimizer": name} | keys)
-        schedule = learning_rate_schedule(settings)
-        if settings.rule:
-            RuleOptimizer.__init__(self, settings.rule, settings, schedule)
-        else:
-            KerasOptimizer.__init__(self, settings, schedule)
+        base.__init__(self, settings, learning_rate_schedule(settings))
 
-    base = RuleOptimizer if name in RULES else KerasOptimizer
     return type(name, (base,), {"__init__": construct})
 
 

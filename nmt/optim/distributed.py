@@ -10,10 +10,10 @@ from typing import Any, Self
 import tensorflow as tf
 
 from nmt.optim.accumulation import DelayedUpdate, delayed_update
-from nmt.optim.clipping import clip, global_norm
-from nmt.optim.horovod_options import HorovodOptions
+from nmt.optim.gradients import clip, global_norm
 from nmt.optim.optimizer import Optimizer
 from nmt.optim.options import ParameterError
+from nmt.optim.settings import HorovodOptions
 from nmt.optim.weights import as_weights
 
 _FLOAT16_LIMIT = 2.0**14  # for a compressed sum: a quarter of float16's largest number
@@ -39,9 +39,7 @@ class DistributedOptimizer:
     ) -> Self:
         """`params` is the `horovod` block."""
         if not isinstance(optimizer, Optimizer):
-            raise ParameterError.at(
-                "optimizer", "must be one of nmt.optim's; pass any other to optimize_loss"
-            )
+            raise ParameterError.at("optimizer", "is not nmt.optim's; pass it to optimize_loss")
         options = HorovodOptions.parse(params, "horovod")
         return cls(optimizer, options, hvd or import_module("horovod.tensorflow"))
 
@@ -81,9 +79,8 @@ class DistributedOptimizer:
             largest = tf.reduce_max([tf.cast(tf.reduce_max(tf.abs(s)), tf.float32) for s in sums])
         scalars = pending.micro_batches, pending.count, pending.loss
         own = tf.stack([tf.cast(value, tf.float64) for value in (*scalars, largest)])
-        micro_batches, count, loss, bound = tf.unstack(
-            hvd.allreduce(own, op=hvd.Sum, name="counts")
-        )
+        totals = hvd.allreduce(own, op=hvd.Sum, name="counts")
+        micro_batches, count, loss, bound = tf.unstack(totals)
 
         # The sums are multiplied by `before` when they are sent, and by `after` when received.
         op, before, after = hvd.Sum, tf.ones([], tf.float64), tf.ones([], tf.float64)
@@ -111,11 +108,9 @@ def _allreduce_by_dtype(hvd: Any, tensors: list[tf.Tensor], op: Any) -> list[tf.
     """One group for each type. Horovod always fuses a group alike, so it always rounds alike."""
     reduced: dict[int, tf.Tensor] = {}
     for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
-        places = [place for place, tensor in enumerate(tensors) if tensor.dtype == dtype]
-        group = hvd.grouped_allreduce(
-            [tensors[p] for p in places], op=op, name=f"sums_{dtype.name}"
-        )
-        reduced.update(zip(places, group, strict=True))
+        group = {place: tensor for place, tensor in enumerate(tensors) if tensor.dtype == dtype}
+        sums = hvd.grouped_allreduce(list(group.values()), op=op, name=f"sums_{dtype.name}")
+        reduced.update(zip(group, sums, strict=True))
     return [reduced[place] for place in range(len(tensors))]
 
 

@@ -9,8 +9,7 @@ from nmt.optim.learning_rate import RateFunction
 from nmt.optim.optimizer import Optimizer, Rows
 from nmt.optim.options import ParameterError
 from nmt.optim.settings import Settings
-from nmt.optim.state import state_variable
-from nmt.optim.weights import Weight
+from nmt.optim.weights import Weight, state_variable
 
 
 class KerasOptimizer(Optimizer):
@@ -60,9 +59,7 @@ def _inner(settings: Settings) -> Any:
     if isinstance(settings.optimizer, keras.optimizers.Optimizer):
         return settings.optimizer
     if not isinstance(settings.optimizer, str):
-        raise ParameterError.at(
-            "optimizer", "expected a name, or an optimizer of ours or Keras 3's"
-        )
+        raise ParameterError.at("optimizer", "expected a name, or an optimizer of nmt or Keras 3")
     for key, ours in (
         ("learning_rate", "learning_rate"),
         ("use_ema", "use_avg_model_params"),

@@ -1,8 +1,7 @@
 """`tf`, imported on first use, so that a formula can sit beside keys that load without TensorFlow.
 
-`lazy_loader.load` does not fit. It puts its stand-in into `sys.modules`, where it passes for a
-loaded TensorFlow and where any scan of the modules starts the import, and before Python 3.12 two
-threads can see it half loaded.
+Not `lazy_loader.load`: its stand-in in `sys.modules` passes for a loaded TensorFlow, any scan of
+the modules starts the import, and before Python 3.12 it is not safe on threads.
 """
 
 from importlib import import_module

@@ -49,13 +49,7 @@ def learning_rate_decay_fn_v2(
     minimum_learning_rate: float = 0,
 ) -> DecayFunction:
     """Returns `decay(learning_rate, step)` for the nested form of a schedule."""
-    return _decay_function(
-        decay_type=decay_type,
-        decay_params=dict(decay_params),
-        decay_step_duration=decay_step_duration,
-        start_decay_steps=start_decay_steps,
-        minimum_learning_rate=minimum_learning_rate,
-    )
+    return _decay_function(locals())
 
 
 def learning_rate_decay_fn(
@@ -68,15 +62,7 @@ def learning_rate_decay_fn(
     minimum_learning_rate: float = 0,
 ) -> DecayFunction:
     """Returns `decay(learning_rate, step)` for the flat form, where `staircase` defaults to on."""
-    return _decay_function(
-        decay_type=decay_type,
-        decay_rate=decay_rate,
-        decay_steps=decay_steps,
-        staircase=staircase,
-        decay_step_duration=decay_step_duration,
-        start_decay_steps=start_decay_steps,
-        minimum_learning_rate=minimum_learning_rate,
-    )
+    return _decay_function(locals())
 
 
 def _as_curve(schedule: RateFunction) -> RateFunction:
@@ -90,7 +76,8 @@ def _as_curve(schedule: RateFunction) -> RateFunction:
     return curve
 
 
-def _decay_function(**params: Any) -> DecayFunction:
+def _decay_function(params: dict[str, Any]) -> DecayFunction:
+    """`params` are the caller's arguments, which are named as the keys are."""
     settings = Settings.parse(params | {"learning_rate": 1})
 
     def decay(learning_rate: float, step: Any) -> tf.Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from nmt.optim.options import ParameterError
-from nmt.optim.state import late_variable
+from nmt.optim.weights import late_variable
 
 
 class Metrics:
@@ -25,7 +25,6 @@ class Metrics:
             self._totals.assign_add(pairs)
 
     def take(self, other: "Metrics") -> None:
-        """Replaces the sums and counts with those of `other`."""
         if other._names is not None:
             self._expect(other._names)
         if other._names:
@@ -58,9 +57,8 @@ class Metrics:
                 zeros = [[0.0, 0.0]] * len(names)
                 self._totals = late_variable("accumulator/metrics", zeros, tf.float64)
         elif names != self._names:
-            raise ParameterError.at(
-                "loss", f"must always return the same metrics; got {self._names}, then {names}"
-            )
+            message = f"must always return the same metrics; got {self._names}, then {names}"
+            raise ParameterError.at("loss", message)
 
 
 def _sum_and_count(name: str, metric: Any, count: tf.Tensor) -> tf.Tensor:

@@ -6,12 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.clipping import global_norm
+from nmt.optim.gradients import as_dense, global_norm, times
 from nmt.optim.loss_scales import LossScale
-from nmt.optim.optimizer import Optimizer, as_dense
+from nmt.optim.optimizer import Optimizer
 from nmt.optim.settings import Settings
-from nmt.optim.state import state_variable
-from nmt.optim.weights import as_weights
+from nmt.optim.weights import as_weights, state_variable
 
 
 def get_loss_scale_from_params(params: Mapping[str, Any] | Settings) -> LossScale:
@@ -84,11 +83,3 @@ class MixedPrecisionOptimizerWrapper(LossScaler):
         pairs = list(zip(gradients, variables, strict=True))
         tf.cond(finite, lambda: self.optimizer.apply_gradients(pairs), lambda: None)
         return finite
-
-
-def times(gradient: Any, factor: tf.Tensor) -> Any:
-    """Multiplies a gradient, which stays sparse or absent if it is."""
-    if isinstance(gradient, tf.IndexedSlices):
-        values = times(gradient.values, factor)
-        return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape)
-    return None if gradient is None else gradient * tf.cast(factor, gradient.dtype)

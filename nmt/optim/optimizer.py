@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import tensorflow as tf
 
-from nmt.optim.clipping import clip
+from nmt.optim.gradients import as_dense, clip, rows_of
 from nmt.optim.learning_rate import RateFunction
 from nmt.optim.options import ParameterError
 from nmt.optim.rules.base import Rule, Slot, Slots, Step
 from nmt.optim.settings import Group, Settings
-from nmt.optim.state import state_variable
-from nmt.optim.weights import Weight, as_weights, matching
+from nmt.optim.weights import Weight, as_weights, matching, state_variable
 
 Rows: TypeAlias = "tf.Tensor | None"  # bool [rows]: which had a gradient. None means all
 
@@ -89,11 +88,9 @@ class Optimizer:
 
 
 class RuleOptimizer(Optimizer):
-    """Applies one of the rules in `rules/` to each weight."""
-
-    def __init__(self, rule: Rule, settings: Settings, schedule: RateFunction) -> None:
+    def __init__(self, settings: Settings, schedule: RateFunction) -> None:
         super().__init__(settings, schedule)
-        self.rule = rule
+        self.rule = cast(Rule, settings.rule)
         self.slots: list[dict[str, tf.Variable]] = []
         self._jit_compile: bool | None = None
 
@@ -166,28 +163,6 @@ class RuleOptimizer(Optimizer):
         variable.assign(value, read_value=False)
         for key, slot in state.items():
             slot.assign(new_slots[key], read_value=False)
-
-
-def as_dense(gradient: Any, weight: Weight) -> tf.Tensor:
-    if gradient is None:
-        return tf.zeros_like(weight.variable)
-    if isinstance(gradient, tf.IndexedSlices):
-        return tf.math.unsorted_segment_sum(gradient.values, gradient.indices, weight.shape[0])
-    return tf.convert_to_tensor(gradient, weight.variable.dtype)
-
-
-def row_count(weight: Weight) -> int:
-    """A scalar weight counts as one row."""
-    return weight.shape[0] if weight.shape else 1
-
-
-def rows_of(gradient: Any, weight: Weight) -> tf.Tensor:
-    """Returns bool [rows]: the rows of `weight` that its gradient holds."""
-    count = row_count(weight)
-    if isinstance(gradient, tf.IndexedSlices):
-        hits = tf.ones_like(gradient.indices, tf.float32)
-        return tf.math.unsorted_segment_sum(hits, gradient.indices, count) > 0
-    return tf.fill([count], gradient is not None)
 
 
 def _spread(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:

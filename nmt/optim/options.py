@@ -3,27 +3,17 @@
 import difflib
 import re
 import reprlib
+import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    ClassVar,
-    Literal,
-    NamedTuple,
-    Self,
-    TypeVar,
-    Union,
-    get_args,
-    get_origin,
-)
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 Path = tuple[str | int, ...]
-T = TypeVar("T")
+T = typing.TypeVar("T")
 
 
 def _check_regex(pattern: str) -> str:
@@ -43,8 +33,6 @@ Regex = Annotated[str, AfterValidator(_check_regex)]
 
 
 class Problem(NamedTuple):
-    """One fault, and the path of the key that has it."""
-
     path: Path
     message: str
     unknown_key: bool = False
@@ -176,18 +164,11 @@ def suggest(key: str, keys: Collection[str], aliases: Collection[str] = ()) -> s
 
 def _validation_error(problems: Iterable[Problem]) -> ValidationError:
     """Carries problems up through pydantic, which puts the enclosing keys before their paths."""
-    details = [
-        InitErrorDetails(
-            type=PydanticCustomError(
-                "unknown_key" if problem.unknown_key else "problem",
-                "{message}",
-                {"message": problem.message},
-            ),
-            loc=problem.path,
-            input=None,
-        )
-        for problem in problems
-    ]
+    details = []
+    for path, message, unknown_key in problems:
+        kind = "unknown_key" if unknown_key else "problem"
+        error = PydanticCustomError(kind, "{message}", {"message": message})
+        details.append(InitErrorDetails(type=error, loc=path, input=None))
     return ValidationError.from_exception_data("options", details)
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from nmt.optim.accumulation import DelayedUpdate
 from nmt.optim.accumulator import Accumulator
 from nmt.optim.rollback import Rollback
-from nmt.optim.state import state_variable
+from nmt.optim.weights import state_variable
 
 
 class Replica(Accumulator):
@@ -21,17 +21,14 @@ class Replica(Accumulator):
         self, original: Accumulator, loss: Callable[..., Any], variables: Sequence[tf.Variable]
     ) -> None:
         self.original = original
-        pairs = zip(original.reduction.weights, variables, strict=True)
+        pairs = zip(original.weights, variables, strict=True)
         weights = [weight._replace(variable=variable) for weight, variable in pairs]
         pending = DelayedUpdate(original.pending.optimizer, accum_count=1)
-        reduction = type(original.reduction)(pending, weights, workers=1)
         loss_scale = None
         if original.loss_scale is not None:
             loss_scale = state_variable("loss_scale/scale", original.loss_scale.value())
-        jit_compile = original.compiled.jit_compile
-        super().__init__(
-            loss, reduction, Rollback(), loss_scale, original.nominal_count, jit_compile
-        )
+        count, jit_compile = original.nominal_count, original.jit_compile
+        super().__init__(loss, weights, pending, Rollback(), loss_scale, count, 1, jit_compile)
 
     def follow(self) -> None:
         """Drops what was accumulated, and takes the original's weights and loss scale."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.state import late_variable
+from nmt.optim.weights import late_variable
 
 # The operations that change the variable which is their first input.
 _WRITERS = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "RngReadAndSkip")

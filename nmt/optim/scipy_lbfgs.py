@@ -12,9 +12,9 @@ from nmt.optim.optimizer import Optimizer, Rows
 from nmt.optim.options import ParameterError
 from nmt.optim.rules.lbfgs import Lbfgs
 from nmt.optim.settings import Settings
-from nmt.optim.state import state_variable
-from nmt.optim.weights import Weight
+from nmt.optim.weights import Weight, state_variable
 
+_NEEDS_SCIPY = "L-BFGS needs: pip install 'scipy>=1.15'"
 _START, _ITERATE_ACCEPTED, _WANTS_EVALUATION, _STOP = 0, 1, 3, 5  # SciPy's task codes
 
 
@@ -31,9 +31,7 @@ class LbfgsOptimizer(Optimizer):
             # checkpoint. A test holds the two to the same path.
             from scipy.optimize._lbfgsb import setulb
         except ImportError:
-            raise ParameterError.at(
-                "optimizer", "L-BFGS needs: pip install 'scipy>=1.15'"
-            ) from None
+            raise ParameterError.at("optimizer", _NEEDS_SCIPY) from None
         self._setulb = setulb
 
     def build(self, weights: Sequence[Weight]) -> None:

@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, field_validator
 
 from nmt.optim import spellings
-from nmt.optim.horovod_options import HorovodOptions
 from nmt.optim.loss_scales import LOSS_SCALES, Constant, LossScale
 from nmt.optim.options import (
     Count,
@@ -60,7 +59,6 @@ Summary = Literal["loss", "learning_rate", "global_gradient_norm", "gradient_nor
 
 
 def optimizer_name(name: str) -> str:
-    """The known optimizer that `name` spells."""
     return choose(name, list(dict.fromkeys([*RULES, *_KERAS_OPTIMIZERS])))
 
 
@@ -77,6 +75,29 @@ class Group(Options):
     variables: tuple[Regex, ...]
     learning_rate_scale: NonNegative = 1
     weight_decay: NonNegative | None = None
+
+
+class HorovodOptions(Options):
+    """Without a key, workers and micro-batches combine as `gradient_reduction` says."""
+
+    compression: Literal["none", "fp16"] = "none"
+    average_gradients: bool | None = None
+    op: Literal["Average", "Sum", "Adasum"] | None = None
+    backward_passes_per_step: Count = 1
+    average_aggregated_gradients: bool | None = None
+
+    def factor(self, workers: int, micro_batches: int, sums: bool) -> float:
+        """Turns the mean over all micro-batches, or with `sums` their sum, into what is asked."""
+        over_workers = self.average_gradients if self.op is None else self.op != "Sum"
+        factor, over_micro_batches = 1.0, self.average_aggregated_gradients
+        for count, averages in ((workers, over_workers), (micro_batches, over_micro_batches)):
+            if averages == sums:  # the key asks for the opposite of what was done
+                factor *= 1 / count if sums else count
+        return factor
+
+    def conflicts(self) -> Iterator[Problem]:
+        if self.op and self.average_gradients not in (None, self.op != "Sum"):
+            yield Problem(("average_gradients",), f"contradicts op: {self.op}; keep one")
 
 
 class Settings(Options):
@@ -135,7 +156,7 @@ class Settings(Options):
 
     @property
     def micro_batches(self) -> int:
-        """How many micro-batches make an update, on one worker."""
+        """In an update, on one worker."""
         passes = self.horovod.backward_passes_per_step if self.horovod else 1
         return max(self.gradients_accum, passes)
 
@@ -159,9 +180,7 @@ class Settings(Options):
         if self.decay_type is None:
             return None
         if callable(self.learning_rate):
-            raise ParameterError.at(
-                "decay_type", "contradicts the schedule given as learning_rate; keep one"
-            )
+            raise ParameterError.at("decay_type", "contradicts the schedule in learning_rate")
         cls, keys = SCHEDULES[self.decay_type], dict(self.decay_params)
         missing = set(cls.model_fields) - {cls.aliases.get(key, key) for key in keys}
         if "learning_rate" in missing:

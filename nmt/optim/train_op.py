@@ -11,8 +11,9 @@ variables that it updates.
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
@@ -21,19 +22,15 @@ from nmt.optim.accumulation import DelayedUpdate
 from nmt.optim.accumulator import Accumulator
 from nmt.optim.averaging import MovingAverage, make_average
 from nmt.optim.catalog import make_optimizer, with_instance_keys
-from nmt.optim.clipping import clips, global_norm
 from nmt.optim.compiled import Compiled
 from nmt.optim.distributed import DistributedOptimizer, broadcast
-from nmt.optim.horovod_options import HorovodOptions
+from nmt.optim.gradients import clips, global_norm
 from nmt.optim.mixed_precision import LossScaler
-from nmt.optim.optimizer import Optimizer
 from nmt.optim.options import ParameterError
-from nmt.optim.reduction import REDUCTIONS
-from nmt.optim.result import Result
+from nmt.optim.result import Result, write_summaries
 from nmt.optim.rollback import Rollback
 from nmt.optim.scipy_lbfgs import LbfgsOptimizer
-from nmt.optim.settings import Settings
-from nmt.optim.summaries import write_summaries
+from nmt.optim.settings import HorovodOptions, Settings
 from nmt.optim.weights import as_weights, unfrozen
 
 
@@ -53,23 +50,9 @@ def optimize_loss(
 ) -> tuple["TrainOp", list[tf.Variable]]:
     """Returns the operation that minimises `loss`, and every variable that it keeps.
 
-    Args:
-        loss: `loss(*batch)` returns a scalar, or a `(sum, count)` pair for exact weighting.
-            A dict of metrics may follow either: `(value, {...})` or `(sum, count, {...})`.
-        params: the `params` block of a run config. It is not modified.
-        mixed_precision: scale the loss, for a model that computes in float16.
-        var_list: `tf.Variable`s or Keras 3 variables, holding their starting values. Keras's
-            dropout seeds among them, as in `model.variables`, join the returned variables.
-        hvd: `horovod.tensorflow`, initialised. All workers then take rank 0's variables, and
-            make each update from all their micro-batches.
-        max_step: the run's length, for a schedule that follows it.
-        moving_average_decay: keep an average of the weights; see `TrainOp.averaged`.
-        nominal_count: about an update's whole count. Micro-batch sums are divided by it, not by
-            their own counts, before scaling, so that float16 overflows alike on any split.
-        jit_compile: compile with XLA.
-        compile_loss: false for a loss that compiles its own parts.
-        whole_update: compile the optimizer's step as one program, not one for each shape of
-            weight. That spares a GPU a launch for each weight, and takes longer to compile.
+    `loss(*batch)` returns a scalar, or `(sum, count)` for exact weighting, and then any metrics
+    in a dict. `params` is a run config's section of that name. `var_list` holds `tf.Variable`s or
+    Keras 3 variables, with their starting values. docs/optimization.md has the other arguments.
     """
     if not callable(loss):
         raise ParameterError.at("loss", f"must be a function of a batch, not {type(loss).__name__}")
@@ -82,8 +65,6 @@ def optimize_loss(
     weights = unfrozen(given, settings.freeze_variables)
     trained_names = {weight.name for weight in weights}
     untrained = [weight for weight in given if weight.name not in trained_names]
-    # A Keras model's own checkpoint leaves its dropout seeds out.
-    seeds = [weight.variable for weight in untrained if "seed_generator_state" in weight.name]
 
     optimizer = make_optimizer(settings, max_step)
     horovod = settings.horovod or HorovodOptions()
@@ -96,69 +77,57 @@ def optimize_loss(
     optimizer.build(weights)
     scaler = LossScaler(settings.scale_policy()) if mixed_precision else None
     average = make_average(optimizer, moving_average_decay)
-
     pending = DelayedUpdate(optimizer, settings.micro_batches)
+    # `tf.train.Checkpoint` knows these by their places in the list, so the order is fixed.
+    state = [
+        *optimizer.variables,
+        *(scaler.state.values() if scaler else ()),
+        *(average.averages.values() if average else ()),
+        *pending.variables,
+        *([scaler.last_good] if scaler else ()),
+        # A Keras model's own checkpoint leaves its dropout seeds out.
+        *(weight.variable for weight in untrained if "seed_generator_state" in weight.name),
+    ]
+
+    rollback = Rollback([weight.variable for weight in untrained])
+    scale = scaler.state["scale"] if scaler else None
+    compile_loss = jit_compile and compile_loss
     accumulator = Accumulator(
-        loss,
-        REDUCTIONS[settings.gradient_reduction](pending, weights, workers),
-        Rollback([weight.variable for weight in untrained]),
-        scaler.state["scale"] if scaler else None,
-        nominal_count,
-        jit_compile and compile_loss,
+        loss, weights, pending, rollback, scale, nominal_count, workers, compile_loss
     )
-    train_op = TrainOp(
-        accumulator, optimizer, distributed, scaler, average, seeds, jit_compile, whole_update
-    )
-    return train_op, train_op.state
+    op = TrainOp(accumulator, distributed, scaler, average, state, jit_compile, whole_update)
+    return op, state
 
 
 def optimize(*args: Any, **kwargs: Any) -> "TrainOp":
     """`optimize_loss`, returning the operation alone."""
-    train_op, _ = optimize_loss(*args, **kwargs)
-    return train_op
+    return optimize_loss(*args, **kwargs)[0]
 
 
+@dataclass(eq=False, repr=False)
 class TrainOp:
     """Call it with each micro-batch, or drive `accumulate`, `apply` and `reset` yourself."""
 
-    def __init__(
-        self,
-        accumulator: Accumulator,
-        optimizer: Optimizer,
-        distributed: DistributedOptimizer | None,
-        scaler: LossScaler | None,
-        average: MovingAverage | None,
-        seeds: Sequence[tf.Variable],
-        jit_compile: bool,
-        whole_update: bool,
-    ) -> None:
-        self.accumulator = accumulator
-        self.pending = accumulator.pending
-        self.optimizer = optimizer
-        self.settings = optimizer.settings
-        self.step = optimizer.iterations
-        self.averages = average.averages if average else optimizer.evaluation_weights
-        self._reduction = accumulator.reduction
-        self._distributed = distributed
-        self._scaler = scaler
-        self._average = average
-        # `tf.train.Checkpoint` knows these by their places in the list, so the order is fixed.
-        self.state = [
-            *optimizer.variables,
-            *(scaler.state.values() if scaler else ()),
-            *(average.averages.values() if average else ()),
-            *self.pending.variables,
-            *([scaler.last_good] if scaler else ()),
-            *seeds,
-        ]
+    accumulator: Accumulator
+    distributed: DistributedOptimizer | None
+    scaler: LossScaler | None
+    average: MovingAverage | None
+    state: list[tf.Variable]
+    jit_compile: bool
+    whole_update: bool
 
+    def __post_init__(self) -> None:
+        self.pending = self.accumulator.pending
+        self.optimizer = optimizer = self.pending.optimizer
+        self.step = optimizer.iterations
+        self.averages = self.average.averages if self.average else optimizer.evaluation_weights
         self._rate = tf.function(optimizer.rate, autograph=False)
-        self.compiled_accumulate = accumulator.compiled
-        self.compiled_inspect = Compiled(self._inspect, jit_compile)
+        self.compiled_accumulate = self.accumulator.compiled
+        self.compiled_inspect = Compiled(self._inspect, self.jit_compile)
         self.compiled_update: Callable[..., None] = self._update
         if optimizer.runs_in_graph:
-            one_program = jit_compile and (whole_update or not optimizer.compile_by_shape())
-            self.compiled_update = Compiled(self._update, one_program)
+            as_one = self.jit_compile and (self.whole_update or not optimizer.compile_by_shape())
+            self.compiled_update = Compiled(self._update, as_one)
 
     def __call__(self, *batch: Any) -> Result:
         """One micro-batch; every `gradients_accum`-th updates. L-BFGS minimises the batch whole."""
@@ -173,9 +142,9 @@ class TrainOp:
 
     def reduce(self) -> None:
         """Sums what the workers accumulated. `apply` does it, unless told that it is done."""
-        if self._distributed:
-            self._distributed.reduce(self.pending)
-            self.accumulator.metrics.reduce(self._distributed.hvd)
+        if self.distributed:
+            self.distributed.reduce(self.pending)
+            self.accumulator.metrics.reduce(self.distributed.hvd)
 
     def apply(self, reduced: bool = False) -> Result:
         """Makes one update from all that was accumulated, or skips it if that is not finite."""
@@ -191,7 +160,7 @@ class TrainOp:
         result = Result(*fields)
 
         def update() -> None:
-            tf.cond(is_recorded, lambda: self._summarize(result), lambda: None)
+            tf.cond(is_recorded, lambda: write_summaries(self.accumulator, result), lambda: None)
             self.compiled_update(rate, objective)
             self.accumulator.end_update(undo=False)
 
@@ -224,14 +193,14 @@ class TrainOp:
 
         Returns the `Result`'s figures as one float32 tensor [9], and the loss with its penalty.
         """
-        gradients, _, penalty = self._reduction.gradients()
+        gradients, _, penalty = self.accumulator.gradients()
         loss = self.pending.mean_loss()
         norm = clipped_norm = global_norm(gradients)
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         scale = self._loss_scale()
-        scale_came_down = self._scaler.adjust(finite, gradients) if self._scaler else False
-        if clips(self.settings):
-            clipped_norm = global_norm(self._reduction.clipped(gradients))
+        scale_came_down = self.scaler.adjust(finite, gradients) if self.scaler else False
+        if clips(self.optimizer.settings):
+            clipped_norm = global_norm(self.accumulator.clipped(gradients))
         result = Result(
             loss=loss,
             penalty=penalty,
@@ -248,14 +217,11 @@ class TrainOp:
 
     def _update(self, rate: tf.Tensor, objective: tf.Tensor) -> None:
         """Moves the weights and their averages, and empties the sums."""
-        gradients, rows, _ = self._reduction.gradients()
-        self.optimizer.update(self._reduction.clipped(gradients), rows, rate, objective)
-        if self._average:
-            self._average.update(self.step)
+        gradients, rows, _ = self.accumulator.gradients()
+        self.optimizer.update(self.accumulator.clipped(gradients), rows, rate, objective)
+        if self.average:
+            self.average.update(self.step)
         self.pending.reset()
-
-    def _summarize(self, result: Result) -> None:
-        write_summaries(self._reduction, self.step + 1, result, self._scaler is not None)
 
     def _result_so_far(self, loss: tf.Tensor) -> Result:
         unknown, no = tf.constant(math.nan), tf.constant(False)
@@ -263,7 +229,7 @@ class TrainOp:
         return Result(loss, unknown, rate, unknown, unknown, scale, no, no, no, metrics)
 
     def _loss_scale(self) -> tf.Tensor:
-        return self._scaler.loss_scale if self._scaler else tf.ones([])
+        return self.scaler.loss_scale if self.scaler else tf.ones([])
 
     def _minimize(self, optimizer: LbfgsOptimizer, batch: tuple[Any, ...]) -> Result:
         """Updates on one batch until SciPy stops, or until the loss is not finite."""

@@ -1,10 +1,11 @@
-"""Names the caller's variables, and finds them by pattern."""
+"""Names the caller's variables, finds them by pattern, and makes the variables of our state."""
 
 from __future__ import annotations
 
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from nmt.optim.lazy import tf
@@ -21,6 +22,10 @@ class Weight(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.variable.shape)
+
+    @property
+    def row_count(self) -> int:
+        return self.shape[0] if self.shape else 1
 
 
 def as_weights(variables: Iterable[Any]) -> list[Weight]:
@@ -46,10 +51,7 @@ def as_weights(variables: Iterable[Any]) -> list[Weight]:
 
 
 def matching(key: str, patterns: Iterable[str], names: Mapping[str, Sequence[str]]) -> set[str]:
-    """The names whose start a pattern matches. A pattern that matches none is a fault of `key`.
-
-    `names` maps each name to its other spellings.
-    """
+    """The names whose start a pattern matches. `names` maps each to its other spellings."""
     found = set()
     for pattern in patterns:
         matches = {
@@ -69,7 +71,6 @@ def matching(key: str, patterns: Iterable[str], names: Mapping[str, Sequence[str
 
 
 def unfrozen(weights: Sequence[Weight], patterns: Iterable[str]) -> list[Weight]:
-    """The trainable weights that none of the `freeze_variables` patterns matches."""
     if not weights:
         raise ParameterError.at("var_list", "is empty; build the model, then pass its variables")
     frozen = matching("freeze_variables", patterns, {weight.name: () for weight in weights})
@@ -82,3 +83,16 @@ def unfrozen(weights: Sequence[Weight], patterns: Iterable[str]) -> list[Weight]
             kind = weight.variable.dtype.name
             raise ParameterError.at("var_list", f"{weight.name} is {kind}; keep weights in float32")
     return kept
+
+
+def state_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
+    """An untrained variable with exactly this name. `value` may be a function that returns it."""
+    with tf.init_scope(), tf.name_scope(""):
+        return tf.Variable(value() if callable(value) else value, False, name=name, dtype=dtype)
+
+
+def late_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
+    """Makes a variable during a trace. `tf.function` answers a new variable with a second trace
+    or an error, but notices only those of its own thread."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(state_variable, name, value, dtype).result()

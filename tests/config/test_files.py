@@ -156,7 +156,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("infer: {n_best: 2}", "infer.n_best: exceeds"),
         ("data: {train_features_file: [a, b], train_labels_file: c}", "multi-source"),
         ("model_dir: !!python/object/apply:os.getcwd []", "a.yml:1: the tag .* is not allowed"),
-        ("train:\n  <<: 3", "a.yml:2: << takes a section"),
+        ("train:\n  <<: 3", "a.yml:2: expected a mapping"),
         ("model_dir: {{ run }}", "a.yml:1: a key must be a plain name"),
         ("train:\n  seed: !!int many", "a.yml:2: train.seed: should be a valid integer"),
         ("train:\n  <<: {seed: -1}", "a.yml:2: train.seed: should be greater"),

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from nmt.optim.lazy import tf
-from nmt.optim.options import Count, Fraction, Positive
+from nmt.optim.options import Count, Fraction, Natural, Positive
 from nmt.optim.rules.base import RULES, Rule, Shape, Slot, Slots, Step, average
 
 
 class Moments(Rule):
-    aliases = {
-        **Rule.aliases,
-        "beta1": "beta_1",
-        "beta2": "beta_2",
-        "adam_beta1": "beta_1",
-        "adam_beta2": "beta_2",
-    }
+    aliases = {**Rule.aliases, "beta1": "beta_1", "beta2": "beta_2"}
+    aliases |= {"adam_beta1": "beta_1", "adam_beta2": "beta_2"}
     beta_1: Fraction = 0.9
     beta_2: Fraction = 0.999
     epsilon: Positive = 1e-7
@@ -128,3 +123,30 @@ class NadamV1(Moments):
         self.track(gradient, slots)
         ahead = average(slots.m, self.beta_1, gradient)
         return weight - self.corrected_rate(step) * ahead / (tf.sqrt(slots.v) + self.epsilon)
+
+
+@RULES.register("ScheduleFreeAdamW")
+class ScheduleFreeAdamW(Moments):
+    """Defazio et al., 2024: `z` takes the steps, `x` is their average, and w lies between."""
+
+    evaluation_slot = "x"
+    epsilon: Positive = 1e-8
+    warmup_steps: Natural = 0
+
+    def init(self, shape: Shape) -> dict[str, Slot]:
+        return {"z": Slot(shape, None), "x": Slot(shape, None), "v": Slot(shape), "mass": Slot(())}
+
+    def warmup_factor(self, number: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(number / max(self.warmup_steps, 1), 1)
+
+    def decay(self, weight: tf.Tensor, slots: Slots, share: tf.Tensor) -> tf.Tensor:
+        slots.z -= share * weight
+        return weight
+
+    def update(self, weight: tf.Tensor, gradient: tf.Tensor, slots: Slots, step: Step) -> tf.Tensor:
+        slots.v = average(slots.v, self.beta_2, tf.square(gradient))
+        size = tf.sqrt(slots.v / step.bias_correction(self.beta_2)) + self.epsilon
+        slots.z -= step.rate * gradient / size
+        slots.mass += tf.square(step.rate)
+        slots.x += tf.math.divide_no_nan(tf.square(step.rate), slots.mass) * (slots.z - slots.x)
+        return average(slots.x, self.beta_1, slots.z)
