@@ -15,8 +15,8 @@ from nmt.config.resolver import Reading, ResolvedConfig, resolve, users_layers
 from nmt.corpus.pairs import Pair
 from nmt.distributed.team import Team
 from nmt.errors import Interrupted, UserError
-from nmt.evaluation.eval_sets import EvalSet, evaluate_set
 from nmt.evaluation.scorers import CallersScorer, checked_scorers
+from nmt.evaluation.scoring import EvalSet, evaluate_set
 from nmt.inference import files
 from nmt.inference.opening import OpenedModel, open_any
 from nmt.interop.description import is_export
@@ -102,13 +102,12 @@ class Model:
         self.opened = opened
         # An export runs as it is, and CTranslate2's must not load TensorFlow.
         self._options = nullcontext if is_export(opened.path) else tensorflow_options
-        self._engine = opened  # OLD
         self.path, self.step, self.config = opened.path, opened.step, opened.config
 
     def __repr__(self) -> str:
         return f"<Model from {self.path} at step {self.step}>"
 
-    def translate(self, sources: Iterable[str], *, details: Any = False, **keys: Any) -> list[Any]:
+    def translate(self, sources: Iterable[str], *, details: bool = False, **keys: Any) -> list[Any]:
         """The best translation of each source. With `details`, a list of its `n_best` results, each
         with `text`, `score` and, if `with_alignments` is "hard" or "soft", `alignment`."""
         texts = _sentences("sources", sources)

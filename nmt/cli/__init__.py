@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> None:
     verb, flags = parse(arguments)
-    console.configure(flags.log_level)
+    console.configure(flags.log_level or "INFO")
     # Imported only now, so that `--help` is instant.
     from nmt.cli.request import request_of
     from nmt.runtime.allocator import keep_freed_memory

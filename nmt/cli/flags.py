@@ -13,19 +13,13 @@ VERBS = {
     "train": ("train.train", "train a model, or resume its run"),
     "train_and_eval": ("train.train", "the same as train --with_eval"),
     "check": ("train.check", "validate the config and the data, and print the plan"),
-    "clean": ("clean.clean", "list the pairs that data.clean keeps and drops"),
+    "clean": ("train.clean", "list the pairs that data.clean keeps and drops"),
     "infer": ("translate.infer", "translate a file, or standard input"),
     "eval": ("translate.evaluate", "print the loss, BLEU and chrF on a validation set"),
     "score": ("translate.score", "print the negative log-probability of given translations"),
-    "compare": (
-        "translate.compare",
-        "score models or their translations, and test the differences",
-    ),
+    "compare": ("translate.compare", "score models or their translations, and test differences"),
     "average_checkpoints": ("train.average_checkpoints", "average a run's last checkpoints"),
-    "import": (
-        "convert.import_model",
-        "make a checkpoint of a Hugging Face or OpenNMT-tf model",
-    ),
+    "import": ("convert.import_model", "make a checkpoint of a Hugging Face or OpenNMT-tf model"),
     "export": ("convert.export", "write a model for CTranslate2, Hugging Face or TF Serving"),
     "update_vocab": ("convert.update_vocab", "add tokens to a model, or change its vocabulary"),
     "report": ("train.report", "draw the curves of one run or several"),
@@ -38,11 +32,8 @@ _USAGES: dict[str | None, str] = {
 }
 # OpenNMT-tf's flags that we do not implement, each with the value that leaves it off.
 _MISSING_FLAGS = {
-    "export_dir_base": None,
-    "session_config": None,
-    "chief_host": "",
-    "worker_hosts": "",
-    "ps_hosts": "",
+    **dict.fromkeys(["export_dir_base", "session_config"]),
+    **dict.fromkeys(["chief_host", "worker_hosts", "ps_hosts"], ""),
     "task_type": "chief",
     "task_index": "0",
 }
@@ -110,6 +101,10 @@ def _threads(text: str) -> int:
     return 0 if text == "0" else _count(text)
 
 
+def _level(text: str) -> str:
+    return {"WARN": "WARNING", "FATAL": "CRITICAL"}.get(text.upper(), text.upper())
+
+
 def _parser(verb: str | None) -> _Parser:
     verbs = "\n".join(f"  {name:<22}{summary}" for name, (_, summary) in VERBS.items())
     parser = _Parser(
@@ -128,9 +123,7 @@ def _parser(verb: str | None) -> _Parser:
 
     if verb in ("train", "train_and_eval", "check"):
         switch("with_eval", "insist on a validation set", default=verb == "train_and_eval")
-        switch(
-            "continue_from_checkpoint", "take the optimizer and the step from --checkpoint_path too"
-        )
+        switch("continue_from_checkpoint", "take the optimizer and step from --checkpoint_path too")
     if verb == "check":
         switch("variables", "list every variable's name and shape")
         value("device", "CARD", f"plan for a GPU that need not be here: {', '.join(CARDS)}")
@@ -147,11 +140,7 @@ def _parser(verb: str | None) -> _Parser:
         parser.add_argument("systems", nargs="+", metavar="SYSTEM", help="a model, or translations")
         value("output", "FILE.html", "a page for a reviewer")
     if verb in ("eval", "compare"):
-        value(
-            "features_file",
-            "FILE",
-            "the sources, or a file with both sides (default: the config's)",
-        )
+        value("features_file", "FILE", "the sources, or both sides (default: the config's)")
         value("labels_file", "FILE", "the references")
     if verb == "score":
         value("features_file", "FILE", "the sources", required=True)
@@ -181,9 +170,7 @@ def _parser(verb: str | None) -> _Parser:
         value("src_vocab", "FILE", "a new source vocabulary, or SentencePiece model")
         value("tgt_vocab", "FILE", "a new target vocabulary, or SentencePiece model")
 
-    value(
-        "config", "FILE", "YAML files; later ones override earlier ones", nargs="+", action="extend"
-    )
+    value("config", "FILE", "YAML files, of which later ones win", nargs="+", action="extend")
     value("set", "KEY=VALUE", "override one key, as in train.max_step=100", action="append")
     switch("auto_config", "start from OpenNMT-tf's recipe for the model")
     switch("ignore_unknown_keys", "warn of unknown config keys, instead of stopping")
@@ -192,25 +179,12 @@ def _parser(verb: str | None) -> _Parser:
     value("model_dir", "DIR", "the run folder, in place of the config's")
     value("run_dir", "DIR", "a folder to put before model_dir")
     value("data_dir", "DIR", "a folder to look for data files in")
-    value(
-        "checkpoint_path",
-        "DIR",
-        "the checkpoint or pretrained model to use or, for train, to start from",
-    )
+    value("checkpoint_path", "DIR", "the model or export to use or, for train, to start from")
     value("seed", "N", "in place of train.seed")
     switch("mixed_precision", "train in float16, with loss scaling")
     levels = ["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL", "NOTSET"]
-    value(
-        "log_level",
-        "LEVEL",
-        "DEBUG, INFO, WARNING or ERROR",
-        type=lambda text: {"WARN": "WARNING", "FATAL": "CRITICAL"}.get(text.upper(), text.upper()),
-        choices=levels,
-        default="INFO",
-    )
-    value(
-        "intra_op_parallelism_threads", "N", "threads within an operation", type=_threads, default=0
-    )
+    value("log_level", "LEVEL", "DEBUG, INFO, WARNING or ERROR", type=_level, choices=levels)
+    value("intra_op_parallelism_threads", "N", "threads in an operation", type=_threads, default=0)
     value("inter_op_parallelism_threads", "N", "operations run at once", type=_threads, default=0)
     switch("eager_execution", "run without graphs or XLA, to debug")
     parser.add_argument("--version", action="version", version=f"nmt {__version__}")

@@ -1,13 +1,17 @@
-"""The verbs of a run folder: `train`, `check`, `average_checkpoints` and `report`."""
+"""The verbs of a run: `train`, `check`, `clean`, `average_checkpoints` and `report`."""
 
+import json
 from argparse import Namespace
 from pathlib import Path
 
 from nmt.checkpoints import averaging
 from nmt.checkpoints.run_folder import RunFolder
+from nmt.checkpoints.safekeeping import empty_folder
 from nmt.cli.workers import process_of, run_workers
 from nmt.config.resolver import ResolvedConfig
 from nmt.console import warn
+from nmt.corpus.cleaning import cleaned, write_lists
+from nmt.corpus.corpora import as_read, training_texts
 from nmt.distributed.team import Team
 from nmt.errors import UserError
 from nmt.evaluation.curves import draw_curves
@@ -47,3 +51,16 @@ def _job(request: ResolvedConfig, flags: Namespace) -> Job:
     if source and job.folder.steps():  # so that one command both starts and resumes a run
         warn(f"--checkpoint_path only starts a run, and {job.folder.path} holds one already")
     return job
+
+
+def clean(request: ResolvedConfig, flags: Namespace) -> None:
+    data, output = request.config.data, empty_folder(flags.output_dir)
+    if not data.train_texts:
+        raise UserError(
+            "no corpus to clean; set data.train_file, or train_features_file and train_labels_file"
+        )
+    counts = write_lists([cleaned(text, data) for text in as_read(training_texts(data))], output)
+    keys = "example_weights", "train_files_weights", "train_files_shares", "train_alignments"
+    for key in [key for key in keys if getattr(data, key)]:
+        warn(f"data.{key} does not fit kept.jsonl; to train with it, set data.clean: true instead")
+    print(json.dumps(counts))

@@ -14,7 +14,7 @@ from nmt.config.schema import RunConfig
 from nmt.console import log
 from nmt.corpus.input_files import input_files
 from nmt.errors import UserError
-from nmt.evaluation.eval_sets import EvalSet, chosen_sets, eval_records
+from nmt.evaluation.scoring import EvalSet, chosen_sets, eval_records
 from nmt.files import write_file
 from nmt.inference.files import score_file, translate_file
 from nmt.inference.opening import OpenedModel, open_any
@@ -42,8 +42,8 @@ def evaluate(request: ResolvedConfig, flags: Namespace) -> None:
 
 def compare(request: ResolvedConfig, flags: Namespace) -> None:
     # Imported only now, so that the other verbs start sooner.
+    from nmt.evaluation.comparing import best_set, compare_systems
     from nmt.evaluation.page import page
-    from nmt.evaluation.systems import compare_systems
     from nmt.planning.job import stored_under
 
     if len(flags.systems) < 2:
@@ -54,13 +54,13 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
             raise UserError(f"--output: {output} must be a file whose name ends in .html")
         inputs = [*flags.systems, flags.features_file, flags.labels_file, *input_files(request)]
         refuse_to_erase(output, filter(None, inputs))
-    sets = _sets(config, flags)
-    comparison = compare_systems(flags.systems, sets, config.eval, request, process_of(flags))
-    for record in comparison.records:
+    test, process = best_set(_sets(config, flags), config.eval), process_of(flags)
+    systems, records, judge = compare_systems(flags.systems, test, config.eval, request, process)
+    for record in records:
         print(json.dumps(record), flush=True)
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
-        write_file(output, page(*comparison))
+        write_file(output, page(systems, test.pairs, records, judge))
         log.info("Wrote %s", output)
 
 

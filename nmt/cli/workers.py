@@ -34,8 +34,7 @@ def run_workers(work: Callable[[Team], None], config: RunConfig, flags: Namespac
         raise UserError("this process is one of several ranks; add --horovod")
     elif flags.num_workers > 1:
         command = [sys.executable, "-P", "-m", "nmt", *flags.arguments, "--horovod"]
-        status = launch(command, flags.num_workers)
-        if status:
+        if status := launch(command, flags.num_workers):
             raise WorkersFailed(status)
     else:
         work(Team())

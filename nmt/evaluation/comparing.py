@@ -1,14 +1,27 @@
 """Scores several systems on one test set, and tests each against the first."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from sacrebleu.significance import PairedTest, estimate_ci
 
+from nmt.config.resolver import ResolvedConfig
+from nmt.config.schema import EvalConfig
+from nmt.console import warn
 from nmt.corpus.pairs import Pair
+from nmt.errors import UserError
 from nmt.evaluation.scorers import PERCENTAGES, Judge, total
+from nmt.evaluation.scoring import EvalSet
+from nmt.inference.opening import open_any
+from nmt.runtime.process import Process
+from nmt.text import read_lines
+from nmt.tokens.directions import LANGUAGE_KEYS, has_own_tags
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.settings import markup_of
 
 Record = dict[str, Any]
 
@@ -55,8 +68,7 @@ def _results(
     scorer: str, systems: Sequence[System], pairs: Sequence[Pair], judge: Judge
 ) -> Iterator[tuple[str, list[_Result], str]]:
     """Yields each metric of the scorer: its name, a result for each system, and its signature."""
-    metric = judge.sacrebleu(scorer, pairs)
-    if metric:
+    if metric := judge.sacrebleu(scorer, pairs):
         references = [[pair.target for pair in pairs]]
         logging.getLogger("sacrebleu").setLevel(logging.WARNING)
         signatures, columns = PairedTest(systems, {scorer: metric}, references, "bs", _RESAMPLES)()
@@ -92,3 +104,65 @@ def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list
         mean, margin = estimate_ci(scores(draws @ own, score))
         results.append(_Result(score, mean, margin, float(as_far + 1) / (_RESAMPLES + 1)))
     return results
+
+
+def compare_systems(
+    paths: Sequence[str],
+    eval_set: EvalSet,
+    config: EvalConfig,
+    request: ResolvedConfig,
+    process: Process,
+) -> tuple[list[System], list[Record], Judge]:
+    """Each path is a file of translations or a model. `request` applies to every model."""
+    pairs, data = eval_set
+    texts = {path: _read(path, len(pairs)) for path in paths if _is_text(path)}
+    markup, beams = markup_of(data), {}
+    for path in paths:
+        if path in texts:
+            continue
+        model = open_any(request, path, process)
+        if model.codec.directions or has_own_tags(model.codec):
+            model = model.with_keywords(data.model_dump(include=set(LANGUAGE_KEYS)))
+        texts[path] = model.pipeline().best_texts([pair.source for pair in pairs])
+        own = model.codec.markup
+        markup = Markup(markup.patterns or own.patterns, markup.glossary or own.glossary)
+        beams[path] = model.config.params.beam_width
+        del model  # one at a time is in memory
+    if len(set(beams.values())) > 1:
+        warn(
+            f"the beams differ ({', '.join(f'{n} for {path}' for path, n in beams.items())}), "
+            "which is part of any gain; --set params.beam_width=1 searches alike with all"
+        )
+    tokenizer = config.bleu_tokenize if "bleu_tokenize" in config.model_fields_set else "auto"
+    judge = Judge(tokenizer, data.target_language, markup)
+    systems = [System(path, texts[path]) for path in paths]
+    scorers = list(config.scorers)
+    if any(judge.has_placeholders(pair.source) for pair in pairs):
+        scorers.append("placeholders")
+    if judge.markup.glossary is not None:
+        scorers.append("terms")
+    return systems, compared(systems, pairs, list(dict.fromkeys(scorers)), judge), judge
+
+
+def best_set(sets: Mapping[str, EvalSet], config: EvalConfig) -> EvalSet:
+    name = config.best_set if config.best_set and config.best_set in sets else next(iter(sets))
+    if len(sets) > 1:
+        warn(f"comparing on the {name} set; --set eval.best_set=NAME picks another")
+    return sets[name]
+
+
+def _is_text(path: str) -> bool:
+    """A model is a folder, or a name on the hub."""
+    if not os.path.exists(path) and Path(path).suffix[1:].isalpha() and "/" not in path:
+        raise UserError(f"{path}: no such file; give a file of translations, or a model")
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
+def _read(path: str, count: int) -> list[str]:
+    lines = [line.strip() for line in read_lines(path)]
+    if len(lines) < count or any(lines[count:]):
+        raise UserError(
+            f"{path}: has {len(lines):,} lines, and there are {count:,} sentences; "
+            "give one translation on each line"
+        )
+    return lines[:count]

@@ -15,8 +15,7 @@ from nmt.tokens.words import Words, read_vocabulary
 
 
 def warn_of_contradictions(model: StoredModel, config: RunConfig) -> None:
-    keys = [*_shape(model, config), *_vocabulary(model, config)]
-    if keys:
+    if keys := [*_shape(model, config), *_vocabulary(model, config)]:
         warn(
             f"{model.path} is used with its own shape and vocabulary "
             f"({model.codec.target.size:,} target tokens), and not with {', '.join(keys)}"

@@ -72,10 +72,13 @@ def export(
     try:
         with new_folder(path) as folder:
             if format == "saved_model":
-                report = _saved_model(stored, model, folder, config, lines)
+                exported = _saved_model(stored, model, folder, config)
+                report = _compare_translations(model, exported, lines, is_quantized=False)
             elif format.startswith("ctranslate2"):
                 quantization = format.partition("_")[2] or None
-                report = _ctranslate2(stored, model, folder, config, lines, quantization)
+                exported = _ctranslate2(stored, folder, config, quantization)
+                is_quantized = bool(quantization or model.quantized)
+                report = _compare_translations(model, exported, lines, is_quantized)
             elif format == "huggingface":
                 to_huggingface.write(stored, folder, config)
                 report = _compare_weights(stored, hub.read(folder), lines)
@@ -91,49 +94,37 @@ def export(
 
 
 def _saved_model(
-    stored: StoredModel, model: "Transformer", folder: Path, config: RunConfig, lines: list[Line]
-) -> str:
+    stored: StoredModel, model: "Transformer", folder: Path, config: RunConfig
+) -> Pipeline:
     from nmt.interop import to_saved_model
 
     if config.params.sampling_topk != 1:
         warn("params.sampling_topk has no effect on a saved_model, which searches a beam")
         config = config.updated("params", sampling_topk=1, num_hypotheses=None)
-    to_saved_model.write(model, stored.codec, folder, config)
-    write_description(folder, stored.step, stored.codec, config)
+    codec = stored.codec
+    to_saved_model.write(model, codec, folder, config)
+    write_description(folder, stored.step, codec, config)
     config = config.updated("infer", n_best=min(config.infer.n_best, config.params.beam_width))
-    engine = export_engine(folder, stored.codec, kept_settings(config))
-    return _compare_translations(model, Pipeline(engine, stored.codec, config), lines, _TOLERANCE)
+    return Pipeline(export_engine(folder, codec, kept_settings(config)), codec, config)
 
 
 def _ctranslate2(
-    stored: StoredModel,
-    model: "Transformer",
-    folder: Path,
-    config: RunConfig,
-    lines: list[Line],
-    quantization: str | None,
-) -> str:
+    stored: StoredModel, folder: Path, config: RunConfig, quantization: str | None
+) -> Pipeline:
     codec = stored.codec
     to_ctranslate2.write(stored, folder, config, quantization)
     write_description(folder, stored.step, codec, config)
     if len(codec.directions) > 1 and not codec.source_prefix:
         codec = codec.with_prefix_ids(*codec.directions[1].prefixes)  # any direction will do
     # Its beam ends by another rule than ours, so only greedy translations must be equal.
-    greedy = config.updated("infer", n_best=1).updated(
-        "params",
-        beam_width=1,
-        num_hypotheses=None,
-        sampling_topk=1,
-        minimum_decoding_length=0,
-        maximum_decoding_length=_CHECKED_TOKENS,
-    )
-    exported = Pipeline(export_engine(folder, codec, {}), codec, greedy)
-    tolerance = _QUANTIZED_TOLERANCE if quantization or model.quantized else _TOLERANCE
-    return _compare_translations(model, exported, lines, tolerance)
+    greedy = {"beam_width": 1, "num_hypotheses": None, "sampling_topk": 1}
+    brief = {"minimum_decoding_length": 0, "maximum_decoding_length": _CHECKED_TOKENS}
+    config = config.updated("infer", n_best=1).updated("params", **greedy, **brief)
+    return Pipeline(export_engine(folder, codec, {}), codec, config)
 
 
 def _compare_translations(
-    model: "Transformer", exported: Pipeline, lines: list[Line], tolerance: float
+    model: "Transformer", exported: Pipeline, lines: list[Line], is_quantized: bool
 ) -> str:
     """The model must find each translation of the export's almost as likely as its own."""
     from nmt.inference.engines.checkpoint import CheckpointEngine
@@ -155,7 +146,8 @@ def _compare_translations(
         if own != other
     ]
     report = f"{len(lines) - len(gaps)} of {len(lines)} translations equal the checkpoint's"
-    mostly_differs = tolerance == _TOLERANCE and len(gaps) > len(lines) / 2
+    tolerance = _QUANTIZED_TOLERANCE if is_quantized else _TOLERANCE
+    mostly_differs = not is_quantized and len(gaps) > len(lines) / 2
     if mostly_differs or sum(gaps) / len(lines) > tolerance:
         raise RunError(
             f"the export was discarded: only {report}; try another format or quantization"
@@ -171,8 +163,9 @@ def _compare_weights(stored: StoredModel, again: StoredModel, lines: list[Line])
         if again.layout.shapes.get(name) != shape
         or not np.array_equal(stored.weight(name, shape), again.weight(name, shape))
     ]
-    texts = [line.text for line in lines]
-    if stored.codec.source.encode(texts) != again.codec.source.encode(texts):
+    texts, codecs = [line.text for line in lines], (stored.codec, again.codec)
+    ours, theirs = ((c.source.tokens(), c.target.tokens(), c.source.encode(texts)) for c in codecs)
+    if ours != theirs:
         faults.append("the tokenizer")
     if faults:
         raise RunError(

@@ -54,7 +54,7 @@ def decoded(tokens: Sequence[int | str], codec: Codec) -> str:
     return " ".join(codec.target.decode(tokens).replace("\0", "").splitlines())
 
 
-def restored_text(tokens: Sequence[int | str], line: Line, codec: Codec) -> str:
+def restored(tokens: Sequence[int | str], line: Line, codec: Codec) -> str:
     """The model's output as text, with the codes of `line` in place of their markers."""
     return codec.markup_in_use.restored(decoded(tokens, codec), line.text)
 
@@ -80,7 +80,3 @@ def _cut(lines: Sequence[Line], encoded: list[list[int]], limit: int, key: str) 
         others = f" (and {len(long) - 1:,} more)" if len(long) > 1 else ""
         warn(f"line {long[0]}{others} is cut to {limit} tokens; split it, or raise {key}")
     return [ids[:limit] for ids in encoded]
-
-
-def encode_sources(lines: Sequence[str], codec: Codec, config: RunConfig) -> list[list[int]]:  # OLD
-    return source_ids(numbered(lines, 1), codec, config)  # OLD

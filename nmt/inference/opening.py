@@ -59,8 +59,7 @@ class OpenedModel:
         """In the direction of `data`, which is the config's or a validation set's."""
         data = data or self.config.data
         codec = in_direction(self.codec, data, self.step, self.asked)
-        fault = None if codec.directions else missing_tag(codec, data)
-        if fault:
+        if not codec.directions and (fault := missing_tag(codec, data)):
             warn(fault)
         return Pipeline(self.engine(), codec, self.config.model_copy(update={"data": data}))
 

@@ -23,12 +23,11 @@ from nmt.inference.lines import (
     Line,
     Translation,
     numbered,
-    restored_text,
+    restored,
     source_ids,
     target_ids,
 )
-from nmt.inference.reranking import by_lexicon
-from nmt.inference.terms import following_terms
+from nmt.inference.wording import by_lexicon, following_terms
 from nmt.tokens.codec import Codec
 from nmt.tokens.units import Units
 
@@ -61,17 +60,15 @@ class Pipeline:
 
     def search(self, lines: Sequence[Line], sources: Sequence[Ids]) -> list[list[Hypothesis]]:
         """Equally many hypotheses for each source. An empty source has one, which is empty."""
-        filled = [index for index, ids in enumerate(sources) if ids]
-        numbers = [lines[index].number for index in filled]
-        found = self.engine.search([sources[i] for i in filled], numbers, self.codec, self.config)
-        results = [[Hypothesis(0.0, [])] for _ in sources]
-        for index, hypotheses in zip(filled, found, strict=True):
-            results[index] = hypotheses
+        numbers = [line.number for line, ids in zip(lines, sources, strict=True) if ids]
+        filled = [ids for ids in sources if ids]
+        found = iter(self.engine.search(filled, numbers, self.codec, self.config))
+        results = [next(found) if ids else [Hypothesis(0.0, [])] for ids in sources]
         count, missing = candidate_count(self.config), Hypothesis(-math.inf, [])
         return [hypotheses + [missing] * (count - len(hypotheses)) for hypotheses in results]
 
     def _with_attention(
-        self, sources: Sequence[Ids], found: list[list[Hypothesis]]
+        self, sources: list[Ids], found: list[list[Hypothesis]]
     ) -> list[list[Hypothesis]]:
         """Asks the engine for the attention that `_mended` needs and the search did not give."""
         config, unknown = self.config, self.codec.target.unknown_id
@@ -87,16 +84,12 @@ class Pipeline:
         return found
 
     def _mended(
-        self,
-        lines: Sequence[Line],
-        sources: Sequence[list[int]],
-        found: list[list[Hypothesis]],
-        codec: Codec,
+        self, lines: Sequence[Line], sources: list[Ids], found: list[list[Hypothesis]], codec: Codec
     ) -> list[list[Translation]]:
         """Turns ids into text: replaces unknown words, puts the codes back, and aligns."""
         kind, units = self.config.infer.with_alignments, Units(codec.source)
 
-        def mended(line: Line, source: list[int], hypothesis: Hypothesis) -> Translation:
+        def mended(line: Line, source: Ids, hypothesis: Hypothesis) -> Translation:
             tokens: Sequence[int | str] = hypothesis.ids
             attention, alignment = hypothesis.attention, None
             if self.config.params.replace_unknown_target and attention is not None:
@@ -104,7 +97,7 @@ class Pipeline:
             if kind and attention is not None:
                 bounds = units.bounds(line.text, source), output_bounds(tokens, codec)
                 alignment = aligned(kind, attention, *bounds)
-            return Translation(restored_text(tokens, line, codec), hypothesis.score, alignment)
+            return Translation(restored(tokens, line, codec), hypothesis.score, alignment)
 
         return [
             [mended(line, source, hypothesis) for hypothesis in hypotheses]
@@ -125,13 +118,11 @@ class Pipeline:
         """Links each given target to its source. `kind` is `hard` or `soft`."""
         encoded = self._pair_ids(pairs, first_line)
         found = self._attention(encoded, self.config.score)
-        source_units, target_units = Units(self.codec.source), Units(self.codec.target)
-        results = []
-        for pair, (source, target), attention in zip(pairs, encoded, found, strict=True):
-            source_bounds = source_units.bounds(pair.source, source)
-            target_bounds = target_units.bounds(pair.target, target)
-            results.append(aligned(kind, attention, source_bounds, target_bounds))
-        return results
+        sources, targets = Units(self.codec.source), Units(self.codec.target)
+        return [
+            aligned(kind, rows, sources.bounds(pair.source, src), targets.bounds(pair.target, tgt))
+            for pair, (src, tgt), rows in zip(pairs, encoded, found, strict=True)
+        ]
 
     def check_translating(self) -> None:
         """Refuses what the model or its engine cannot do. Call it before an output is opened."""
@@ -151,9 +142,7 @@ class Pipeline:
         if params.sampling_topk != 1 and params.beam_width > 1:
             warn("params.beam_width has no effect: sampling_topk draws each hypothesis on its own")
         if params.length_normalization and not params.length_penalty:
-            warn(
-                "params.length_normalization has no effect: length_penalty, its power, is 0; try 1"
-            )
+            warn("params.length_normalization has no effect: length_penalty is 0; try 1")
 
     def updated(self, section: str, **keys: Any) -> "Pipeline":
         return replace(self, config=self.config.updated(section, **keys))
@@ -165,9 +154,7 @@ class Pipeline:
                 "its links would be wrong; remove the key"
             )
 
-    def _pair_ids(
-        self, pairs: Sequence[Pair], first_line: int
-    ) -> list[tuple[list[int], list[int]]]:
+    def _pair_ids(self, pairs: Sequence[Pair], first_line: int) -> list[IdPair]:
         lines = numbered([pair.source for pair in pairs], first_line)
         sources = source_ids(lines, self.codec, self.config)
         targets = target_ids(lines, [pair.target for pair in pairs], self.codec, self.config)
@@ -175,10 +162,8 @@ class Pipeline:
 
     def _attention(self, pairs: Sequence[IdPair], batching: Batching) -> list[np.ndarray]:
         """[target tokens, source tokens] for each pair. The engine never sees an empty side."""
-        results = [np.zeros((len(target), len(source))) for source, target in pairs]
-        filled = [index for index, attention in enumerate(results) if attention.size]
-        if filled:
-            found = self.engine.attention([pairs[i] for i in filled], self.codec, batching)
-            for index, attention in zip(filled, found, strict=True):
-                results[index] = attention
-        return results
+        filled = [(source, target) for source, target in pairs if source and target]
+        # A saved_model has no `attention`, but its search gives all that is needed.
+        found = iter(self.engine.attention(filled, self.codec, batching) if filled else ())
+        shapes = [(len(target), len(source)) for source, target in pairs]
+        return [next(found) if all(shape) else np.zeros(shape) for shape in shapes]

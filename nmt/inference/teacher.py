@@ -50,8 +50,6 @@ def answers(job: dict[str, Any], scratch: Path) -> Iterator[dict[str, Any]]:
                 model = open_any(resolve([]), source, process).loaded()
                 pipeline = model.with_keywords(job["keywords"]).pipeline()
                 for chunk in map(json.loads, sys.stdin):
-                    if isinstance(chunk, list):  # OLD
-                        chunk = {"lines": chunk, "first_line": 1}  # OLD
                     texts = pipeline.best_texts(chunk["lines"], chunk["first_line"])
                     yield {"texts": texts, "warnings": _worth_showing(caught)}
                     caught.clear()

@@ -3,7 +3,6 @@
 import re
 from importlib.metadata import version
 from importlib.util import find_spec
-from typing import Any
 
 from nmt.config.model import Architecture
 from nmt.errors import UserError
@@ -33,7 +32,3 @@ def refuse_if_impossible(format: str, architecture: Architecture, codec: Codec) 
             raise UserError(
                 "CTranslate2 takes relative positions only without sinusoids; export as saved_model"
             )
-
-
-def export(*arguments: Any) -> None:  # OLD
-    __import__("nmt.inference.exporting").inference.exporting.export(*arguments)  # OLD

@@ -13,7 +13,6 @@ from nmt.config.model_file import ModelFile
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
 from nmt.interop.imported import ForeignTensors, Imported, Naming
-from nmt.interop.plain_names import plain_name
 from nmt.model.layout import Shape
 from nmt.optim.options import ParameterError
 from nmt.runtime.start import held_stderr
@@ -52,6 +51,7 @@ def read(prefix: Path, config: RunConfig) -> Imported:
 def _tensors(prefix: Path) -> ForeignTensors:
     with held_stderr():
         import tensorflow as tf
+    from nmt.interop.to_saved_model import plain_name
 
     def guarded(action: Any, argument: str) -> Any:
         try:

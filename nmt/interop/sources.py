@@ -24,8 +24,7 @@ def open_model(source: str, config: RunConfig, by_name: bool = True) -> StoredMo
             f"{source} is an export, which only translates and scores; use its checkpoint"
         )
     if not is_ours:
-        prefix = opennmt.find_checkpoint(path)
-        if prefix:
+        if prefix := opennmt.find_checkpoint(path):
             return opennmt.read(prefix, config)
         if (path / hub.CONFIG).exists():
             return hub.read(path)

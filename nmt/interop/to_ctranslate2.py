@@ -3,7 +3,6 @@
 The engine that runs such a model imports this module, so TensorFlow is imported only for writing.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +46,6 @@ def write(model: StoredModel, folder: Path, config: RunConfig, quantization: str
 def is_framed_by_caller(codec: Codec) -> bool:
     """A Hugging Face tokenizer ends the source itself, so CTranslate2 must not do it again."""
     return isinstance(codec.source, Pieces)
-
-
-def translate(folder: Path, codec: Codec, config: RunConfig, sources: Sequence[Any]) -> Any:  # OLD
-    from nmt.inference.engines.ctranslate2 import CTranslate2Engine
-
-    found = CTranslate2Engine(folder, codec).search(sources, [], codec, config)
-    return [best.ids for best, *_ in found]
 
 
 def _empty_spec(shape: Architecture) -> Any:

@@ -1,5 +1,8 @@
 """Writes a TensorFlow SavedModel with OpenNMT-tf's signature: tokens in, tokens out."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import tensorflow as tf
@@ -7,7 +10,6 @@ import tensorflow as tf
 from nmt.batching.batch import Batch
 from nmt.config.schema import RunConfig
 from nmt.decoding.graph_search import beam_search
-from nmt.interop.plain_names import plain_name
 from nmt.interop.tokenizer_files import write_tokenizers
 from nmt.model.transformer import Transformer
 from nmt.tokens.codec import Codec
@@ -107,3 +109,12 @@ def _framed(ids: tf.RaggedTensor, codec: Codec) -> tf.RaggedTensor:
     is_tag = ids.with_values(tf.reduce_any(ids.values[:, None] == sorted(codec.moved_tags), 1))
     text, tags = (tf.ragged.boolean_mask(ids, mask) for mask in (~is_tag, is_tag))
     return tf.concat([before, text, after, tags], 1)
+
+
+@contextmanager
+def plain_name(folder: Path) -> Iterator[str]:
+    """A temporary link to `folder`: TensorFlow reads `[1]`, `*`, `?` and `\\` as patterns."""
+    with tempfile.TemporaryDirectory() as scratch:
+        link = Path(scratch, "model")
+        link.symlink_to(folder.absolute())
+        yield str(link)

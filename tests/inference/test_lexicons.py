@@ -12,7 +12,7 @@ from nmt.config.data import DataConfig
 from nmt.config.schema import ParamsConfig
 from nmt.inference.exporting import export
 from nmt.inference.lines import Line, Translation
-from nmt.inference.reranking import by_lexicon
+from nmt.inference.wording import by_lexicon
 from nmt.tokens.directions import directed
 from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.markup.markup import Markup

@@ -9,7 +9,7 @@ import numpy as np
 from nmt.config.schema import Batching, RunConfig
 from nmt.tokens.codec import Codec
 
-Ids = Sequence[int]  # a sentence's own tokens; the engine adds the codec's start, prefix and end
+Ids = list[int]  # a sentence's own tokens; the engine adds the codec's start, prefix and end
 IdPair = tuple[Ids, Ids]  # a source and its target
 
 

@@ -10,7 +10,6 @@ import tensorflow as tf
 from nmt.batching.batch import Batch, Example, RowShape, make_batch
 from nmt.config.schema import Batching, ParamsConfig, RunConfig
 from nmt.decoding.compiled_search import CompiledSearch, padded_rows
-from nmt.decoding.decoder import Decoder
 from nmt.decoding.search import Search
 from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count, unframed
 from nmt.inference.engines.batcher import Batcher
@@ -32,7 +31,7 @@ class CheckpointEngine(Engine):
         self.model = model.for_inference(precision if self._is_compiled else "float32")
         self.batcher = Batcher(allowance)
         # Each searcher holds traced graphs, so only those of the latest decoding keys are kept.
-        self._searchers: Callable[..., dict[Ids, _Searcher]] = lru_cache(4)(lambda *keys: {})
+        self._searchers: Callable[..., dict[Any, _Searcher]] = lru_cache(4)(lambda *keys: {})
         ids, weights = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None])
         batch = Batch(*[ids] * 7, weights, tf.TensorSpec([None], tf.uint32))  # type: ignore[call-arg]
         graph = partial(tf.function, input_signature=[batch], autograph=False)
@@ -86,13 +85,10 @@ class CheckpointEngine(Engine):
 
     def searcher(self, codec: Codec, params: ParamsConfig) -> _Searcher:
         by_prefix = self._searchers(*(getattr(params, key) for key in params.DECODING_KEYS))
-        prefix = codec.target_prefix
-        if prefix not in by_prefix:
-            if self._is_compiled:
-                by_prefix[prefix] = CompiledSearch(self.model, codec, params)
-            else:
-                by_prefix[prefix] = Search(Decoder(self.model), codec.target, params, prefix)
-        return by_prefix[prefix]
+        if codec.target_prefix not in by_prefix:
+            kind = CompiledSearch if self._is_compiled else Search
+            by_prefix[codec.target_prefix] = kind(self.model, codec, params)
+        return by_prefix[codec.target_prefix]
 
     def sentence_bytes(self, codec: Codec, params: ParamsConfig, length: int) -> int:
         """The memory that searching takes for one source of that length."""

@@ -13,7 +13,7 @@ from nmt.console import warn
 from nmt.errors import UserError
 from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count
 from nmt.inference.engines.batcher import Batcher
-from nmt.interop.plain_names import plain_name
+from nmt.interop.to_saved_model import plain_name
 from nmt.tokens.codec import Codec
 
 

@@ -1,6 +1,9 @@
 """Scores the validation sets, whenever that is due."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from nmt.errors import UserError
 from nmt.evaluation.scoring import Evaluation, evaluate, with_mean
@@ -9,11 +12,11 @@ from nmt.inference.pipeline import Pipeline
 from nmt.runtime.allocator import release_freed_memory
 from nmt.runtime.backend import current_backend
 from nmt.tokens.directions import directed
-from nmt.training.corpus_losses import corpus_losses
 from nmt.training.run import Hook, Run, ScorerFailed
 from nmt.training.stage import Stage
 
 _SECONDS_PER_BATCH = 600  # before it counts as a hang
+_PAIRS_PER_CORPUS = 64
 
 
 class Evaluating(Hook):
@@ -51,12 +54,21 @@ class Evaluating(Hook):
         self._evaluated_at = stage.clock
 
     def corpus_losses(self) -> dict[str, float]:
-        if len(self.stage.plan.texts) == 1:
-            return {}
+        """The loss on each corpus of a mixture, on the same pairs each time and without dropout or
+        smoothing: an update may hold few of a small corpus, and none of one that is left out."""
+        plan, team, losses = self.stage.plan, self.stage.team, dict[str, float]()
+        if len(plan.texts) == 1:
+            return losses
         # A signal must wait, or this update would be saved without its record.
-        batcher = replace(self.engine.batcher, between_batches=self.stage.team.tick)
-        with self.stage.team.slow(_SECONDS_PER_BATCH):
-            return corpus_losses(self.stage.plan, self.engine, batcher)
+        batcher = replace(self.engine.batcher, between_batches=team.tick)
+        with team.slow(_SECONDS_PER_BATCH):
+            for text, corpus in zip(plan.texts, plan.stream.mixture.corpora, strict=True):
+                count = min(len(corpus), _PAIRS_PER_CORPUS)
+                examples = corpus.examples(np.arange(count) * len(corpus) // count)
+                rows = self.engine.log_probs(examples, self.config, batcher)
+                total = math.fsum(float(row.sum()) for row in rows)
+                losses[f"loss/{text.label}"] = -total / sum(map(len, rows))
+        return losses
 
     def _evaluate(self, name: str) -> Evaluation:
         plan, callers = self.stage.plan, self.stage.callers.scorers
