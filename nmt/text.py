@@ -77,7 +77,7 @@ def read_byte_blocks(path: File, size: int) -> Iterator[bytes]:
             yield from iter(lambda: member.read(size), b"")
     else:
         with reporting_damage(path, "bzip2, xz, zstd or gzip"), open_raw(path) as raw:
-            yield from decompressed_blocks(raw, file_name(path), size, is_live=path == STDIN)
+            yield from decompressed_blocks(file_name(path), raw, size, is_live=path == STDIN)
 
 
 def open_raw(path: File) -> IO[bytes]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmt.console import counter
-from nmt.corpus.cleaning import uncleaned
+from nmt.corpus.cleaning import CleanedText
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.placeholder_syntax import find
 
@@ -29,7 +29,8 @@ def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]
     sample = [pair for pairs in eval_sets.values() for pair in pairs]
     with counter("Checking") as add:
         for text in texts:
-            pairs, line, shift = iter(uncleaned(text)), 1, None
+            pairs = iter(text.original if isinstance(text, CleanedText) else text)
+            line, shift = 1, None
             may_leak = not (text.config.clean and text.config.clean.validation)
             while block := list(islice(pairs, _BLOCK)):
                 if may_leak:

@@ -71,7 +71,6 @@ def mixing_weights(
     if data.temperature == 1:
         return [weight * size for weight, size in zip(weights, sizes, strict=True)]
     # Rounded, since powers differ in their last place between machines.
-    evened = (
-        float(f"{(size / (max(sizes) or 1)) ** (1 / data.temperature):.6g}") for size in sizes
-    )
+    largest = max(sizes) or 1
+    evened = (float(f"{(size / largest) ** (1 / data.temperature):.6g}") for size in sizes)
     return [weight * size for weight, size in zip(weights, evened, strict=True)]

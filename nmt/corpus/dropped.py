@@ -10,7 +10,5 @@ FOREIGN = "in other languages"
 
 def describe_dropped(counts: Mapping[str, int]) -> str:
     """Returns a text such as `1,200 fuzzy, 3 with an empty side`."""
-    phrases = []
-    for reason, count in counts.items():
-        phrases.append(f"{count:,} with {reason}" if reason == EMPTY else f"{count:,} {reason}")
-    return ", ".join(phrases)
+    phrases = {EMPTY: f"with {EMPTY}"}
+    return ", ".join(f"{count:,} {phrases.get(why, why)}" for why, count in counts.items())

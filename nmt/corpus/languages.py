@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -31,24 +30,31 @@ def language_of(spelling: str) -> Language | None:
     return None
 
 
-def is_code(spelling: str) -> bool:
-    return bool(_CODE.fullmatch(spelling))
+def is_usual_code(spelling: str) -> bool:
+    """True for a language's code that is written as codes are, which `New` and `Ja` are not."""
+    is_usual = spelling.islower() or spelling.isupper() or len(spelling) > 3 or spelling == "Eng"
+    is_answer = spelling.lower() in ("yes", "no", "ok")  # a corpus may well begin with these
+    return bool(language_of(spelling) and _CODE.fullmatch(spelling)) and is_usual and not is_answer
 
 
-def is_widespread(language: Language) -> bool:
-    """False for a rare language. Most words of three letters are the code of some such."""
+@lru_cache(4096)
+def is_surely_language(spelling: str) -> bool:
+    """False for what may be a word, such as `Germany`, `id` or the code of a rare language."""
+    language = language_of(spelling)
+    if not language or spelling.lower() == "id":
+        return False
     base = Language.make(language.prefer_macrolanguage().language)
-    return len(str(base)) == 2 or base.speaking_population() > 0
-
-
-def is_name(spelling: str) -> bool:
-    """True if it is exactly a language's name, which `Germany` is not."""
-    return "-" in spelling or _by_whole_name("language", spelling) == language_of(spelling)
+    if len(str(base)) != 2 and not base.speaking_population():
+        return False
+    is_name = "-" in spelling or _by_whole_name("language", spelling) == language
+    if _CODE.fullmatch(spelling):  # Fon and Ewe are both
+        return is_usual_code(spelling) or (spelling.isalpha() and is_name)
+    return is_name
 
 
 def _by_code(words: list[str]) -> Language | None:
     code = "-".join(words)
-    if is_code(code):
+    if _CODE.fullmatch(code):
         with suppress(ValueError):
             language = Language.get(code)
             if language.language and language.is_valid():
@@ -64,7 +70,8 @@ def _by_name(words: list[str]) -> Language | None:
 
 def _by_whole_name(kind: str, name: str) -> Language | None:
     """`langcodes` also finds a name at the start of a longer text, such as `German notes`."""
-    for spelling in (name, _without_accents(name)):
+    bare = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
+    for spelling in (name, bare):
         for written_in in ("en", "fr", "de", "es", "und"):
             found = _named(kind, spelling, written_in)
             if found and found != _named(kind, spelling[:-1], written_in):
@@ -76,10 +83,6 @@ def _named(kind: str, name: str, written_in: str) -> Language | None:
     with suppress(LookupError, UnicodeError):
         return Language.find_name(kind, name, written_in) if len(name.encode()) > 2 else None
     return None
-
-
-def _without_accents(name: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
 
 
 def _qualified(language: Language, words: list[str]) -> Language | None:
@@ -146,15 +149,14 @@ def as_written(wanted: str | None, offered: Iterable[str]) -> str | None:
     return min(variants, default=wanted)
 
 
-class Orientation(Enum):
+class Orientation(NamedTuple):
     """How the two sides in a file lie, compared with the direction that is asked for."""
 
-    FORWARD = 1
-    REVERSED = -1
+    is_reversed: bool
 
     def apply(self, first: str, second: str) -> tuple[str, str]:
         """Returns the source and the target."""
-        return (first, second) if self is Orientation.FORWARD else (second, first)
+        return (second, first) if self.is_reversed else (first, second)
 
 
 class Direction(NamedTuple):
@@ -171,9 +173,7 @@ class Direction(NamedTuple):
         wanted, other = self[side], self[1 - side]
         by_distance: dict[int, list[int]] = {}
         for index, spelling in enumerate(offered):
-            if not (wanted and spelling):
-                continue
-            own = distance(wanted, spelling)
+            own = distance(wanted, spelling) if wanted and spelling else None
             if own is None:
                 continue
             # From en-US to en-GB, a spelling fits both sides, so no other variant counts.
@@ -185,9 +185,9 @@ class Direction(NamedTuple):
     def orientation(self, first: str | None, second: str | None) -> Orientation | None:
         """Returns how text in these two languages fits, or None if it does not."""
         if self._fits(SOURCE, first) and self._fits(TARGET, second):
-            return Orientation.FORWARD
+            return Orientation(is_reversed=False)
         if self._fits(SOURCE, second) and self._fits(TARGET, first):
-            return Orientation.REVERSED
+            return Orientation(is_reversed=True)
         return None
 
     def _fits(self, side: int, language: str | None) -> bool:

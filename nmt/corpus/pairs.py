@@ -12,8 +12,8 @@ from typing import NamedTuple
 from nmt.config.corpora import CorpusConfig, TextFiles
 from nmt.config.data import DataConfig
 from nmt.corpus.formats.aligned import read_aligned
+from nmt.corpus.formats.files import read_parts
 from nmt.corpus.formats.finding import Part, find_parts, suffix
-from nmt.corpus.formats.parts import read_parts
 from nmt.corpus.formats.reading import Reading
 from nmt.corpus.languages import Direction
 from nmt.errors import UserError
@@ -73,22 +73,15 @@ class ParallelText:
     def identity(self) -> list[object]:
         """All that the pairs depend on: the files' contents, and how they are read."""
         paths = [*(str(path) for part in self._parts for path in part), self.files.weights]
-        config = self.config
-        identity: list[object] = [
-            [file_digest(path) for path in paths if path],
-            len(self.files.paths),
-            config.columns,
-            config.source_language,
-            config.target_language,
-        ]
-        if len(self.files.paths) == 2:
+        digests = [file_digest(path) for path in paths if path]
+        count = len(self.files.paths)
+        identity: list[object] = [digests, count, self.config.columns, *self.direction]
+        if count == 2:
             return identity
         # A headerless CSV file is known only by its name.
         named = [(len(part), suffix(part[0]) == "csv") for part in self._parts]
         identity += [named, _READERS_VERSION]
-        if self._keeps_codes:
-            identity.append("codes")
-        return identity
+        return identity if self.config.placeholder_patterns is None else [*identity, "codes"]
 
     def outcomes(self) -> Iterator[tuple[Pair, Pair | None]]:
         """Yields each pair of the files with what iterating gives for it: None if it is dropped."""
@@ -99,16 +92,14 @@ class ParallelText:
         paths = self.files.paths
         return [paths] if len(paths) == 2 else find_parts(paths[0], self.direction)
 
-    @property
-    def _keeps_codes(self) -> bool:
-        return self.config.placeholder_patterns is not None
-
     def _texts(self) -> Iterator[tuple[str, str]]:
         if len(self.files.paths) == 2:
             yield from read_aligned(*self.files.paths)
             return
-        reading = Reading(self.direction, self.config.columns, self._keeps_codes)
+        keeps_codes = self.config.placeholder_patterns is not None
+        reading = Reading(self.direction, self.config.columns, keeps_codes)
         yield from read_parts(self.files.paths[0], self._parts, reading)
+        reading.refuse_mixed_languages()
         self.left_out.clear()
         self.left_out.update(reading.left_out)
 

@@ -2,12 +2,11 @@
 
 import json
 import os
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
 from nmt.cache import Cache, digest
@@ -66,49 +65,35 @@ def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:
     going_on = f", from line {done * _CHUNK + 1:,}" if done else ""
     log.info("Translating the %s lines of %s with %s%s", f"{total:,}", name, job["model"], going_on)
     lines = islice(read_lines(given), done * _CHUNK, None)
-    with _translating(job, chunks) as translate, counter(f"Making {name}", "lines", total) as add:
-        add(done * _CHUNK)
-        while chunk := list(islice(lines, _CHUNK)):
-            texts = translate(chunk)
-            write_file(chunks / f"{done}.txt", "".join(f"{text}\n" for text in texts).encode())
-            add(len(chunk))
-            done += 1
-
-
-@contextmanager
-def _translating(job: dict[str, Any], scratch: Path) -> Iterator[Callable[[list[str]], list[str]]]:
-    """Yields a function that translates a chunk of lines, in another process.
-
-    Planning comes before TensorFlow starts here, and the run needs all the memory afterwards.
-    """
-    command = [sys.executable, "-P", "-m", "nmt.inference.teacher", json.dumps(job), str(scratch)]
+    # In another process: planning comes before TensorFlow starts here, and the run needs all the
+    # memory afterwards.
+    command = [sys.executable, "-P", "-m", "nmt.inference.teacher", json.dumps(job), str(chunks)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, env=environment, process_group=0
-    ) as child:
+    child = Popen(command, stdin=PIPE, stdout=PIPE, env=environment, process_group=0)
+    try:
+        with counter(f"Making {name}", "lines", total) as add:
+            add(done * _CHUNK)
+            while chunk := list(islice(lines, _CHUNK)):
+                texts = _translated(chunk, child, job["model"])
+                write_file(chunks / f"{done}.txt", "".join(f"{text}\n" for text in texts).encode())
+                add(len(chunk))
+                done += 1
+    finally:
+        child.kill()
+        child.communicate()  # closes the pipes, and waits
 
-        def translate(lines: list[str]) -> list[str]:
-            assert child.stdin and child.stdout
-            # Sampling is seeded by line number, so other numbers would need another cache key.
-            request = {"first_line": 1, "lines": lines}
-            with suppress(BrokenPipeError):
-                child.stdin.write(json.dumps(request).encode() + b"\n")
-                child.stdin.flush()
-            answer = json.loads(child.stdout.readline() or "{}")
-            if not answer:
-                raise RunError(f"{job['model']} stopped translating; the same command goes on")
-            if "fault" in answer:
-                error_type = UserError if answer["is_users"] else RunError
-                raise error_type(answer["fault"])
-            for message in answer["warnings"]:
-                warn(f"{job['model']}: {message}")
-            return answer["texts"]
 
-        try:
-            yield translate
-        finally:
-            child.kill()
-            with suppress(BrokenPipeError):
-                assert child.stdin
-                child.stdin.close()
+def _translated(lines: list[str], child: Popen[bytes], model: str) -> list[str]:
+    assert child.stdin and child.stdout
+    # Sampling is seeded by line number, so other numbers would need another cache key.
+    with suppress(BrokenPipeError):
+        child.stdin.write(json.dumps({"first_line": 1, "lines": lines}).encode() + b"\n")
+        child.stdin.flush()
+    answer = json.loads(child.stdout.readline() or "{}")
+    if not answer:
+        raise RunError(f"{model} stopped translating; the same command goes on")
+    if "fault" in answer:
+        raise (UserError if answer["is_users"] else RunError)(answer["fault"])
+    for message in answer["warnings"]:
+        warn(f"{model}: {message}")
+    return answer["texts"]

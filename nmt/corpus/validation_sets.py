@@ -9,7 +9,6 @@ from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.corpus.corpora import training_texts
 from nmt.corpus.dropped import describe_dropped
-from nmt.corpus.languages import Direction
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.selection import hold_out
 from nmt.errors import UserError
@@ -18,10 +17,9 @@ from nmt.errors import UserError
 def read_eval_sets(config: RunConfig, texts: Sequence[ParallelText] = ()) -> dict[str, list[Pair]]:
     """`texts` are the training corpora, for a caller that has them open."""
     data = config.data
-    sets = {
-        name: read_eval_set(files, data.for_eval_set(name))
-        for name, files in data.eval_texts.items()
-    }
+    sets = {}
+    for name, files in data.eval_texts.items():
+        sets[name] = read_eval_set(files, data.for_eval_set(name))
     held_out = data.held_out_sets
     for name, own in held_out.items():
         texts = texts or training_texts(data, with_synthetic=False)
@@ -29,7 +27,7 @@ def read_eval_sets(config: RunConfig, texts: Sequence[ParallelText] = ()) -> dic
         if not real:
             raise UserError("data.hold_out: a model wrote every pair; give a validation set")
         if len(held_out) > 1:
-            direction = Direction(own.source_language, own.target_language)
+            direction = own.source_language, own.target_language
             real = [text for text in real if text.direction == direction]
         sets[name] = hold_out(real, data.hold_out, Cache(data.cache_dir))
     return sets

@@ -15,9 +15,8 @@ from nmt.checkpoints.stored_settings import for_translating
 from nmt.cli import main
 from nmt.config.corpora import Cleaning
 from nmt.config.resolver import resolve
-from nmt.corpus.cleaning.detector import FaultDetector, repaired
+from nmt.corpus.cleaning.detector import FaultDetector, repaired, verdict
 from nmt.corpus.cleaning.exact_math import log2
-from nmt.corpus.cleaning.faults import verdict
 from nmt.corpus.cleaning.words import words_of
 from nmt.corpus.corpora import training_texts
 from nmt.corpus.pairs import Pair
@@ -227,14 +226,14 @@ def test_pairs_are_held_out_after_cleaning_and_leak_in_no_spelling(tmp_path):
 
 def test_the_faults_are_cached_for_any_rules(noisy, monkeypatch):
     first = make_plan(noisy, overrides={"data.clean": True})
-    monkeypatch.setattr("nmt.corpus.cleaning.cleaned_text.scan_corpus", None)
+    monkeypatch.setattr("nmt.corpus.cleaning.scan.FaultDetector", None)
     second = make_plan(noisy, overrides={"data.clean.junk": False})
     assert [len(plan.stream.mixture.corpora[0]) for plan in (first, second)] == [601, 602]
     assert first.start.data != second.start.data
 
 
 def test_pairs_beyond_the_sample_are_judged_alike_in_any_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("nmt.corpus.cleaning.sample._BUDGET", 150_000)
+    monkeypatch.setattr("nmt.corpus.cleaning.scan._SAMPLE_COST", 150_000)
     monkeypatch.setattr("nmt.corpus.cleaning.scan._BLOCK_COST", 50_000)
     monkeypatch.setattr("nmt.corpus.cleaning.misaligned._CHUNK_LINKS", 5000)
     monkeypatch.setattr("nmt.corpus.cleaning.misaligned._MAX_LINKS", 30_000)

@@ -137,9 +137,9 @@ def test_the_header_of_a_joined_file_is_skipped_too(table):
         ("German|Dt. Sprache", "s|t", EN_DE, "not clear whether this row is a header"),
         ("de|en", "t|s", EN_DE | {"columns": [1, 2]}, "columns goes against the language keys"),
         ("en|de", "s|t", {"columns": ["en", "Dutch"]}, "no column is 'Dutch'.*'en', 'de'"),
-        ("A|B", "s|t", {"columns": ["A", "C"]}, "no column is 'C'.*'A', 'B'"),
-        ("en|de", "s|t", {"columns": ["en", 1]}, "one column twice"),
-        ("", "k|s|t", {}, "found 3 columns and no header: 'k', 'Save the file.'"),
+        ("A|B", "s|t", {"columns": ["A", "C"]}, "no header has .*'C'.*'A', 'B'"),
+        ("en|de", "s|t", {"columns": ["en", 1]}, "one column would be both sides"),
+        ("", "k|s|t", {}, "found 3 columns and no header.*'k', 'Save the file.'"),
     ],
 )
 def test_a_doubt_is_refused_with_what_the_file_has(table, top, row, keys, message):

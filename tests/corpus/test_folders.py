@@ -82,8 +82,8 @@ def test_files_in_other_languages_are_left_out(tmp_path):
     ("names", "message"),
     [
         (["train-0.tsv", "test-0.tsv"], "training files, but also test-0.tsv"),
-        (["a.tsv", "a.tsv.gz"], "a.tsv.gz and a.tsv would both be read"),
-        (["a.en", "a.de", "b.en"], "b.en has no .* in de"),
+        (["a.tsv", "a.tsv.gz"], "a.tsv would be read compressed too"),
+        (["a.en", "a.de", "b.en"], "one file each for en and de, found b.en"),
         (["README"], "there is no corpus in it"),
     ],
 )

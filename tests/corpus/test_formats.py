@@ -190,12 +190,17 @@ def test_a_table_keeps_its_place_in_the_sheet(tmp_path):
         read(path)
 
 
+def test_a_stray_cell_far_from_the_table_does_no_harm(tmp_path):
+    rows = [("en", "de"), {"XFD": "x"}, *[()] * 9999, ("a", "b")]
+    assert read(save(tmp_path / "a.xlsx", workbook(Sheet=rows)), **EN_DE) == [("", ""), ("a", "b")]
+
+
 def test_an_entity_in_a_workbook_is_not_expanded(tmp_path):
     def declare(xml):
         return b'<!DOCTYPE a [<!ENTITY b "c">]>' + xml.replace(b">de<", b">&b;<")
 
     book = with_member(WRITERS["xlsx"](PAIRS), "xl/worksheets/sheet1.xml", declare)
-    with pytest.raises(UserError, match="XLSX data is damaged"):
+    with pytest.raises(UserError, match="declares entities"):
         read(save(tmp_path / "a.xlsx", book), **EN_DE)
 
 
@@ -329,17 +334,17 @@ def test_xliff_2(tmp_path):
 
 
 OTHER_KINDS = {
-    "a PDF file": b"%PDF-1.7\n%\xe2\xe3\n",
-    "a PNG file": b"\x89PNG\r\n\x1a\n" + bytes(20),
-    "Office file of before 2007.*save it as XLSX": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600),
-    "a Word document": zipped({"[Content_Types].xml": "<a/>", "word/document.xml": "<a/>"}),
-    "a SQLITE file": b"SQLite format 3\0" + bytes(20),
-    "a TAR file.*unpack": gzip.compress(b"a".ljust(257, b"\0") + b"ustar" + bytes(250)),
-    "compiled gettext catalog.*msgunfmt": polib.pofile(catalog(PAIRS)).to_binary(),
-    "a PARQUET file.*not compressed again": gzip.compress(WRITERS["parquet"](PAIRS)),
-    "a web page": "<!DOCTYPE html>\n<html><body>Not found</body></html>",
-    "XML whose root is <resources>": '<?xml version="1.0"?>\n<!-- <tmx> -->\n<resources/>',
-    "XML whose root is <TS>": "<TS>\n\t<context/></TS>",
+    r"binary \(pdf": b"%PDF-1.7\n%\xe2\xe3\n",
+    r"binary \(png": b"\x89PNG\r\n\x1a\n" + bytes(20),
+    "old Office.*XLSX": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600),
+    r"binary \(docx": zipped({"[Content_Types].xml": "<a/>", "word/document.xml": "<a/>"}),
+    r"binary \(sqlite": b"SQLite format 3\0" + bytes(20),
+    "tar.*unpack": gzip.compress(b"a".ljust(257, b"\0") + b"ustar" + bytes(250)),
+    "gettext MO.*PO": polib.pofile(catalog(PAIRS)).to_binary(),
+    "compressed Parquet.*unpack": gzip.compress(WRITERS["parquet"](PAIRS)),
+    "HTML whose root is <html>": "<!DOCTYPE html>\n<html><body>Not found</body></html>",
+    "XML .*<resources>": '<?xml version="1.0"?>\n<!-- <tmx> -->\n<resources/>',
+    "XML .*<TS>": "<TS>\n\t<context/></TS>",
     "one JSON document.*jq": '[\n\t{"en": "a", "de": "b"}\n]',
     "a Git LFS pointer": "version https://git-lfs.github.com/spec/v1\noid sha256:1\n",
     "a subtitle file": "1\n00:00:01,000 --> 00:00:02,000\nHello\n",
@@ -386,22 +391,21 @@ def test_faults_name_their_place(name, content, message, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["gz", "zip", *slow("bz2", "xz", "zst")])
-def test_what_expands_too_much_is_refused_before_a_line_is_parsed(way, tmp_path, monkeypatch):
+def test_what_expands_too_much_is_refused(way, tmp_path, monkeypatch):
     monkeypatch.setattr("nmt.compression.FREE_BYTES", 2_000_000)
-    monkeypatch.setattr("nmt.compression._READ_BYTES", 64)
-    path = tmp_path / f"a.tsv.{way}"
+    path, line = tmp_path / f"a.tsv.{way}", b"a" * 998 + b"\tb\n"
 
-    def first_pair(lines):
+    def count_pairs(lines):
         if way == "zip":
-            save(path, zipped({"a.tsv": b"a\tb\n" * lines}))
+            save(path, zipped({"a.tsv": line * lines}))
         else:
             with xopen(path, "wb", compresslevel=9 if way == "gz" else 1, threads=0) as file:
-                file.write(b"a\tb\n" * lines)
-        return next(iter(text_of(path)))[:2]
+                file.write(line * lines)
+        return len(read(path))
 
-    assert first_pair(70_000) == ("a", "b")
+    assert count_pairs(300) == 300
     with pytest.raises(UserError, match="expands to over 200 times its size"):
-        first_pair(600_000)
+        count_pairs(2400)
 
 
 def test_other_ways_to_expand_are_refused(tmp_path, monkeypatch):
@@ -412,8 +416,7 @@ def test_other_ways_to_expand_are_refused(tmp_path, monkeypatch):
         (lzma.compress(memory(PAIRS).replace("<seg>", comment, 1).encode(), preset=0), too_long),
         (xliff_1(body="<trans-unit><source>" + f"<g>{'x' * 999}</g>" * 5000), too_long),
         (xliff_1(body="<group>" * 200 + "</group>" * 200), "nested deeper than 100"),
-        (workbook(Sheet=[("en", "de"), {"XFD": "x"}, *[()] * 9999, ("a", "b")]), "stray ones"),
-        ('msgid ""\n' + f'"{"x" * 999}"\n' * 5000, "an entry has over 4,000,000 characters"),
+        ('msgid ""\n' + f'"{"x" * 999}"\n' * 5000, ":3994: over 4,000,000 characters"),
     ):
         with pytest.raises(UserError, match=message):
             read(save(tmp_path / "a", content), **EN_DE)

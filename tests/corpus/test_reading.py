@@ -109,7 +109,7 @@ def test_only_a_line_feed_ends_a_line(tmp_path_factory, pairs, way):
         (("a\tb\tc\n",), r"0.txt:1: found 3 columns.*data.columns"),
         ((tmx({"en": "a", "fr": "b"}),), r"no unit has both en and de.*\(en, fr\)"),
         ((tmx({"en": "a & b"}),), r"0.txt:3: broken XML"),
-        ((tmx({"en": "&x;"}, head='<!DOCTYPE tmx [<!ENTITY x SYSTEM "other.txt">]>'),), "entity x"),
+        ((tmx({"en": "&x;"}, head='<!DOCTYPE tmx [<!ENTITY x SYSTEM "other.txt">]>'),), "entities"),
         ((tmx({"en": "&nbsp;"}, head='<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),), ":3: .*'nbsp'"),
         ((tmx({"en": "&nbsp;"}),), ":3: broken XML.*'nbsp'"),
     ],

@@ -31,9 +31,7 @@ _MIN_SYMBOLS, _MIN_MARKS = 4, 8
 
 def without_markup(text: str) -> str:
     """Returns the text without its tags and entities, unless nothing would be left."""
-    if not _may_have_markup(text):
-        return text
-    return _MARKUP.sub(" ", text).strip() or text
+    return (_MARKUP.sub(" ", text).strip() or text) if _may_have_markup(text) else text
 
 
 def has_lost_characters(source: str, target: str) -> bool:

@@ -171,10 +171,8 @@ class MisalignedRule:
         self.is_blind = share > _MAX_MISALIGNED
         is_sure = not self.is_blind and quantile(real_scores, 0.75) > _SURE_BITS
         self._misaligned_share = share if is_sure else 0
-        translated = np.maximum(real - self._misaligned_share * random, real / 6) / (
-            1 - self._misaligned_share
-        )
-        self._evidence = log2(translated / random)
+        translated = np.maximum(real - self._misaligned_share * random, real / 6)
+        self._evidence = log2(translated / (1 - self._misaligned_share) / random)
 
     def evidence(self, words: WordTable, is_learned: np.ndarray) -> list[np.ndarray]:
         """Returns [entries] for each side: each word's log odds, in bits, of a true translation."""

@@ -17,42 +17,33 @@ _LONGEST = 50  # digits that are compared
 _MAX_COMPARISONS = 100
 
 
-class NumberMatch(IntEnum):
+class Match(IntEnum):
     UNREMARKABLE = 0
     LARGE_ON_BOTH = 1
     LARGE_ON_ONE = 2  # too large to be spelled out in most texts
     DIFFERENT = 3
 
 
-def compare_numbers(source: str, target: str) -> NumberMatch:
+def compare(source: str, target: str) -> Match:
     if not (_DIGITS.search(source) or _DIGITS.search(target)):
-        return NumberMatch.UNREMARKABLE
+        return Match.UNREMARKABLE
     source, target = _SLOT.sub(" ", source), _SLOT.sub(" ", target)
     ours, theirs = _numbers(source), _numbers(target)
     if ours == theirs or _digits(source) == _digits(target):
-        return NumberMatch.LARGE_ON_BOTH if any(map(_is_large, ours)) else NumberMatch.UNREMARKABLE
+        return Match.LARGE_ON_BOTH if any(map(_is_large, ours)) else Match.UNREMARKABLE
     ours, theirs = ours - theirs, theirs - ours
     if ours and theirs:
         pairs = islice(product(sorted(ours), sorted(theirs)), _MAX_COMPARISONS)
         is_explained = any(_may_be_equal(*pair, f"{source} {target}") for pair in pairs)
-        return NumberMatch.UNREMARKABLE if is_explained else NumberMatch.DIFFERENT
-    return (
-        NumberMatch.LARGE_ON_ONE if any(map(_is_large, ours | theirs)) else NumberMatch.UNREMARKABLE
-    )
+        return Match.UNREMARKABLE if is_explained else Match.DIFFERENT
+    return Match.LARGE_ON_ONE if any(map(_is_large, ours | theirs)) else Match.UNREMARKABLE
 
 
-class NumberRule:
-    """Learns whether the corpus spells large numbers out on one side, as Bibles do."""
-
-    def __init__(self, sample: np.ndarray) -> None:
-        counts = np.bincount(sample, minlength=len(NumberMatch))
-        self._spells_out = counts[NumberMatch.LARGE_ON_ONE] > 20 * (
-            counts[NumberMatch.LARGE_ON_BOTH] + 1
-        )
-
-    def find(self, matches: np.ndarray) -> np.ndarray:
-        """From a `NumberMatch` for each of [pairs], returns a boolean [pairs]."""
-        return matches >= (NumberMatch.DIFFERENT if self._spells_out else NumberMatch.LARGE_ON_ONE)
+def lowest_faulty_match(sample: np.ndarray) -> Match:
+    """Learns from matches [pairs] whether one side spells large numbers out, as Bibles do."""
+    counts = np.bincount(sample, minlength=len(Match))
+    spells_out = counts[Match.LARGE_ON_ONE] > 20 * (counts[Match.LARGE_ON_BOTH] + 1)
+    return Match.DIFFERENT if spells_out else Match.LARGE_ON_ONE
 
 
 def _numbers(text: str) -> set[int]:

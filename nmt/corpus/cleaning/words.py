@@ -117,7 +117,7 @@ def _repeats(pair: np.ndarray, word: np.ndarray, size: int) -> np.ndarray:
 
 
 class StemIndex:
-    """NumberRule the stems of a sample, so that other pairs can look theirs up."""
+    """Numbers the stems of a sample, so that other pairs can look theirs up."""
 
     def __init__(self, sample: WordTable) -> None:
         self._numbers = {stem: number for number, stem in enumerate(sample.stems)}

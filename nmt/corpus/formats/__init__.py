@@ -1,6 +1,5 @@
-"""Which text of a file makes a pair. Each format has a module with `read(file, reading)`.
+"""Which text of a file makes a pair.
 
-`finding` lists a corpus's files, `detection` picks each one's reader, and `parts` reads them in
-turn. Tables and records choose their columns with `table`, `columns` and `labels`. The XML formats
-share `xml` and `inline`. `po` and `xliff` also parse the files that `inference.catalogs` fills.
+`finding` lists a corpus's files, and `files` gives each to its format's reader, a function of the
+file and a `Reading`. The tables and records choose their two sides with `table` and `columns`.
 """

@@ -31,6 +31,4 @@ def read_aligned(source_path: File, target_path: File) -> Iterator[tuple[str, st
         )
         if source_lines != target_lines:
             raise UserError(message)
-        warn(
-            f"{message}. Blank lines even them out: unless those are empty sides, a line is missing"
-        )
+        warn(f"{message}. Blank lines even them out; unless they are meant, a line is missing")

@@ -1,7 +1,7 @@
 """The text of a TMX or XLIFF segment, with or without its inline codes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from nmt.corpus import placeholder_syntax
 from nmt.corpus.formats.reading import sentence
@@ -27,10 +27,7 @@ def text_of(
     """If `keeps_codes`, codes become placeholders. `data` is XLIFF 2's `<data>`, by id."""
     if segment is None:
         return ""
-    if len(segment):
-        text = "".join(_Flattener(keeps_codes, data).pieces(segment))
-    else:
-        text = segment.text or ""
+    text = _flattened(segment, keeps_codes, data, {}) if len(segment) else segment.text or ""
     return sentence(_SPACES.sub(" ", text), file, segment.sourceline)
 
 
@@ -39,54 +36,45 @@ def link_of(code: Element) -> str:
     return _first_attribute(code, "i", "rid", "startRef", "id")
 
 
-class _Flattener:
-    """Turns the elements of one segment into text."""
+def _flattened(element: Element, keeps_codes: bool, data: Mapping[str, str], opened: dict) -> str:
+    """`opened` has the number of each `<gN>` that is not yet closed, by its link."""
+    text = element.text or ""
+    for child in element:
+        name = name_of(child)
+        if name in CODE_TAGS:
+            contents = ["".join(child.itertext()), data.get(child.get("dataRef", ""), "")]
+            text += _placeholder(child, contents, opened) if keeps_codes else _gap(child, contents)
+        elif name in _SPAN_TAGS and keeps_codes:
+            inner = _flattened(child, keeps_codes, data, opened)
+            text += f"<g{_number(child)}>{inner}</g{_number(child)}>"
+        elif name == "cp":  # XLIFF 2 writes control characters so
+            text += " "
+        elif child.get("mtype") != "x-sdl-deleted":  # a tracked change
+            text += _flattened(child, keeps_codes, data, opened)
+        text += child.tail or ""
+    return text
 
-    def __init__(self, keeps_codes: bool, data: Mapping[str, str]) -> None:
-        self._keeps_codes, self._data = keeps_codes, data
-        self._open: dict[str, str] = {}  # the numbers of the `<gN>` not yet closed, by link
 
-    def pieces(self, element: Element) -> Iterator[str]:
-        yield element.text or ""
-        for child in element:
-            name = name_of(child)
-            if name in CODE_TAGS:
-                if self._keeps_codes:
-                    yield self._placeholder(child)
-                elif self._separates_words(child):
-                    yield " "
-            elif name in _SPAN_TAGS and self._keeps_codes:
-                yield f"<g{_number(child)}>"
-                yield from self.pieces(child)
-                yield f"</g{_number(child)}>"
-            elif name == "cp":  # XLIFF 2 writes control characters so
-                yield " "
-            elif child.get("mtype") != "x-sdl-deleted":  # a tracked change
-                yield from self.pieces(child)
-            yield child.tail or ""
+def _placeholder(code: Element, contents: list[str], opened: dict[str, str]) -> str:
+    """Returns the `<b>` or `%s` that the code stands for, or else a numbered tag."""
+    name, link, number = name_of(code), link_of(code), _number(code)
+    if name in CLOSING_TAGS and link in opened:
+        return f"</g{opened.pop(link)}>"
+    content = next(filter(None, contents), _first_attribute(code, "equiv-text", "equiv"))
+    if placeholder_syntax.find(content) == [(0, len(content))]:
+        return content
+    if name in OPENING_TAGS:
+        opened[link] = number
+        return f"<g{number}>"
+    return f"</g{number}>" if name in CLOSING_TAGS else f"<x{number}/>"
 
-    def _placeholder(self, code: Element) -> str:
-        """Returns the `<b>` or `%s` that the code stands for, or else a numbered tag."""
-        name, link, number = name_of(code), link_of(code), _number(code)
-        if name in CLOSING_TAGS and link in self._open:
-            return f"</g{self._open.pop(link)}>"
-        content = "".join(code.itertext()) or self._referred_content(code)
-        content = content or _first_attribute(code, "equiv-text", "equiv")
-        if placeholder_syntax.find(content) == [(0, len(content))]:
-            return content
-        if name in OPENING_TAGS:
-            self._open[link] = number
-            return f"<g{number}>"
-        return f"</g{number}>" if name in CLOSING_TAGS else f"<x{number}/>"
 
-    def _separates_words(self, code: Element) -> bool:
-        contents = [code.get(key, "") for key in ("equiv-text", "equiv", "disp")]
-        contents += ["".join(code.itertext()), self._referred_content(code)]
-        types = (code.get(key, "") for key in ("type", "ctype", "subType"))
-        return any(map(_BREAK_TYPE.fullmatch, types)) or any(map(_BREAK_CODE.search, contents))
-
-    def _referred_content(self, code: Element) -> str:
-        return self._data.get(code.get("dataRef", ""), "")
+def _gap(code: Element, contents: list[str]) -> str:
+    """Returns a space for a code that separates words, such as a line break."""
+    contents = contents + [code.get(key, "") for key in ("equiv-text", "equiv", "disp")]
+    types = (code.get(key, "") for key in ("type", "ctype", "subType"))
+    is_break = any(map(_BREAK_TYPE.fullmatch, types)) or any(map(_BREAK_CODE.search, contents))
+    return " " if is_break else ""
 
 
 def _number(code: Element) -> str:

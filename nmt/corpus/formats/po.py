@@ -11,13 +11,7 @@ from typing import NamedTuple
 import polib
 
 from nmt.corpus.dropped import FUZZY, UNTRANSLATED
-from nmt.corpus.formats.reading import (
-    MAX_UNIT_CHARACTERS,
-    Reading,
-    Texts,
-    declared_encoding,
-    sentence,
-)
+from nmt.corpus.formats.reading import MAX_UNIT_SIZE, Reading, Texts, declared_encoding, sentence
 from nmt.errors import UserError
 from nmt.text import File, read_lines
 
@@ -56,30 +50,24 @@ def read(file: File, reading: Reading) -> Texts:
     header, entries = parse(file)
     source = header.get("X-Source-Language") or "en"  # by gettext's convention
     target = header.get("Language")
-    orientation = reading.orientation(file, source, target)
+    orientation = reading.orient(file, source, target)
     if not orientation:
         raise reading.other_languages(file, f"{source} and {target or 'another language'}")
     if not target:
         reading.unstated.append(str(file))
     singular, plural = plural_forms(header, [1, 5]) or [0, 1]  # Arabic's first form is for 0
     for message, lines in entries:
-        if reason := _reason_to_leave_out(message):
-            reading.left_out[reason] += 1
-            continue
-        for texts in _texts(message, singular, plural):
-            msgid, msgstr = (sentence(text, file, lines.stop) for text in texts)
-            if msgstr:
-                yield orientation.apply(msgid, msgstr)
-            else:
-                reading.left_out[UNTRANSLATED] += 1
-
-
-def _reason_to_leave_out(message: polib.POEntry) -> str | None:
-    if message.obsolete:
-        return "obsolete"
-    if message.fuzzy:
-        return FUZZY
-    return "translators' credits" if message.msgid in CREDITS else None
+        if message.obsolete:
+            reading.left_out["obsolete"] += 1
+        elif message.fuzzy or message.msgid in CREDITS:
+            reading.left_out[FUZZY if message.fuzzy else "translators' credits"] += 1
+        else:
+            for texts in _texts(message, singular, plural):
+                msgid, msgstr = (sentence(text, file, lines.stop) for text in texts)
+                if msgstr:
+                    yield orientation.apply(msgid, msgstr)
+                else:
+                    reading.left_out[UNTRANSLATED] += 1
 
 
 def _texts(message: polib.POEntry, singular: int, plural: int) -> list[tuple[str, str]]:
@@ -112,19 +100,15 @@ def _batches(file: File) -> Iterator[tuple[list[str], list[int]]]:
         if line and not line.startswith("#") and not line.endswith('"'):
             raise UserError(f"{file}:{number}: broken PO (no closing quote); check it with msgfmt")
         size += len(line) + 1
-        if size > MAX_UNIT_CHARACTERS:
-            raise UserError(
-                f"{file}:{number}: an entry has over {MAX_UNIT_CHARACTERS:,} characters; split it"
-            )
+        if size > MAX_UNIT_SIZE:
+            raise UserError(f"{file}:{number}: over {MAX_UNIT_SIZE:,} characters; split it")
         lines.append(line if content else "")
         if content:
             end = number
     yield lines, [*borders, end]
 
 
-def _parse_batch(
-    file: File, lines: list[str], borders: list[int]
-) -> tuple[dict[str, str], list[Entry]]:
+def _parse_batch(file: File, lines: list[str], borders: list[int]) -> tuple[dict, list[Entry]]:
     start = borders[0]
     # With a line break in it, polib does not take the text for a path.
     text = _OTHER_LINE_ENDS.sub(" ", "\n".join(lines)) + "\n"

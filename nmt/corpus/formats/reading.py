@@ -1,23 +1,21 @@
 """What every reader is given, and what they all do alike."""
 
-import codecs
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import combinations, islice
 
 from nmt.console import warn
-from nmt.corpus.languages import Direction, Orientation
+from nmt.corpus.languages import Direction, Orientation, distance
 from nmt.errors import UserError
 from nmt.text import MAX_LINE_CHARACTERS, File, read_byte_blocks
 
 Texts = Iterator[tuple[str, str]]
 
-MAX_UNIT_CHARACTERS = 4 * MAX_LINE_CHARACTERS  # with its markup and all its languages
+MAX_UNIT_SIZE = 4 * MAX_LINE_CHARACTERS  # characters, with its markup and all its languages
 HEAD_BYTES = 2**16
 _UNFIT = re.compile(r"[\0\t\r\n\ud800-\udfff]")
-_NO_CHARACTER = re.compile(r"[\0\ud800-\udfff]")
-_BREAKS = re.compile(r"[\t\r\n]")
 
 
 class OtherLanguages(UserError):
@@ -32,10 +30,9 @@ class Reading:
     columns: tuple[int | str, ...] = ()
     keeps_codes: bool = False  # TMX's and XLIFF's inline ones, as placeholders
     left_out: Counter[str] = field(default_factory=Counter)  # entries, by reason
-    # Each pair of languages that a file stated, with the first place that did.
-    stated: dict[tuple[str, str], str] = field(default_factory=dict)
     unstated: list[str] = field(default_factory=list)  # catalogs that name no language
-    has_met_columns: bool = False
+    # Each pair of languages that a file stated, with the first place that did.
+    _stated: dict[tuple[str, str], object] = field(default_factory=dict)
     _warned_of: set[object] = field(default_factory=set)
 
     def warn_once(self, subject: object, message: str) -> None:
@@ -44,13 +41,11 @@ class Reading:
             self._warned_of.add(subject)
             warn(message)
 
-    def orientation(
-        self, place: object, first: str | None, second: str | None
-    ) -> Orientation | None:
+    def orient(self, place: object, first: str | None, second: str | None) -> Orientation | None:
         """Returns how a pair in these languages fits, or None if it is to be left out."""
         orientation = self.direction.orientation(first, second)
         if orientation and first and second:
-            self.stated.setdefault(orientation.apply(first, second), str(place))
+            self._stated.setdefault(orientation.apply(first, second), place)
         return orientation
 
     def other_languages(self, place: object, found: str) -> OtherLanguages:
@@ -59,21 +54,25 @@ class Reading:
             "check data.source_language and data.target_language"
         )
 
-
-Reader = Callable[[File, Reading], Texts]
+    def refuse_mixed_languages(self) -> None:
+        for (one, here), (other, there) in combinations(self._stated.items(), 2):
+            for wanted, first, second in zip(self.direction, one, other, strict=True):
+                if not wanted and distance(first, second) is None:
+                    raise UserError(
+                        f"{here} has {' to '.join(one)}, but {there} has {' to '.join(other)}; "
+                        "choose with data.source_language and data.target_language"
+                    )
 
 
 def sentence(text: str, place: object, line: int) -> str:
     """Returns the text on one line, without surrounding white space."""
     if len(text) > MAX_LINE_CHARACTERS:
-        raise UserError(
-            f"{place}:{line}: a text has over {MAX_LINE_CHARACTERS:,} characters; split it"
-        )
+        raise UserError(f"{place}:{line}: over {MAX_LINE_CHARACTERS:,} characters; split the text")
     if not _UNFIT.search(text):
         return text.strip()
-    if found := _NO_CHARACTER.search(text):
+    if found := re.search(r"[\0\ud800-\udfff]", text):
         raise UserError(f"{place}:{line}: U+{ord(found[0]):04X} is not a character; remove it")
-    return " ".join(filter(None, map(str.strip, _BREAKS.split(text))))
+    return " ".join(filter(None, map(str.strip, re.split(r"[\t\r\n]", text))))
 
 
 def head_of(file: File) -> bytes:
@@ -90,4 +89,9 @@ def declared_encoding(file: File, pattern: bytes) -> str | None:
         "".encode(name)  # also fails for a codec that is not one of text
     except LookupError:
         raise UserError(f"{file}: its encoding, {name}, is unknown; save it as UTF-8") from None
-    return codecs.lookup(name).name
+    return name
+
+
+def listed(names: Collection[str], most: int = 6) -> str:
+    shown = ", ".join(islice(names, most))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -1,7 +1,5 @@
 """XLIFF 1.2 and 2.0, in which translation tools exchange a job."""
 
-from collections.abc import Iterator
-
 from nmt.corpus.dropped import FOREIGN, FUZZY, UNTRANSLATED
 from nmt.corpus.formats import xml
 from nmt.corpus.formats.inline import text_of
@@ -19,28 +17,17 @@ class Segment:
 
     def __init__(self, element: Element, attributes: dict[str, str]) -> None:
         """`attributes` are those of its unit, and of all that encloses the unit."""
-        self._element, self._attributes = element, attributes
-        self._is_version_2 = xml.name_of(element) == "segment"
         # Suggestions from a memory have a source and a target too, but lie deeper.
         children = {xml.name_of(child): child for child in reversed(element)}  # the first wins
         self.source: Element = children.get("source")
         self.target: Element = children.get("target")
         self.split_source: Element = children.get("seg-source")
-
-    @property
-    def languages(self) -> tuple[str | None, str | None]:
-        get = self._attributes.get
-        target = self._status(xml.LANG) or get("target-language") or get("trgLang")
-        return get("source-language") or get("srcLang"), target
-
-    @property
-    def is_translatable(self) -> bool:
-        return self._attributes.get("translate") != "no"
-
-    @property
-    def is_new(self) -> bool:
-        """True if its state says that it is not translated, whatever its target holds."""
-        return self._status("state") in _UNTRANSLATED_STATES
+        self._element, self._is_version_2 = element, xml.name_of(element) == "segment"
+        self.is_translatable = attributes.get("translate") != "no"
+        self.is_new = self._status("state") in _UNTRANSLATED_STATES  # whatever its target holds
+        get = attributes.get
+        target_language = self._status(xml.LANG) or get("target-language") or get("trgLang")
+        self.languages = get("source-language") or get("srcLang"), target_language
 
     @property
     def is_unreviewed(self) -> bool:
@@ -71,13 +58,12 @@ class Segment:
         return "" if holder is None else holder.get(key, "")
 
 
-def segments(unit: Element) -> Iterator[Segment]:
+def segments(unit: Element) -> list[Segment]:
     attributes = xml.inherited_attributes(unit)
     if attributes.get("restype") == "x-gettext-domain-header":
-        return
+        return []
     elements = unit.iterchildren("{*}segment") if xml.name_of(unit) == "unit" else [unit]
-    for element in elements:
-        yield Segment(element, attributes)
+    return [Segment(element, attributes) for element in elements]
 
 
 def sentence_marks(side: Element | None) -> dict[str | None, Element]:
@@ -91,7 +77,7 @@ def read(file: File, reading: Reading) -> Texts:
     for unit in xml.units(file, UNIT_NAMES):
         data = {item.get("id", ""): item.text or "" for item in unit.iter("{*}data")}
         for segment in segments(unit):
-            orientation = reading.orientation(file, *segment.languages)
+            orientation = reading.orient(file, *segment.languages)
             if not orientation:
                 foreign = " and ".join(filter(None, segment.languages))
                 reading.left_out[FOREIGN] += len(segment.sentences())

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
-from nmt.corpus.formats.reading import MAX_UNIT_CHARACTERS, declared_encoding
+from nmt.corpus.formats.reading import MAX_UNIT_SIZE, declared_encoding
 from nmt.errors import UserError
 from nmt.text import File, read_text_blocks
 
 Element = Any  # lxml's
 
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_ROOTS = ("tmx", "xliff", "martif", "tbx")
 _MAX_DEPTH = 100
 _ENCODING = rb"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*\?>")
@@ -19,7 +19,7 @@ _DECLARATION = re.compile(r"\A<\?xml\s[^>]*\?>")
 
 def units(file: File, names: Collection[str]) -> Iterator[Element]:
     """Streams the elements with these names. Earlier ones leave the tree, to free their memory."""
-    for root, finished in _parse(file, names, keeps_comments=False):
+    for root, finished in _parse(file, names, is_lossless=False):
         _refuse_deep_nesting(file, root)
         yield from finished
         finished.clear()
@@ -32,16 +32,9 @@ def units(file: File, names: Collection[str]) -> Iterator[Element]:
 
 def whole_tree(file: File, names: Collection[str]) -> Element:
     """Returns the root, with all that is needed to write the file again."""
-    blocks = _parse(file, names, keeps_comments=True)
-    root, _ = next(blocks)
-    for _ in blocks:  # the parser adds to the tree
-        pass
+    *_, (root, _) = _parse(file, names, is_lossless=True)
     _refuse_deep_nesting(file, root)
     return root
-
-
-def text_blocks(file: File) -> Iterator[str]:
-    return read_text_blocks(file, declared_encoding(file, _ENCODING))
 
 
 def name_of(element: Element) -> str:
@@ -69,18 +62,33 @@ def inherited_attributes(element: Element) -> dict[str, str]:
     return attributes
 
 
-def _parse(
-    file: File, names: Collection[str], keeps_comments: bool
-) -> Iterator[tuple[Element, list[Element]]]:
+def _parse(file: File, names: Collection[str], is_lossless: bool) -> Iterator[tuple[Element, list]]:
     """After each block of the file, yields the root and the units that have ended."""
+    from lxml import etree
+
+    parser = etree.XMLPullParser(  # `iterparse` for text that we decode and decompress
+        events=("start", "end"),
+        tag=["{*}" + name for name in (*names, "tmx", "xliff", "martif", "tbx")],
+        resolve_entities=False,
+        no_network=True,
+        huge_tree=True,  # Trados embeds the original document as one text
+        remove_comments=not is_lossless,
+        remove_pis=not is_lossless,
+        strip_cdata=not is_lossless,
+    )
+    blocks = read_text_blocks(file, declared_encoding(file, _ENCODING))
+    first = _DECLARATION.sub("", next(blocks).lstrip())  # its encoding is no longer the text's
     root, open_unit, unit_size = None, None, 0
-    for events, block_size in _events(file, [*names, *_ROOTS], keeps_comments):
-        unit_size += block_size
+    for text in chain([first], blocks, [None]):
+        _feed(parser, text, file)
+        unit_size += len(text or "")
         finished = []
-        for event, element in events:
+        for event, element in parser.read_events():
             if root is None:
                 root = element.getroottree().getroot()
-                _refuse_entities(file, root)
+                dtd = element.getroottree().docinfo.internalDTD
+                if dtd is not None and dtd.entities():
+                    raise UserError(f"{file}: it declares entities; write their text instead")
             if name_of(element) not in names:
                 continue
             if event == "start":
@@ -88,71 +96,34 @@ def _parse(
             else:
                 open_unit = None
                 finished.append(element)
-        if open_unit is not None and unit_size > MAX_UNIT_CHARACTERS:
-            raise UserError(
-                f"{file}:{open_unit.sourceline}: a unit has over {MAX_UNIT_CHARACTERS:,} "
-                "characters; split or remove it"
-            )
+        if open_unit is not None and unit_size > MAX_UNIT_SIZE:
+            fault = f"a unit has over {MAX_UNIT_SIZE:,} characters"
+            raise UserError(f"{file}:{open_unit.sourceline}: {fault}; split or remove it")
         if root is not None:
             yield root, finished
     if root is None:
         raise UserError(f"{file}: this XML is not TMX, XLIFF or TBX; convert it to one of them")
 
 
-def _events(
-    file: File, names: list[str], keeps_comments: bool
-) -> Iterator[tuple[Iterator[tuple[str, Element]], int]]:
-    """For each block, yields the starts and ends of these elements, and its count of characters."""
-    from lxml import etree
-
-    parser = etree.XMLPullParser(  # `iterparse` for text that we decode and decompress
-        events=("start", "end"),
-        tag=["{*}" + name for name in names],
-        resolve_entities=False,
-        no_network=True,
-        huge_tree=True,  # Trados embeds the original document as one text
-        remove_comments=not keeps_comments,
-        remove_pis=not keeps_comments,
-        strip_cdata=not keeps_comments,
-    )
+def _feed(parser: Any, text: str | None, file: File) -> None:
+    """Gives the parser a block, or None for the end of the file."""
+    line, cause = 1, None
     try:
-        for index, text in enumerate(text_blocks(file)):
-            if index == 0:  # the text is decoded, and the encoding that it declares may be untrue
-                text = _DECLARATION.sub("", text.lstrip())
+        if text is None:
+            parser.close()
+        else:
             parser.feed(text.encode())
-            _refuse_logged_errors(file, parser)
-            yield parser.read_events(), len(text)
-        parser.close()
-    except etree.XMLSyntaxError as error:
-        _refuse_logged_errors(file, parser)
-        raise _broken(file, error.lineno or 1, error.msg) from None
-    yield parser.read_events(), 0
-
-
-def _refuse_logged_errors(file: File, parser: Any) -> None:
-    """lxml raises some errors late. It only logs an unknown entity, and drops its text."""
+    except SyntaxError as error:
+        line, cause = error.lineno or 1, error.msg
+    # lxml raises some errors late. It only logs an unknown entity, and drops its text.
     for entry in parser.feed_error_log:
         if entry.level_name != "WARNING" or "UNDECLARED_ENTITY" in entry.type_name:
-            raise _broken(file, entry.line, entry.message)
-
-
-def _broken(file: File, line: int, cause: str) -> UserError:
-    return UserError(f"{file}:{line}: broken XML ({cause.strip()}); export the file again")
+            line, cause = entry.line, entry.message
+            break
+    if cause is not None:
+        raise UserError(f"{file}:{line}: broken XML ({cause.strip()}); export the file again")
 
 
 def _refuse_deep_nesting(file: File, root: Element) -> None:
-    too_deep = root.xpath("/*" * (_MAX_DEPTH + 1))
-    if too_deep:
-        raise UserError(
-            f"{file}:{too_deep[0].sourceline}: tags are nested deeper than {_MAX_DEPTH}; "
-            "export the file again"
-        )
-
-
-def _refuse_entities(file: File, root: Element) -> None:
-    dtd = root.getroottree().docinfo.internalDTD
-    if dtd is not None and dtd.entities():
-        name = dtd.entities()[0].name
-        raise UserError(
-            f"{file}: the entity {name} is not allowed; write the characters themselves"
-        )
+    if root.xpath("/*" * (_MAX_DEPTH + 1)):
+        raise UserError(f"{file}: tags are nested deeper than {_MAX_DEPTH}; export the file again")

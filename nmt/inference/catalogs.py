@@ -1,0 +1,264 @@
+"""Fills the untranslated entries of a PO or XLIFF file, and changes nothing else in it."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+
+import polib
+from lxml import etree
+
+from nmt.corpus.formats import po, xliff, xml
+from nmt.corpus.formats.files import reader_of
+from nmt.corpus.formats.finding import suffix
+from nmt.corpus.formats.inline import CLOSING_TAGS, CODE_TAGS, OPENING_TAGS, link_of
+from nmt.corpus.formats.xml import Element, name_of
+from nmt.corpus.placeholder_syntax import is_intact
+from nmt.errors import UserError
+from nmt.text import STDIN, read_text_blocks
+from nmt.tokens.markup.placeholders import Protected
+
+Translate = Callable[[Sequence[str]], list[str]]
+
+_BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
+_WRAP = re.compile(r"(?<=[\w,]) ?\n(?=(\w))")
+_LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
+_CODE = re.compile(r"(</?nmt:\d+/?>)")
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def open_document(path: str) -> "Document | None":
+    """Returns None for plain text."""
+    if path == STDIN or not os.path.isfile(path):
+        return None
+    try:
+        reader = po.read if suffix(path) in ("po", "pot") else reader_of(path)
+    except UserError:
+        if suffix(path).endswith(("xlf", "xliff")):
+            raise
+        return None
+    if reader is po.read:
+        return PoDocument(path)
+    return XliffDocument(path) if reader is xliff.read else None
+
+
+def _translate_by_line(texts: Sequence[str], translate: Translate) -> list[str]:
+    """Keeps the white space around each line. A text that goes on in lower case only wraps."""
+    texts = [_WRAP.sub(lambda wrap: " " if wrap[1].islower() else wrap[0], text) for text in texts]
+    splits = [_BREAK.split(text) for text in texts]  # lines and breaks, in turn
+    lines = list(dict.fromkeys(line for parts in splits for line in parts[::2] if line))
+    translations = dict(zip(lines, translate(lines), strict=True))
+    return ["".join(translations.get(part) or part for part in parts) for parts in splits]
+
+
+class PoDocument:
+    """Its lines are edited, since polib would write every entry anew."""
+
+    def __init__(self, path: str) -> None:
+        header, entries = po.parse(path)
+        self.language = header.get("Language") or None  # of its translations
+        self._numbers_by_form = _numbers_by_form(header)
+        self._untranslated = [entry for entry in entries if _is_untranslated(entry.message)]
+        self.filled = len(self._untranslated)
+        text = "".join(read_text_blocks(path, po.encoding_of(path)))
+        # The result is in UTF-8, which can hold whatever the model writes.
+        text = _LEGACY_CHARSET.sub(r"\1UTF-8", text, count=1)
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+
+    def translated(self, translate: Translate, protects: bool) -> bytes:
+        sources = [self._sources(entry.message) for entry in self._untranslated]
+        texts = [text for by_keyword in sources for text in by_keyword.values()]
+        translations = map(polib.escape, _translate_by_line(texts, translate))
+        output, done = [], 0
+        for (_, lines), keywords in zip(self._untranslated, sources, strict=True):
+            output += self._lines[done : lines.start]
+            output += self._fuzzy_head(self._lines[lines.start : lines.stop])
+            output += [f'{keyword} "{next(translations)}"{self._newline}' for keyword in keywords]
+            done = lines.stop
+        return "".join(output + self._lines[done:]).encode()
+
+    def _sources(self, message: polib.POEntry) -> dict[str, str]:
+        """Returns the text to translate for each keyword, such as `msgstr[1]`."""
+        if not message.msgid_plural:
+            return {"msgstr": message.msgid}
+        # Russian's form for 1 serves 21 too, so it needs the `%d` that "One file" lacks.
+        has_forms = len(self._numbers_by_form) > 1
+        singular_fits_any = has_forms and is_intact(message.msgid_plural, message.msgid)
+        sources = {}
+        for form, numbers in enumerate(self._numbers_by_form):
+            is_singular = 1 in numbers and (max(numbers) == 1 or singular_fits_any)
+            sources[f"msgstr[{form}]"] = message.msgid if is_singular else message.msgid_plural
+        return sources
+
+    def _fuzzy_head(self, lines: list[str]) -> list[str]:
+        """Returns an entry's lines before its `msgstr`, with the flag `fuzzy`."""
+        head = lines[: _first_line(lines, "msgstr")]
+        if not head[-1].endswith("\n"):  # the file ends before the `msgstr`
+            head[-1] += self._newline
+        flags = _first_line(head, "#,", "#|", "msg")
+        if not head[flags].lstrip().startswith("#,"):
+            head.insert(flags, f"#, fuzzy{self._newline}")
+        elif not any(re.match(r"\s*#,.*\bfuzzy\b", line) for line in head):
+            head[flags] = head[flags].replace("#,", "#, fuzzy,", 1)
+        return head
+
+
+def _is_untranslated(message: polib.POEntry) -> bool:
+    if message.obsolete or not message.msgid or message.msgid in po.CREDITS:
+        return False
+    return not message.msgstr and not any(message.msgstr_plural.values())
+
+
+def _first_line(lines: list[str], *starts: str) -> int:
+    """Returns the index of the first line with one of these starts, or else the count of lines."""
+    found = (i for i, line in enumerate(lines) if line.lstrip("\ufeff \t").startswith(starts))
+    return next(found, len(lines))
+
+
+def _numbers_by_form(header: dict[str, str]) -> list[set[int]]:
+    """Returns some of the numbers that each plural form is for. A template has English's two."""
+    count = re.search(r"nplurals *= *([1-9])\b", header.get("Plural-Forms", ""))
+    forms = po.plural_forms(header, range(200))
+    if not (count and forms):
+        return [{1}, {0, 2}]
+    return [{n for n, own in enumerate(forms) if own == form} for form in range(int(count[1]))]
+
+
+class XliffDocument:
+    def __init__(self, path: str) -> None:
+        self._root = xml.whole_tree(path, xliff.UNIT_NAMES)
+        parts = [self._root, *self._root.iter("{*}file")]
+        languages = (part.get("trgLang") or part.get("target-language") for part in parts)
+        self.language = next(filter(None, languages), None)
+        gaps = []
+        for unit in list(self._root.iter("{*}trans-unit", "{*}unit")):
+            for segment in xliff.segments(unit):
+                gaps += [(_TaggedSource(source), target) for source, target in _gaps(segment)]
+        self._gaps, self.filled = gaps, len(gaps)
+
+    def translated(self, translate: Translate, protects: bool) -> bytes:
+        """Returns the filled file. `protects` is true if `translate` keeps placeholders."""
+        if not protects:
+            translate = _around_codes(translate)
+        translations = _translate_by_line([source.text for source, _ in self._gaps], translate)
+        for (source, target), translation in zip(self._gaps, translations, strict=True):
+            source.write(translation, target)
+        tree = self._root.getroottree()
+        return etree.tostring(tree, encoding="UTF-8", xml_declaration=True) + b"\n"
+
+
+Document = PoDocument | XliffDocument
+
+
+def _gaps(segment: xliff.Segment) -> list[tuple[Element, Element]]:
+    """Returns each source that needs a translation, with an empty target marked for review."""
+    if not segment.is_translatable or not _has_content(segment.source):
+        return []
+    # Tools begin a target as a copy of its source.
+    is_copy = segment.is_new and _text(segment.target) == _text(segment.source)
+    if is_copy or not _has_content(segment.target):
+        segment.target = _new_target(segment)
+    gaps = [(s, t) for s, t in segment.sentences() if t is not None and not _has_content(t)]
+    if gaps:
+        segment.mark_unreviewed()
+    return gaps
+
+
+class _TaggedSource:
+    """A source as text, with a numbered tag for each inline code."""
+
+    def __init__(self, source: Element) -> None:
+        self._codes: dict[str, Element] = {}  # by tag
+        self._spans: set[str] = set()  # the opening tags of elements that hold text
+        self.text = "".join(self._pieces(source, {}))
+
+    def write(self, translation: str, target: Element) -> None:
+        """Fills `target` with the text, and with a copy of its code in place of each tag."""
+        open_elements = [target]
+        for piece in _CODE.split(_NOT_IN_XML.sub("", translation)):
+            parent = open_elements[-1]
+            if piece in self._codes:
+                code = deepcopy(self._codes[piece])
+                code.tail = None
+                parent.append(code)
+                if piece in self._spans:
+                    _empty(code)
+                    open_elements.append(code)
+            elif piece.replace("/", "") in self._spans:
+                open_elements.pop()
+            elif len(parent):
+                parent[-1].tail = (parent[-1].tail or "") + piece
+            else:
+                parent.text = (parent.text or "") + piece
+
+    def _pieces(self, element: Element, opened: dict[str, int]) -> Iterator[str]:
+        """`opened` has the number of each opening code that is not yet closed, by its link."""
+        yield element.text or ""
+        for child in element:
+            number, name = len(self._codes), name_of(child)
+            is_kept = child.get("mtype") == "protected" or child.get("translate") == "no"
+            if name in OPENING_TAGS:
+                opened[link_of(child)] = number
+                yield self._add_code(f"<nmt:{number}>", child)
+            elif name in CLOSING_TAGS and link_of(child) in opened:
+                yield self._add_code(f"</nmt:{opened.pop(link_of(child))}>", child)
+            elif name in CODE_TAGS or is_kept or not name or not _has_content(child):
+                yield self._add_code(f"<nmt:{number}/>", child)
+            else:
+                self._spans.add(f"<nmt:{number}>")
+                yield self._add_code(f"<nmt:{number}>", child)
+                yield from self._pieces(child, opened)
+                yield f"</nmt:{number}>"
+            yield child.tail or ""
+
+    def _add_code(self, tag: str, element: Element) -> str:
+        self._codes[tag] = element
+        return tag
+
+
+def _around_codes(translate: Translate) -> Translate:
+    """For a model that knows no placeholders: it gets the text alone, and the codes go back in."""
+
+    def translate_lines(lines: Sequence[str]) -> list[str]:
+        hidden = [Protected(line, (), [m.span() for m in _CODE.finditer(line)]) for line in lines]
+        found = translate(["".join(line.texts) for line in hidden])
+        return [line.restored(text) for line, text in zip(hidden, found, strict=True)]
+
+    return translate_lines
+
+
+def _new_target(segment: xliff.Segment) -> Element:
+    """Puts an empty target into the tree. That of a split source has a mark for each sentence."""
+    source: Element = segment.source if segment.split_source is None else segment.split_source
+    target = deepcopy(source)
+    target.tag = source.tag.removesuffix(name_of(source)) + "target"
+    target.attrib.clear()
+    is_split = bool(xliff.sentence_marks(segment.split_source))
+    for part in xliff.sentence_marks(target).values() if is_split else [target]:
+        _empty(part)
+    old = segment.target
+    if old is not None:
+        target.attrib.update(old.attrib)
+        target.tail = old.tail
+        old.getparent().replace(old, target)
+    else:
+        previous = source.getprevious()
+        source.addnext(target)
+        # The target is indented as the source is.
+        source.tail = source.getparent().text if previous is None else previous.tail
+    return target
+
+
+def _empty(element: Element) -> None:
+    element.text = None
+    del element[:]
+
+
+def _has_content(element: Element | None) -> bool:
+    has_codes = element is not None and any(name_of(part) in CODE_TAGS for part in element)
+    return has_codes or bool(_text(element).strip())
+
+
+def _text(element: Element | None) -> str:
+    return "" if element is None else "".join(element.itertext())
