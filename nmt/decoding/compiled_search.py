@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.config.schema import ParamsConfig
 from nmt.decoding import graph_search
@@ -30,7 +31,7 @@ class CompiledSearch:
     """It has the methods of `search.Search`, and gives the same results."""
 
     def __init__(self, model: Transformer, codec: Codec, params: ParamsConfig) -> None:
-        def search(ids: tf.Tensor, is_real: tf.Tensor, keys: tf.Tensor, wanted: int) -> Any:
+        def search(ids: Tensor, is_real: Tensor, keys: Tensor, wanted: int) -> Any:
             if params.sampling_topk == 1:
                 return graph_search.beam_search(model, ids, is_real, codec, params, wanted)
             return graph_search.sample(model, ids, is_real, keys, codec, params)
@@ -43,7 +44,7 @@ class CompiledSearch:
     def sample(self, sources: Sentences, seeds: Sentences) -> list[Hypothesis]:
         return [drawn for (drawn,) in self._run(*self.inputs(sources, seeds), 1)]
 
-    def inputs(self, sources: Sentences, seeds: Sentences = ()) -> tuple[tf.Tensor, ...]:
+    def inputs(self, sources: Sentences, seeds: Sentences = ()) -> tuple[Tensor, ...]:
         """The program's arguments, but for the number of hypotheses."""
         ids, is_real = pad_sources(sources, padded_length(max(map(len, sources))))
         keys = keys_of(seeds) if seeds else np.zeros((len(sources), 2), np.uint32)

@@ -10,43 +10,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.config.schema import ParamsConfig
 from nmt.decoding.length_penalty import ranking_key
 from nmt.decoding.next_token import bans, draw, top_k
-from nmt.model.incremental import Cache, decode_step, empty_cache, encode_sources
-from nmt.model.tensor_ops import size_of
+from nmt.model.incremental import Cache, decode_step, empty_cache, encode_sources, gather_rows
+from nmt.model.scope import size_of
 from nmt.model.transformer import Transformer
 from nmt.tokens.codec import Codec
 
 
 class Hypotheses(NamedTuple):
-    ids: tf.Tensor  # [sentences, hypotheses, longest], with padding
-    lengths: tf.Tensor  # [sentences, hypotheses]
-    scores: tf.Tensor  # [sentences, hypotheses]
+    ids: Tensor  # [sentences, hypotheses, longest], with padding
+    lengths: Tensor  # [sentences, hypotheses]
+    scores: Tensor  # [sentences, hypotheses]
 
 
 class _State(NamedTuple):
     """What the decoding loop carries, beside the cache."""
 
-    length: tf.Tensor  # the tokens chosen so far
-    tokens: tf.Tensor  # [sentences, beams], the latest of them
-    is_done: tf.Tensor  # [sentences]
+    length: Tensor  # the tokens chosen so far
+    tokens: Tensor  # [sentences, beams], the latest of them
+    is_done: Tensor  # [sentences]
     found: Any  # the search's own
 
 
 # From the next token's log-probabilities [sentences * beams, vocabulary] and the state, to the next
 # state and the beams [sentences, beams] that its tokens extend; or None, if each extends its own.
-_Choose = Callable[[tf.Tensor, _State], tuple[_State, tf.Tensor | None]]
+_Choose = Callable[[Tensor, _State], tuple[_State, Tensor | None]]
 
 
 def beam_search(
-    model: Transformer,
-    ids: tf.Tensor,
-    is_real: tf.Tensor,
-    codec: Codec,
-    params: ParamsConfig,
-    count: int,
+    model: Transformer, ids: Tensor, is_real: Tensor, codec: Codec, params: ParamsConfig, count: int
 ) -> Hypotheses:
     """The `count` best hypotheses for each source."""
     width, limit, target = params.beam_width, params.maximum_decoding_length, codec.target
@@ -54,14 +50,14 @@ def beam_search(
     needed = width if params.length_penalty else wanted  # see `Search._is_done`
 
     def add_finished(
-        finished: Hypotheses, new: Hypotheses, ends: tf.Tensor, length: tf.Tensor
+        finished: Hypotheses, new: Hypotheses, ends: Tensor, length: Tensor
     ) -> Hypotheses:
         """Keeps the `wanted` best. Their scores are ranking keys."""
         new = new._replace(scores=_keys(tf.where(ends, new.scores, -np.inf), length, params))
         both = Hypotheses(*(tf.concat(pair, 1) for pair in zip(finished, new, strict=True)))
         return _gather(both, tf.math.top_k(both.scores, wanted).indices)
 
-    def choose(log_probs: tf.Tensor, state: _State) -> tuple[_State, tf.Tensor | None]:
+    def choose(log_probs: Tensor, state: _State) -> tuple[_State, Tensor | None]:
         beams, finished, finished_count = state.found
         length = state.length + 1
 
@@ -103,16 +99,16 @@ def beam_search(
 
 def sample(
     model: Transformer,
-    ids: tf.Tensor,
-    is_real: tf.Tensor,
-    keys: tf.Tensor,
+    ids: Tensor,
+    is_real: Tensor,
+    keys: Tensor,
     codec: Codec,
     params: ParamsConfig,
 ) -> Hypotheses:
     """One draw for each source, by its `keys` [sentences, 2]."""
     limit = params.maximum_decoding_length
 
-    def choose(log_probs: tf.Tensor, state: _State) -> tuple[_State, None]:
+    def choose(log_probs: Tensor, state: _State) -> tuple[_State, None]:
         length, drawn = state.length + 1, state.found
         tokens, chosen = (part[:, None] for part in draw(log_probs, keys, length, params))
         scores = drawn.scores + tf.where(state.is_done[:, None], 0.0, chosen)
@@ -129,8 +125,8 @@ def sample(
 
 def _decode(
     model: Transformer,
-    ids: tf.Tensor,
-    is_real: tf.Tensor,
+    ids: Tensor,
+    is_real: Tensor,
     codec: Codec,
     params: ParamsConfig,
     width: int,
@@ -143,7 +139,7 @@ def _decode(
     may_end, may_not_end = bans(codec.target)
     is_fixed, prefix_length = ids.shape.is_fully_defined(), len(codec.target_prefix)
 
-    def feed(tokens: tf.Tensor, cache: Cache, position: tf.Tensor | int) -> tuple[tf.Tensor, Cache]:
+    def feed(tokens: Tensor, cache: Cache, position: Tensor | int) -> tuple[Tensor, Cache]:
         position = tf.convert_to_tensor(position) if is_fixed else None
         return decode_step(model, tokens, cache, memory, is_real, position)
 
@@ -153,10 +149,10 @@ def _decode(
         state, parents = choose(tf.nn.log_softmax(logits) + bias, state)
         if parents is not None:
             rows = tf.reshape(parents + width * tf.range(sentences)[:, None], [-1])
-            cache = tf.nest.map_structure(lambda part: tf.gather(part, rows), cache)
+            cache = gather_rows(cache, rows)
         return state, cache
 
-    def goes_on(stop: int, state: _State, _: Cache) -> tf.Tensor:
+    def goes_on(stop: int, state: _State, _: Cache) -> Tensor:
         return (state.length < stop) & ~tf.reduce_all(state.is_done)
 
     cache = empty_cache(model, sentences * width, prefix_length if is_fixed else 0)
@@ -180,30 +176,30 @@ def _decode(
     return state
 
 
-def _pad_start(length: int, heads: tf.Tensor) -> tf.Tensor:
+def _pad_start(length: int, heads: Tensor) -> Tensor:
     return tf.pad(heads, [[0, 0], [0, 0], [length - heads.shape[2], 0], [0, 0]])
 
 
-def _appended(ids: tf.Tensor, tokens: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+def _appended(ids: Tensor, tokens: Tensor, length: Tensor) -> Tensor:
     """`ids` [sentences, beams, longest], with `tokens` written as token number `length`."""
     return tf.where(tf.range(size_of(ids, 2)) == length - 1, tokens[..., None], ids)
 
 
-def _keys(log_probs: tf.Tensor, length: tf.Tensor, params: ParamsConfig) -> tf.Tensor:
+def _keys(log_probs: Tensor, length: Tensor, params: ParamsConfig) -> Tensor:
     log_probs, length = tf.cast(log_probs, tf.float64), tf.cast(length, tf.float64)
     return ranking_key(log_probs, length, params, tf.math.log)
 
 
-def _scores(keys: tf.Tensor) -> tf.Tensor:
+def _scores(keys: Tensor) -> Tensor:
     return tf.cast(-tf.exp(-keys), tf.float32)
 
 
-def _empty(sentences: tf.Tensor | int, scores: tf.Tensor, limit: int) -> Hypotheses:
+def _empty(sentences: Tensor | int, scores: Tensor, limit: int) -> Hypotheses:
     """For each sentence, an empty hypothesis with each of `scores`."""
     lengths = tf.zeros([sentences, scores.shape[0]], tf.int32)
     ids = tf.zeros([sentences, scores.shape[0], limit], tf.int32)
     return Hypotheses(ids, lengths, tf.tile(scores[None], [sentences, 1]))
 
 
-def _gather(hypotheses: Hypotheses, indices: tf.Tensor) -> Hypotheses:
+def _gather(hypotheses: Hypotheses, indices: Tensor) -> Hypotheses:
     return Hypotheses(*(tf.gather(part, indices, batch_dims=1) for part in hypotheses))

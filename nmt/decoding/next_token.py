@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.config.schema import ParamsConfig
-from nmt.model.tensor_ops import murmur_mix
+from nmt.model.dropout import murmur_mix
 from nmt.tokens.tokenizer import Tokenizer
 
 
@@ -20,7 +21,7 @@ def bans(target: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
     return may_end, may_not_end
 
 
-def top_k(values: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+def top_k(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`tf.math.top_k` of `values` [rows, size], without XLA's sort of whole rows.
 
     The best values lie in the `count` groups with the best maxima, so only those are ranked.
@@ -44,8 +45,8 @@ def keys_of(seeds: Sequence[Sequence[int]]) -> np.ndarray:
 
 
 def draw(
-    log_probs: tf.Tensor, keys: tf.Tensor, length: tf.Tensor, params: ParamsConfig
-) -> tuple[tf.Tensor, tf.Tensor]:
+    log_probs: Tensor, keys: Tensor, length: Tensor, params: ParamsConfig
+) -> tuple[Tensor, Tensor]:
     """A token for each row of `log_probs` [rows, vocabulary], and its log-probability.
 
     It is drawn by the Gumbel-max trick. The noise is a hash of the row's key, the length and the

@@ -54,11 +54,11 @@ class Search:
         for length in range(1, self.params.maximum_decoding_length + 1):
             # Rank each sentence's extensions: [active, 2 * width].
             bias, rows = self._bias(length), np.arange(len(active))[:, None]
-            tokens, log_probs = self.decoder.top_k(state, history[..., -1], parents, bias, k)
-            totals = (scores[..., None] + log_probs).reshape(len(active), -1)
+            tokens, log_probs = state.step(self.decoder.top_k, history[..., -1], parents, bias, k)
+            totals = (scores.reshape(-1, 1) + log_probs).reshape(len(active), -1)
             ranking = np.argsort(-totals, axis=1, kind="stable")[:, : 2 * width]
             beams = ranking // k
-            totals, tokens = totals[rows, ranking], tokens[rows, beams, ranking % k]
+            totals, tokens = totals[rows, ranking], tokens.reshape(len(active), -1)[rows, ranking]
 
             # Those among the first `width` that end are finished.
             ends = tokens == self.target.end_id
@@ -96,8 +96,8 @@ class Search:
         scores, active = np.zeros(len(sources)), np.arange(len(sources))
         parents, ids = active, np.full(len(sources), self._first_id)
         for length in range(1, self.params.maximum_decoding_length + 1):
-            bias = self._bias(length)
-            tokens, log_probs = self.decoder.draw(state, ids, parents, bias, keys[active], length)
+            inputs = ids[:, None], parents, self._bias(length), keys[active], length
+            tokens, log_probs = state.step(self.decoder.draw, *inputs)
             scores[active] += log_probs
             for index, token in zip(active, tokens.tolist(), strict=True):
                 outputs[index].append(token)
@@ -116,7 +116,7 @@ class Search:
     def _start(self, sources: Sentences) -> DecoderState:
         state, rows = self.decoder.start(sources), np.arange(len(sources))[:, None]
         for token in self._fed_first:
-            self.decoder.top_k(state, np.full_like(rows, token), rows, self._may_end, 1)
+            state.step(self.decoder.top_k, np.full_like(rows, token), rows, self._may_end, 1)
         return state
 
     def _bias(self, length: int) -> np.ndarray:

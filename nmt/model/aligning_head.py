@@ -7,6 +7,7 @@ return them, and a run without alignments pays nothing.
 from typing import TYPE_CHECKING, NamedTuple
 
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.batching.batch import Batch
 from nmt.model.objectives import alignment_loss
@@ -21,20 +22,20 @@ class AligningHead(NamedTuple):
 
     model: "Transformer"
     scope: Scope
-    states: tf.Tensor  # [rows, target, width]
-    memory: tf.Tensor  # [rows, source, width]
-    mask: tf.Tensor  # [rows, 1, target, source]
+    states: Tensor  # [rows, target, width]
+    memory: Tensor  # [rows, source, width]
+    mask: Tensor  # [rows, 1, target, source]
 
-    def attention(self) -> tf.Tensor:
+    def attention(self) -> Tensor:
         """[rows, target, source]."""
         return tf.nn.softmax(self.scores() + self.mask[:, 0])
 
-    def loss(self, batch: Batch, kind: str) -> tf.Tensor:
+    def loss(self, batch: Batch, kind: str) -> Tensor:
         """The `alignment_loss` against the batch's links."""
         inputs = self.states, self.memory, self.mask, batch.links, batch.weights
         return self.model.kernels.run(_loss, self.scope, self.model, kind, *inputs)
 
-    def scores(self) -> tf.Tensor:
+    def scores(self) -> Tensor:
         model, scope, config = self.model, self.scope, self.model.config
         inputs = model.norm(scope / "norm", self.states) if config.pre_norm else self.states
         (queries,) = model.project(scope, inputs, "query")
@@ -46,7 +47,7 @@ class AligningHead(NamedTuple):
         return tf.cast(model.kernels.barrier(scores), tf.float32)
 
 
-def _loss(scope: Scope, model: "Transformer", kind: str, *inputs: tf.Tensor) -> tf.Tensor:
+def _loss(scope: Scope, model: "Transformer", kind: str, *inputs: Tensor) -> Tensor:
     states, memory, mask, links, weights = inputs
     scores = AligningHead(model, scope, states, memory, mask).scores()
     return alignment_loss(scores, mask[:, 0], links, weights, kind)

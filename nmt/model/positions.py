@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.config.model import Architecture
-from nmt.model.scope import Scope
-from nmt.model.tensor_ops import size_of
+from nmt.model.scope import Scope, size_of
 
 # Each convention's first position, and by how many steps its slowest rate falls short of 1/10,000.
 _SINUSOIDS = {"opennmt": (1, 0), "m2m100": (2, 0), "marian": (0, 1)}
 ROTARY_BASE = 1000  # sentences are short, so the slowest pair need not be as slow as a document's
 
 
-def sinusoids(positions: tf.Tensor, width: int, convention: str) -> tf.Tensor:
+def sinusoids(positions: Tensor, width: int, convention: str) -> Tensor:
     """Position codes [..., width], sines before cosines, for `positions` counted from 0."""
     first, shortfall = _SINUSOIDS[convention]
     steps = max(width // 2 - 1 + shortfall, 1)
@@ -24,8 +24,8 @@ def sinusoids(positions: tf.Tensor, width: int, convention: str) -> tf.Tensor:
 
 
 def position_signals(
-    stack: Scope, config: Architecture, positions: tf.Tensor, keys: tf.Tensor | int | None = None
-) -> tuple[tf.Tensor | None, tf.Tensor | None]:
+    stack: Scope, config: Architecture, positions: Tensor, keys: Tensor | int | None = None
+) -> tuple[Tensor | None, Tensor | None]:
     """The rotary angles and the position bias for self-attention; None if the model lacks one.
 
     `positions` [rows, length] are the queries'. There are as many `keys`, unless it is given.
@@ -39,30 +39,30 @@ def position_signals(
     return rotary_angles, position_bias
 
 
-def _rotary_angles(positions: tf.Tensor, depth: int) -> tf.Tensor:
+def _rotary_angles(positions: Tensor, depth: int) -> Tensor:
     """Su et al. (2021). Returns their cosines and sines, [2, rows, 1, length, depth / 2]."""
     rates = (float(ROTARY_BASE) ** (-np.arange(0, depth, 2) / depth)).astype(np.float32)
     angles = tf.cast(positions, tf.float32)[:, None, :, None] * rates
     return tf.stack([tf.cos(angles), tf.sin(angles)])
 
 
-def rotate(heads: tf.Tensor, rotary_angles: tf.Tensor) -> tf.Tensor:
+def rotate(heads: Tensor, rotary_angles: Tensor) -> Tensor:
     """Rotates [rows, heads, length, depth]. Element i is paired with element i + depth / 2."""
     cosines, sines = tf.unstack(rotary_angles)
 
-    def rotated(values: tf.Tensor, sines: tf.Tensor) -> tf.Tensor:
+    def rotated(values: Tensor, sines: Tensor) -> Tensor:
         first, second = tf.split(tf.cast(values, tf.float32), 2, -1)
         halves = [first * cosines - second * sines, second * cosines + first * sines]
         return tf.cast(tf.concat(halves, -1), values.dtype)
 
     @tf.custom_gradient
-    def rotation(heads: tf.Tensor) -> tuple[tf.Tensor, object]:
+    def rotation(heads: Tensor) -> tuple[Tensor, object]:
         return rotated(heads, sines), lambda upstream: rotated(upstream, -sines)
 
     return rotation(heads)
 
 
-def distances(queries: tf.Tensor | int, keys: tf.Tensor | int, limit: int) -> tf.Tensor:
+def distances(queries: Tensor | int, keys: Tensor | int, limit: int) -> Tensor:
     """[queries, keys]: how far each key lies ahead, clipped to `limit` and counted from -`limit`.
 
     The queries are the last of the keys. A sentence's tokens are neighbours in their row, so this
@@ -73,8 +73,8 @@ def distances(queries: tf.Tensor | int, keys: tf.Tensor | int, limit: int) -> tf
 
 
 def _position_bias(
-    stack: Scope, config: Architecture, queries: tf.Tensor | int, keys: tf.Tensor | int
-) -> tf.Tensor:
+    stack: Scope, config: Architecture, queries: Tensor | int, keys: Tensor | int
+) -> Tensor:
     """T5's learned term on the scores, [heads, queries, keys], from a [buckets, heads] table."""
     limit = config.bucket_distance
     ahead = np.arange(-limit, limit + 1)

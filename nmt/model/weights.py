@@ -2,28 +2,40 @@
 
 from collections.abc import Callable, Collection
 from copy import copy
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.model.added_rows import AddedRows
 from nmt.model.kernels.reference import ReferenceKernels, dequantize
 from nmt.model.layout import Layout, Shape
-from nmt.model.output_layer import OutputLayer
+from nmt.model.objectives import OutputLayer
 from nmt.model.quantization import SCALE, quantize, quantized_names
 from nmt.model.scope import Scope
 
-InitialValues = Callable[[str, Shape], np.ndarray]
 
+class ModelWeights:
+    """`values(name, shape)` gives each weight its first value.
 
-class WeightStore:
-    """Holds each weight in `variables` as float32, or in `quantized` in `frozen_precision`."""
+    `weights` are float32, and `quantized` has the frozen matrices if `frozen_precision` is another.
+    The default `kernels` are for inference; training takes `training_kernels`.
+    """
 
     def __init__(
-        self, layout: Layout, values: InitialValues, frozen: Collection[str], frozen_precision: str
+        self,
+        layout: Layout,
+        values: Callable[[str, Shape], np.ndarray],
+        *,
+        kernels: ReferenceKernels | None = None,
+        frozen: Collection[str] = (),
+        frozen_precision: str = "float32",
     ) -> None:
-        self.layout = layout
-        self.variables: dict[str, tf.Variable] = {}
+        self.layout, self.config = layout, layout.config
+        self.kernels = kernels or ReferenceKernels()
+        self.weights: dict[str, tf.Variable] = {}
         self.quantized: dict[str, tf.Variable] = {}
         to_quantize = quantized_names(layout, frozen, frozen_precision)
         for name, shape in layout.shapes.items():
@@ -32,24 +44,36 @@ class WeightStore:
                     self.quantized[key] = tf.Variable(array, name=key, trainable=False)
             else:
                 trainable = name not in frozen
-                self.variables[name] = tf.Variable(values(name, shape), trainable, name=name)
-        self.trained = frozenset(self.variables.keys() - frozen)
+                self.weights[name] = tf.Variable(values(name, shape), trainable, name=name)
+        self.trained = frozenset(self.weights.keys() - frozen)
 
-    def replica(self) -> "WeightStore":
-        """Copies the trained weights, and shares the frozen ones."""
+    @property
+    def dtype(self) -> tf.DType:
+        """The type of the activations."""
+        return self.kernels.dtype
+
+    def for_inference(self, precision: str = "float32") -> Self:
+        """A model that shares these weights, and computes with the reference kernels."""
         other = copy(self)
-        other.variables = {
+        other.kernels = ReferenceKernels(precision)
+        return other
+
+    def replica(self) -> Self:
+        """A model with its own copy of the trained weights, and its own compiled programs."""
+        other = copy(self)
+        other.kernels = replace(self.kernels)
+        other.weights = {
             name: tf.Variable(weight, name=name) if weight.trainable else weight
-            for name, weight in self.variables.items()
+            for name, weight in self.weights.items()
         }
         return other
 
-    def scope(self, row_keys: tf.Tensor | None = None) -> Scope:
+    def scope(self, row_keys: Tensor | None = None) -> Scope:
         """The top of the model. Dropout is on if there are `row_keys`."""
-        weights = self.variables | self.quantized
+        weights = self.weights | self.quantized
         return Scope(weights, self.trained, self.layout.adapters.scale, row_keys)
 
-    def lookup(self, name: str, ids: tf.Tensor) -> tf.Tensor:
+    def lookup(self, name: str, ids: Tensor) -> Tensor:
         """The rows `ids` [rows, length] of an embedding table, as float32 [rows, length, width]."""
         table = self.scope()[name]
         # Gathering from the variable itself would make each later read of it a copy.
@@ -64,14 +88,14 @@ class WeightStore:
             rows = tf.where(places[..., None] >= 0, added_rows, rows)
         return rows
 
-    def output_layer(self, kernels: ReferenceKernels, states: tf.Tensor) -> OutputLayer:
+    def output_layer(self, states: Tensor) -> OutputLayer:
         """The output layer for `states`, with any added rows written into a copy of its matrix."""
-        layer = self._stored_output_layer(kernels, states)
+        layer = self._stored_output_layer(states)
         added = self.layout.added_rows_of(self.layout.output_matrix)
         if not added:
             return layer
-        matrix = layer.matrix if layer.is_trained else tf.cast(layer.matrix, kernels.frozen_dtype)
-        rows = tf.cast(self._rows(added), matrix.dtype)
+        dtype = tf.float32 if layer.is_trained else self.kernels.frozen_dtype
+        matrix, rows = tf.cast(layer.matrix, dtype), tf.cast(self._rows(added), dtype)
         matrix = tf.tensor_scatter_nd_update(matrix, np.array(added.ids)[:, None], rows)
         if layer.is_trained:
             return layer._replace(matrix=matrix)
@@ -79,9 +103,9 @@ class WeightStore:
         matrix = tf.stop_gradient(matrix)
         return layer._replace(matrix=matrix, added_ids=added.ids, added_rows=self._rows(added))
 
-    def logits(self, kernels: ReferenceKernels, states: tf.Tensor) -> tf.Tensor:
-        """As `output_layer` would give. For few tokens, its copy costs more than the product."""
-        layer = self._stored_output_layer(kernels, states)
+    def logits(self, states: Tensor) -> Tensor:
+        """[tokens, width] to [tokens, vocabulary]. For few tokens, it does not copy the matrix."""
+        layer = self._stored_output_layer(states)
         logits = layer.logits(states)
         added = self.layout.added_rows_of(self.layout.output_matrix)
         if not added:
@@ -90,16 +114,15 @@ class WeightStore:
         places = added.places(self.layout.target_vocabulary_size)
         return tf.where(places >= 0, tf.gather(of_added, np.maximum(places, 0), axis=1), logits)
 
-    def _stored_output_layer(self, kernels: ReferenceKernels, states: tf.Tensor) -> OutputLayer:
-        bias = self.variables.get("decoder/output/bias")
+    def _stored_output_layer(self, states: Tensor) -> OutputLayer:
+        name, bias = self.layout.output_matrix, self.weights.get("decoder/output/bias")
         if bias is None:
             bias = tf.zeros([self.layout.target_vocabulary_size])
-        name = self.layout.output_matrix
-        if name in self.variables:
-            return OutputLayer(self.variables[name], bias, name in self.trained)
-        stored, scales = self.quantized[name], self.quantized.get(name + SCALE)
-        matrix = kernels.dequantize_after(states, tf.convert_to_tensor(stored), scales)
+        if name in self.weights:
+            return OutputLayer(self.weights[name], bias, name in self.trained)
+        stored = self.kernels.read_after(states, self.quantized[name])
+        matrix = dequantize(stored, self.quantized.get(name + SCALE), self.kernels.frozen_dtype)
         return OutputLayer(matrix, bias, is_trained=False)
 
-    def _rows(self, added: AddedRows) -> tf.Tensor:
-        return self.variables[added.name] * added.scale
+    def _rows(self, added: AddedRows) -> Tensor:
+        return self.weights[added.name] * added.scale

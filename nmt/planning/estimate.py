@@ -8,7 +8,6 @@ from nmt.config.schema import RunConfig
 from nmt.model import memory
 from nmt.model.layout import Layout
 from nmt.model.quantization import held_bytes, quantized_names
-from nmt.model.single_program_memory import StepMemory
 from nmt.optim.traits import traits
 from nmt.planning.micro_batches import MicroBatch
 from nmt.runtime.backend import Backend
@@ -25,7 +24,7 @@ class Estimate:
         train = config.train
         self._sizes = {name: math.prod(shape) for name, shape in layout.shapes.items()}
         self._quantized = quantized_names(layout, frozen, train.frozen_precision)
-        self._step = StepMemory(
+        self._step = memory.StepMemory(
             layout, frozen, train.precision, train.frozen_precision, train.recompute
         )
         self._lasting = self._lasting_parts(replica)
@@ -78,8 +77,7 @@ class Estimate:
         return (
             rows * memory.training_row(layout, shape, self.config.train.recompute, frozen)
             + guided
-            + memory.output_loss(layout, frozen)
-            + memory.gradients_at_once(layout, frozen)
+            + memory.training_step(layout, frozen)
             + 4 * sum(self._sizes[name] for name in in_use)  # dequantized
         )
 

@@ -24,9 +24,10 @@ def test_packed_rows_give_the_loss_of_each_pairs_real_attention(name, kind):
     seen = {}
 
     class Watched(ReferenceKernels):
-        def attention(self, scope, queries, keys, *others):
+        def attention(self, scope, qkv, *others):
+            queries, keys, _ = qkv
             seen[scope.path] = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True))
-            return super().attention(scope, queries, keys, *others)
+            return super().attention(scope, qkv, *others)
 
     model = make_model(Watched(), **VARIANTS[name])
 

@@ -10,8 +10,7 @@ from nmt.config.schema import Lora
 from nmt.model.kernels.cpu import CpuKernels
 from nmt.model.kernels.gpu import GpuKernels
 from nmt.model.kernels.reference import ReferenceKernels
-from nmt.model.objectives import Objective
-from nmt.model.output_layer import OutputLayer
+from nmt.model.objectives import Labels, Objective, OutputLayer
 from tests.model.helpers import (
     MODERN,
     PACKED,
@@ -113,7 +112,7 @@ def test_recomputing_in_one_program_gives_the_same_gradients():
     ],
 )
 def test_a_gpus_single_program_gives_the_references_gradients(monkeypatch, name, recompute):
-    monkeypatch.setattr("nmt.model.kernels.gpu.loss_chunk_size", lambda *_: 8)
+    monkeypatch.setattr("nmt.model.kernels.gpu.gpu_loss_chunk_size", lambda *_: 8)
     keys = MODELS[name] | {"decoder_layers": 1}
     found = compiled_gradients(make_model(GpuKernels(recompute=recompute), **keys), True)
     for name, wanted in gradients(make_model(**keys)).items():
@@ -144,7 +143,8 @@ def test_a_cpus_bfloat16_rounds_the_products_and_no_more(rdrop):
     assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.03
 
 
-def by_the_papers(states, layer, labels, weights, objective):
+def by_the_papers(states, layer, labelled, objective):
+    labels, weights = labelled
     smoothing, alpha, classes = objective.label_smoothing, objective.rdrop, layer.matrix.shape[0]
     logs = tf.nn.log_softmax(tf.matmul(states, layer.matrix, transpose_b=True) + layer.bias)
     wanted = tf.one_hot(labels, classes, 1 - smoothing, smoothing / (classes - 1))
@@ -166,7 +166,7 @@ def output_loss(function, objective, vocabulary=11, dtype=tf.float32):
     with tf.GradientTape() as tape:
         tape.watch([states, matrix, bias])
         layer = OutputLayer(matrix, bias)
-        loss = 3 * function(tf.cast(states, dtype), layer, labels, weights, objective)
+        loss = 3 * function(tf.cast(states, dtype), layer, Labels(labels, weights), objective)
     return loss, tape.gradient(loss, [states, matrix, bias])
 
 
@@ -181,8 +181,8 @@ def output_loss(function, objective, vocabulary=11, dtype=tf.float32):
     ],
 )
 def test_each_loss_is_the_papers(monkeypatch, kernels, rdrop, vocabulary, chunk_size):
-    for device in ("cpu", "gpu"):  # the last chunk is padded
-        monkeypatch.setattr(f"nmt.model.kernels.{device}.loss_chunk_size", lambda *_: chunk_size)
+    for name in ("cpu.loss_chunk_size", "gpu.gpu_loss_chunk_size"):  # the last chunk is padded
+        monkeypatch.setattr(f"nmt.model.kernels.{name}", lambda *_: chunk_size)
     objective = Objective(0.2, rdrop)
     loss, found = output_loss(kernels().loss, objective, vocabulary)
     wanted_loss, wanted = output_loss(by_the_papers, objective, vocabulary)

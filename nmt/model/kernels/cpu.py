@@ -11,23 +11,15 @@ from functools import partial
 from typing import Any
 
 import tensorflow as tf
+from tensorflow import Tensor
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla.xla_data_pb2 import DotDimensionNumbers
 
-from nmt.model.kernels.barriers import barrier
-from nmt.model.kernels.chunked_loss import (
-    Gradients,
-    Matmul,
-    chunked_rdrop_loss,
-    scan_chunks,
-    split_chunks,
-    with_gradients,
-)
-from nmt.model.kernels.parts import CompiledParts, Part
-from nmt.model.kernels.reference import ATTENTION_SITE, ReferenceKernels
+from nmt.model.kernels import chunks
+from nmt.model.kernels.parts import CompiledParts, Part, barrier
+from nmt.model.kernels.reference import ATTENTION_SITE, Qkv, ReferenceKernels, to_float32
 from nmt.model.memory import loss_chunk_size
-from nmt.model.objectives import Objective
-from nmt.model.output_layer import OutputLayer
+from nmt.model.objectives import Labels, Objective, OutputLayer
 from nmt.model.scope import Scope
 
 
@@ -49,27 +41,27 @@ class CpuKernels(ReferenceKernels):
     def dtype(self) -> tf.DType:
         return tf.float32 if self._rounds_products else super().dtype
 
-    def run(self, part: Part, scope: Scope, *inputs: Any) -> tf.Tensor:
+    def run(self, part: Part, scope: Scope, *inputs: Any) -> Tensor:
         return self._parts.run(part, scope, *inputs) if self.compiled else part(scope, *inputs)
 
-    def matmul(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def matmul(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         if self._rounds_products:
             return _rounded_dense(inputs, kernel)
         return super().matmul(inputs, kernel)
 
-    def standardize(self, inputs: tf.Tensor, epsilon: float, centre: bool) -> tf.Tensor:
+    def standardize(self, inputs: Tensor, epsilon: float, centre: bool) -> Tensor:
         """The closed-form gradient takes fewer passes than the automatic one."""
 
-        def centred(values: tf.Tensor) -> tf.Tensor:
+        def centred(values: Tensor) -> Tensor:
             return values - tf.reduce_mean(values, -1, keepdims=True) if centre else values
 
         @tf.custom_gradient
-        def standardize(inputs: tf.Tensor) -> tuple[tf.Tensor, object]:
+        def standardize(inputs: Tensor) -> tuple[Tensor, object]:
             inputs = centred(inputs)
             scale = tf.math.rsqrt(tf.reduce_mean(tf.square(inputs), -1, keepdims=True) + epsilon)
             outputs = inputs * scale
 
-            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            def gradient(upstream: Tensor) -> Tensor:
                 along_outputs = tf.reduce_mean(upstream * outputs, -1, keepdims=True)
                 return (centred(upstream) - outputs * along_outputs) * scale
 
@@ -78,29 +70,22 @@ class CpuKernels(ReferenceKernels):
         return standardize(inputs)
 
     def attention(
-        self,
-        scope: Scope,
-        queries: tf.Tensor,
-        keys: tf.Tensor,
-        values: tf.Tensor,
-        mask: tf.Tensor | None,
-        position_bias: tf.Tensor | None,
-        rate: float,
-    ) -> tf.Tensor:
-        if mask is None or position_bias is not None or "relative/keys" in scope:
-            return super().attention(scope, queries, keys, values, mask, position_bias, rate)
+        self, scope: Scope, qkv: Qkv, mask: Tensor, position_bias: Tensor | None, rate: float
+    ) -> Tensor:
+        if position_bias is not None or "relative/keys" in scope:
+            return super().attention(scope, qkv, mask, position_bias, rate)
 
         @tf.custom_gradient
-        def attention(queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor) -> tuple:
-            probs = tf.nn.softmax(_float32(tf.matmul(queries, keys, transpose_b=True)) + mask)
+        def attention(queries: Tensor, keys: Tensor, values: Tensor) -> tuple:
+            probs = tf.nn.softmax(to_float32(tf.matmul(queries, keys, transpose_b=True)) + mask)
             dropped = tf.cast(self.dropout(scope, probs, rate, ATTENTION_SITE), values.dtype)
             context = tf.matmul(dropped, values)
 
-            def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
-                d_dropped = _float32(tf.matmul(upstream, values, transpose_b=True))
+            def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
+                d_dropped = to_float32(tf.matmul(upstream, values, transpose_b=True))
                 d_probs = self.dropout(scope, d_dropped, rate, ATTENTION_SITE)
                 # The sum of probs * d_probs over the keys, taken over the smaller context.
-                mean = tf.reduce_sum(_float32(upstream) * _float32(context), -1, True)
+                mean = tf.reduce_sum(to_float32(upstream) * to_float32(context), -1, True)
                 d_scores = tf.cast(probs * (d_probs - mean), values.dtype)
                 return (
                     tf.matmul(d_scores, keys),
@@ -110,37 +95,24 @@ class CpuKernels(ReferenceKernels):
 
             return context, gradient
 
-        return attention(queries, keys, values)
+        return attention(*qkv)
 
     def loss(
-        self,
-        states: tf.Tensor,
-        layer: OutputLayer,
-        labels: tf.Tensor,
-        weights: tf.Tensor,
-        objective: Objective,
-    ) -> tf.Tensor:
+        self, states: Tensor, layer: OutputLayer, labels: Labels, objective: Objective
+    ) -> Tensor:
         matmul = _rounded_matmul if self._rounds_products else tf.matmul
         tokens = states.shape[0]
-        chunks = math.ceil(tokens / loss_chunk_size(layer.matrix.shape[0]))
+        count = math.ceil(tokens / loss_chunk_size(layer.matrix.shape[0]))
         if objective.rdrop:
-            size = 2 * math.ceil(tokens / (2 * chunks))
-            return chunked_rdrop_loss(
-                objective, states, layer, labels, weights, size, matmul, transposed_sums=True
-            )
-        size, smoothing = math.ceil(tokens / chunks), objective.label_smoothing
-
-        def forward(states: tf.Tensor, layer: OutputLayer) -> tuple[tf.Tensor, Gradients]:
-            return _cross_entropy(states, layer, labels, weights, smoothing, size, matmul)
-
-        return with_gradients(forward, states, layer)
+            size = 2 * math.ceil(tokens / (2 * count))
+            states, labels = chunks.pair_passes(states, labels, size)
+            chunk_loss = partial(chunks.rdrop_chunk, objective)
+            return chunks.chunked_loss(states, layer, labels, chunk_loss, size, matmul, True)
+        size, smoothing = math.ceil(tokens / count), objective.label_smoothing
+        return _cross_entropy(states, layer, labels, smoothing, size, matmul)
 
 
-def _float32(values: tf.Tensor) -> tf.Tensor:
-    return tf.cast(values, tf.float32)
-
-
-def _rounded_matmul(left: tf.Tensor, right: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
+def _rounded_matmul(left: Tensor, right: Tensor, transpose_b: bool = False) -> Tensor:
     """The float32 product of two matrices that are rounded to bfloat16. Only XLA has it."""
     axes = DotDimensionNumbers(
         lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[int(transpose_b)]
@@ -150,8 +122,8 @@ def _rounded_matmul(left: tf.Tensor, right: tf.Tensor, transpose_b: bool = False
 
 
 @tf.custom_gradient
-def _rounded_dense(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, object]:
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _rounded_dense(inputs: Tensor, kernel: Tensor) -> tuple[Tensor, object]:
+    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
         # The fast product takes no transposed left side, and XLA would undo a plain transpose.
         (flat,) = barrier(tf.reshape(tf.transpose(tf.cast(inputs, tf.bfloat16)), [-1]))
         transposed = tf.reshape(flat, inputs.shape[::-1])
@@ -160,22 +132,23 @@ def _rounded_dense(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, obj
     return _rounded_matmul(inputs, kernel), gradient
 
 
+@chunks.with_gradients
 def _cross_entropy(
-    states: tf.Tensor,
+    states: Tensor,
     layer: OutputLayer,
-    labels: tf.Tensor,
-    weights: tf.Tensor,
+    labelled: Labels,
     smoothing: float,
     size: int,
-    matmul: Matmul,
-) -> tuple[tf.Tensor, Gradients]:
+    matmul: chunks.Matmul,
+) -> tuple[Tensor, chunks.Gradients]:
     """Cross-entropy in fewer passes over the logits than `chunked_loss` takes.
 
     The logits' gradient, probabilities minus targets, is never formed. The chunks give only the
     probabilities' products; those of the targets need no logits, and are added afterwards.
     """
-    (tokens, width), (vocabulary, _) = states.shape, layer.matrix.shape
-    matrix, bias, states32 = layer.matrix, layer.bias, _float32(states)
+    (tokens, width), vocabulary = states.shape, layer.matrix.shape[0]
+    labels, weights = labelled
+    matrix, bias, states32 = layer.matrix, layer.bias, to_float32(states)
     on_all = smoothing / (vocabulary - 1)  # the targets are this, plus `on_label` at the label
     on_label = 1 - smoothing - on_all
 
@@ -183,11 +156,11 @@ def _cross_entropy(
     # since XLA's fast product takes no transposed left side.
     ones = tf.ones([tokens, 1])
     inputs = tf.concat([states32, ones] if layer.is_trained else [ones], 1) * weights[:, None]
-    transposed = tf.transpose(split_chunks(inputs, size), [0, 2, 1])
+    transposed = tf.transpose(chunks.split(inputs, size), [0, 2, 1])
     cast_layer = layer._replace(matrix=tf.cast(matrix, states.dtype))
-    by_token, (by_class,) = scan_chunks(
+    by_token, (by_class,) = chunks.scan(
         partial(_softmax_sums, cast_layer, matmul),
-        [split_chunks(states, size), split_chunks(labels, size), transposed],
+        [chunks.split(states, size), chunks.split(labels, size), transposed],
         tf.TensorSpec([size, 2 + width]),
         [[inputs.shape[1], vocabulary]],
     )
@@ -198,10 +171,10 @@ def _cross_entropy(
     losses = log_partition[:, 0] - tf.reduce_sum(states32 * target_rows, -1)
     losses -= on_label * tf.gather(bias, labels) + on_all * tf.reduce_sum(bias)
 
-    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor | None, ...]:
+    def gradients(upstream: Tensor) -> tuple[Tensor | None, ...]:
         scale, label_error = upstream * weights[:, None], label_prob - on_label
 
-        def minus_targets(sums: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
+        def minus_targets(sums: Tensor, inputs: Tensor) -> Tensor:
             dense = upstream * tf.transpose(sums) - on_all * tf.reduce_sum(inputs, 0)
             return tf.tensor_scatter_nd_add(dense, labels[:, None], label_error * inputs)
 
@@ -213,8 +186,8 @@ def _cross_entropy(
         d_added = None
         if ids := layer.added_ids:
             products = matmul(states, tf.cast(layer.added_rows, states.dtype), transpose_b=True)
-            probs = tf.exp(_float32(products) + tf.gather(bias, ids) - log_partition)
-            targets = on_all + on_label * _float32(tf.equal(labels[:, None], ids))
+            probs = tf.exp(to_float32(products) + tf.gather(bias, ids) - log_partition)
+            targets = on_all + on_label * to_float32(tf.equal(labels[:, None], ids))
             d_added = tf.matmul(scale * (probs - targets), states32, transpose_a=True)
         return d_states, d_matrix, d_bias, d_added
 
@@ -222,8 +195,8 @@ def _cross_entropy(
 
 
 def _softmax_sums(
-    layer: OutputLayer, matmul: Matmul, states: tf.Tensor, labels: tf.Tensor, inputs: tf.Tensor
-) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    layer: OutputLayer, matmul: chunks.Matmul, states: Tensor, labels: Tensor, inputs: Tensor
+) -> tuple[Tensor, list[Tensor]]:
     """All that needs a chunk's logits.
 
     Returns [size, 2 + width]: each token's log partition, its label's probability, and the matrix's
@@ -231,7 +204,7 @@ def _softmax_sums(
     [n, vocabulary]. Both sums leave the label out, since its term nearly cancels with the target.
     """
     matrix, bias = layer.matrix, layer.bias
-    products = _float32(matmul(states, matrix, transpose_b=True))
+    products = to_float32(matmul(states, matrix, transpose_b=True))
     # A bound on the largest logit serves as well as the logit, and saves a pass over them.
     # It is safe while biases differ by less than about 80, where exp would underflow.
     largest = tf.reduce_max(products, -1, keepdims=True) + tf.reduce_max(bias)
@@ -245,7 +218,7 @@ def _softmax_sums(
     factor = 1 / partition
     if states.dtype != tf.float32:
         exps, factor = tf.cast(exps * factor, states.dtype), tf.ones_like(factor)
-    by_class = _float32(matmul(tf.cast(inputs * factor[:, 0], exps.dtype), exps))
-    mean_row = _float32(matmul(exps, matrix)) * factor
+    by_class = to_float32(matmul(tf.cast(inputs * factor[:, 0], exps.dtype), exps))
+    mean_row = to_float32(matmul(exps, matrix)) * factor
     by_token = [tf.math.log(partition) + largest, label_exps / partition, mean_row]
     return tf.concat(by_token, 1), [by_class]

@@ -12,26 +12,35 @@ most of the time to compile.
 from functools import partial
 
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.model.dropout import dropout
-from nmt.model.kernels.barriers import barrier, run_twice, two_way_barrier
-from nmt.model.kernels.chunked_loss import chunked_loss, chunked_rdrop_loss
-from nmt.model.kernels.reference import ATTENTION_SITE, HIDDEN_SITE, ReferenceKernels, dequantize
-from nmt.model.objectives import Objective, smoothed_labels
-from nmt.model.output_layer import OutputLayer
+from nmt.model.kernels.chunks import chunked_loss, pair_passes, rdrop_chunk
+from nmt.model.kernels.parts import barrier, run_twice
+from nmt.model.kernels.reference import (
+    ATTENTION_SITE,
+    HIDDEN_SITE,
+    Qkv,
+    ReferenceKernels,
+    dequantize,
+    given,
+    to_float32,
+)
+from nmt.model.memory import gpu_loss_chunk_size
+from nmt.model.objectives import Labels, Objective, OutputLayer, smoothed_labels
 from nmt.model.scope import Scope
-from nmt.model.single_program_memory import loss_chunk_size
 
 
 class GpuKernels(ReferenceKernels):
-    def barrier(self, values: tf.Tensor) -> tf.Tensor:
-        return two_way_barrier(values)
+    def barrier(self, values: Tensor) -> Tensor:
+        """One in the forward pass, and another in the backward pass."""
+        return tf.custom_gradient(lambda x: (barrier(x)[0], lambda dx: barrier(dx)[0]))(values)
 
     @property
     def frozen_dtype(self) -> tf.DType:
         return self.dtype
 
-    def converts_on_use(self, kernel: tf.Tensor) -> bool:
+    def converts_on_use(self, kernel: Tensor) -> bool:
         """A frozen float32 kernel does too, or its half-precision copy would be kept.
 
         In a recomputed layer it is no variable, and its copy lasts only as long as the layer.
@@ -39,31 +48,26 @@ class GpuKernels(ReferenceKernels):
         is_frozen = isinstance(kernel, tf.Variable) and not kernel.trainable
         return is_frozen or super().converts_on_use(kernel)
 
-    def frozen_matmul(
-        self, inputs: tf.Tensor, kernel: tf.Tensor, scales: tf.Tensor | None
-    ) -> tf.Tensor:
+    def frozen_matmul(self, inputs: Tensor, kernel: Tensor, scales: Tensor | None) -> Tensor:
         """Each pass converts the kernel anew."""
         kernel = tf.convert_to_tensor(kernel)
         scales = None if scales is None else tf.convert_to_tensor(scales)
 
-        def times_kernel(values: tf.Tensor, transpose: bool) -> tf.Tensor:
+        def times_kernel(values: Tensor, transpose: bool) -> Tensor:
             values, stored = barrier(values, kernel)
             converted = dequantize(stored, scales, inputs.dtype)
             return tf.matmul(values, converted, transpose_b=transpose)
 
         @tf.custom_gradient
-        def matmul(inputs: tf.Tensor) -> tuple[tf.Tensor, object]:
+        def matmul(inputs: Tensor) -> tuple[Tensor, object]:
             return times_kernel(inputs, False), lambda upstream: times_kernel(upstream, True)
 
         return matmul(inputs)
 
-    def dequantize_after(
-        self, states: tf.Tensor, matrix: tf.Tensor, scales: tf.Tensor | None
-    ) -> tf.Tensor:
-        matrix, _ = barrier(matrix, states)
-        return dequantize(matrix, scales, self.frozen_dtype)
+    def read_after(self, trigger: Tensor, stored: Tensor) -> Tensor:
+        return barrier(tf.convert_to_tensor(stored), trigger)[0]
 
-    def dropout(self, scope: Scope, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
+    def dropout(self, scope: Scope, values: Tensor, rate: float, site: str) -> Tensor:
         drop = _Dropout(scope, rate, site)
         if not drop.is_on:
             return values
@@ -71,40 +75,40 @@ class GpuKernels(ReferenceKernels):
 
     def norm(
         self,
-        inputs: tf.Tensor,
+        inputs: Tensor,
         epsilon: float,
-        gamma: tf.Tensor | None = None,
-        beta: tf.Tensor | None = None,
-    ) -> tf.Tensor:
+        gamma: Tensor | None = None,
+        beta: Tensor | None = None,
+    ) -> Tensor:
         """Keeps its inputs, and two numbers for each token."""
         has_beta = beta is not None
 
-        def mean_if_centred(values: tf.Tensor) -> tf.Tensor:
+        def mean_if_centred(values: Tensor) -> Tensor:
             return _mean(values) if has_beta else tf.zeros([])
 
-        def sum_over_tokens(values: tf.Tensor) -> tf.Tensor:
-            return tf.reduce_sum(_float32(values), list(range(values.shape.rank - 1)))
+        def sum_over_tokens(values: Tensor) -> Tensor:
+            return tf.reduce_sum(to_float32(values), list(range(values.shape.rank - 1)))
 
         @tf.custom_gradient
-        def norm(inputs: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor = None) -> tuple:
-            mean, mean_square = barrier(
-                mean_if_centred(_float32(inputs)), _mean(tf.square(_float32(inputs)))
-            )
+        def norm(inputs: Tensor, gamma: Tensor, beta: Tensor = None) -> tuple:
+            mean = mean_if_centred(to_float32(inputs))
+            mean, mean_square = barrier(mean, _mean(tf.square(to_float32(inputs))))
             scale = tf.math.rsqrt(tf.maximum(mean_square - tf.square(mean), 0) + epsilon)
 
-            def standardized(values: tf.Tensor) -> tf.Tensor:
-                return (_float32(values) - mean) * scale
+            def standardized(values: Tensor) -> Tensor:
+                return (to_float32(values) - mean) * scale
 
-            def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
                 upstream, kept = barrier(upstream, inputs)
-                d_standardized = _float32(upstream) * gamma
+                d_standardized = to_float32(upstream) * gamma
                 d_beta = [sum_over_tokens(upstream)] if has_beta else []
                 along = _mean(d_standardized * standardized(kept))
                 shift = mean_if_centred(d_standardized)
                 upstream, kept, along, shift = barrier(upstream, kept, along, shift)
-                d_inputs = (_float32(upstream) * gamma - shift - standardized(kept) * along) * scale
+                d_standardized = to_float32(upstream) * gamma
+                d_inputs = (d_standardized - shift - standardized(kept) * along) * scale
                 # XLA writes gamma's terms out in any case, so they may as well be small.
-                (terms,) = barrier(tf.cast(_float32(upstream) * standardized(kept), inputs.dtype))
+                (terms,) = barrier(tf.cast(to_float32(upstream) * standardized(kept), inputs.dtype))
                 return tf.cast(d_inputs, inputs.dtype), sum_over_tokens(terms), *d_beta
 
             outputs = standardized(inputs) * gamma
@@ -112,75 +116,57 @@ class GpuKernels(ReferenceKernels):
 
         if gamma is None:
             gamma = tf.ones(inputs.shape[-1])
-        return norm(inputs, *map(tf.convert_to_tensor, _given(gamma, beta)))
+        return norm(inputs, *map(tf.convert_to_tensor, given(gamma, beta)))
 
-    def activate(
-        self,
-        scope: Scope,
-        activation: str,
-        rate: float,
-        inner: tf.Tensor,
-        linear: tf.Tensor | None = None,
-    ) -> tf.Tensor:
+    def activate(self, scope: Scope, activation: str, rate: float, *inners: Tensor) -> Tensor:
         """Keeps only its inputs; or for a plain ReLU its result, which has the gradient's zeros."""
-        if activation != "relu" or linear is not None:
-            activate = partial(super().activate, scope, activation, rate)
-            return run_twice(activate, *_given(inner, linear))
+        if activation != "relu" or len(inners) > 1:
+            return run_twice(partial(super().activate, scope, activation, rate), *inners)
         drop = _Dropout(scope, rate, HIDDEN_SITE)
         factor = 1 / (1 - rate) if drop.is_on else 1
 
         @tf.custom_gradient
-        def relu(inner: tf.Tensor) -> tuple[tf.Tensor, object]:
+        def relu(inner: Tensor) -> tuple[Tensor, object]:
             hidden = drop.forward(tf.nn.relu(inner))
 
-            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            def gradient(upstream: Tensor) -> Tensor:
                 upstream, kept = barrier(upstream, hidden)
                 return tf.where(kept > 0, upstream * factor, tf.zeros_like(upstream))
 
             return hidden, gradient
 
-        return relu(inner)
+        return relu(*inners)
 
     def attention(
-        self,
-        scope: Scope,
-        queries: tf.Tensor,
-        keys: tf.Tensor,
-        values: tf.Tensor,
-        mask: tf.Tensor | None,
-        position_bias: tf.Tensor | None,
-        rate: float,
-    ) -> tf.Tensor:
+        self, scope: Scope, qkv: Qkv, mask: Tensor, position_bias: Tensor | None, rate: float
+    ) -> Tensor:
         """Keeps two tensors of the scores' size: the products, and the dropped probabilities."""
-        if mask is None or "relative/keys" in scope:
-            return super().attention(scope, queries, keys, values, mask, position_bias, rate)
+        if "relative/keys" in scope:
+            return super().attention(scope, qkv, mask, position_bias, rate)
         drop = _Dropout(scope, rate, ATTENTION_SITE)
 
         @tf.custom_gradient
-        def attention(
-            queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, bias: tf.Tensor = None
-        ) -> tuple[tf.Tensor, object]:
-            def scores(products: tf.Tensor) -> tf.Tensor:
-                biased = _float32(products) if bias is None else _float32(products) + bias
-                return biased + mask
+        def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor = None) -> tuple:
+            def scores(products: Tensor) -> Tensor:
+                return sum(given(bias, mask), start=to_float32(products))
 
             products = tf.matmul(queries, keys, transpose_b=True)
             largest, products = barrier(tf.reduce_max(scores(products), -1, True), products)
             partition = tf.reduce_sum(tf.exp(scores(products) - largest), -1, True)
             partition, products = barrier(partition, products)
 
-            def probs(products: tf.Tensor) -> tf.Tensor:
+            def probs(products: Tensor) -> Tensor:
                 return tf.exp(scores(products) - largest) / partition
 
             dropped = tf.cast(drop.forward(probs(products)), values.dtype)
             context = tf.matmul(dropped, values)
 
-            def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+            def gradient(upstream: Tensor) -> list[Tensor]:
                 # The sum of probs * d_probs over the keys, taken over the smaller context.
-                mean = tf.reduce_sum(_float32(upstream) * _float32(context), -1, True)
+                mean = tf.reduce_sum(to_float32(upstream) * to_float32(context), -1, True)
                 d_dropped = tf.matmul(upstream, values, transpose_b=True)
                 d_dropped, kept, mean = barrier(d_dropped, products, mean)
-                d_scores = probs(kept) * (_float32(drop.backward(d_dropped)) - mean)
+                d_scores = probs(kept) * (to_float32(drop.backward(d_dropped)) - mean)
                 d_scores = tf.cast(d_scores, values.dtype)
                 gradients = [
                     tf.matmul(d_scores, keys),
@@ -188,26 +174,21 @@ class GpuKernels(ReferenceKernels):
                     tf.matmul(dropped, upstream, transpose_a=True),
                 ]
                 if bias is not None:
-                    gradients.append(tf.reshape(tf.reduce_sum(_float32(d_scores), 0), bias.shape))
+                    gradients.append(tf.reshape(tf.reduce_sum(to_float32(d_scores), 0), bias.shape))
                 return gradients
 
             return context, gradient
 
-        return attention(*_given(queries, keys, values, position_bias))
+        return attention(*given(*qkv, position_bias))
 
     def loss(
-        self,
-        states: tf.Tensor,
-        layer: OutputLayer,
-        labels: tf.Tensor,
-        weights: tf.Tensor,
-        objective: Objective,
-    ) -> tf.Tensor:
-        size = loss_chunk_size(layer.matrix.shape[0], states.shape[0])
+        self, states: Tensor, layer: OutputLayer, labels: Labels, objective: Objective
+    ) -> Tensor:
+        size = gpu_loss_chunk_size(layer.matrix.shape[0], states.shape[0])
+        chunk_loss = rdrop_chunk if objective.rdrop else _cross_entropy_chunk
         if objective.rdrop:
-            return chunked_rdrop_loss(objective, states, layer, labels, weights, size)
-        chunk_loss = partial(_cross_entropy_chunk, objective.label_smoothing)
-        return chunked_loss(chunk_loss, states, layer, labels, weights, size)
+            states, labels = pair_passes(states, labels, size)
+        return chunked_loss(states, layer, labels, partial(chunk_loss, objective), size)
 
 
 class _Dropout:
@@ -219,10 +200,10 @@ class _Dropout:
         if self.is_on:  # with the salt as a constant, XLA would compile a kernel for each site
             (self.salt,) = barrier(tf.convert_to_tensor(scope.salt(scope.path + site), tf.uint32))
 
-    def forward(self, values: tf.Tensor) -> tf.Tensor:
+    def forward(self, values: Tensor) -> Tensor:
         return dropout(values, self.rate, self.row_keys, self.salt) if self.is_on else values
 
-    def backward(self, upstream: tf.Tensor) -> tf.Tensor:
+    def backward(self, upstream: Tensor) -> Tensor:
         if not self.is_on:
             return upstream
         upstream, row_keys = barrier(upstream, self.row_keys)
@@ -230,15 +211,15 @@ class _Dropout:
 
 
 def _cross_entropy_chunk(
-    smoothing: float, products: tf.Tensor, bias: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
+    objective: Objective, products: Tensor, bias: Tensor, labels: Tensor, weights: Tensor
+) -> tuple[Tensor, Tensor]:
     """Reads the products three times, and writes nothing of their size but the gradient."""
 
-    def logits(products: tf.Tensor) -> tf.Tensor:
-        return _float32(products) + bias
+    def logits(products: Tensor) -> Tensor:
+        return to_float32(products) + bias
 
-    def targets(labels: tf.Tensor) -> tf.Tensor:
-        return smoothed_labels(labels, bias.shape[0], smoothing)
+    def targets(labels: Tensor) -> Tensor:
+        return smoothed_labels(labels, bias.shape[0], objective.label_smoothing)
 
     largest = tf.reduce_max(logits(products), -1, True)
     target_logit = tf.reduce_sum(targets(labels) * logits(products), -1, True)
@@ -250,14 +231,5 @@ def _cross_entropy_chunk(
     return tf.reduce_sum(losses[:, 0] * weights), d_logits
 
 
-def _given(*tensors: tf.Tensor | None) -> list[tf.Tensor]:
-    """Those that are not None, since a custom gradient takes only tensors."""
-    return [tensor for tensor in tensors if tensor is not None]
-
-
-def _float32(values: tf.Tensor) -> tf.Tensor:
-    return tf.cast(values, tf.float32)
-
-
-def _mean(values: tf.Tensor) -> tf.Tensor:
+def _mean(values: Tensor) -> Tensor:
     return tf.reduce_mean(values, -1, keepdims=True)

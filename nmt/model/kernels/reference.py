@@ -3,25 +3,26 @@
 Inference uses them on every device, and tests hold the other kernels to them.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
+from tensorflow import Tensor
 
 from nmt.model.dropout import dropout
 from nmt.model.kernels.parts import Part, recomputed
-from nmt.model.objectives import Objective, label_loss
-from nmt.model.output_layer import OutputLayer
+from nmt.model.objectives import Labels, Objective, OutputLayer, label_loss
 from nmt.model.positions import distances
 from nmt.model.quantization import SCALE
-from nmt.model.scope import Scope
-from nmt.model.tensor_ops import reshape_tokens, size_of
+from nmt.model.scope import Scope, reshape_tokens, size_of
 
 # The name of a dropout site seeds its masks, so stored runs depend on it.
 ATTENTION_SITE, HIDDEN_SITE = "shares", "inner"
-_ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+Qkv = Sequence[Tensor]  # queries, keys and values, each [rows, heads, length, depth]
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": tf.nn.relu,
     "gelu": tf.nn.gelu,
     "gelu_tanh": partial(tf.nn.gelu, approximate=True),
@@ -29,10 +30,18 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 }
 
 
-def dequantize(stored: tf.Tensor, scales: tf.Tensor | None, dtype: tf.DType) -> tf.Tensor:
+def to_float32(values: Tensor) -> Tensor:
+    return tf.cast(values, tf.float32)
+
+
+def given(*tensors: Tensor | None) -> list[Tensor]:
+    return [tensor for tensor in tensors if tensor is not None]
+
+
+def dequantize(stored: Tensor, scales: Tensor | None, dtype: tf.DType) -> Tensor:
     """The values of a frozen matrix, in `dtype`. Only int8 has `scales`."""
     if scales is not None:
-        stored = tf.cast(stored, tf.float32) * scales
+        stored = to_float32(stored) * scales
     return tf.cast(stored, dtype)
 
 
@@ -47,26 +56,22 @@ class ReferenceKernels:
     def dtype(self) -> tf.DType:
         return tf.as_dtype(self.precision)
 
-    # How the parts of the model are run.
-
-    def run(self, part: Part, scope: Scope, *inputs: Any) -> tf.Tensor:
+    def run(self, part: Part, scope: Scope, *inputs: Any) -> Tensor:
         """Returns `part(scope, *inputs)`. Other kernels may compile it by itself."""
         return part(scope, *inputs)
 
-    def run_layer(self, layer: Part, scope: Scope, *inputs: Any) -> tf.Tensor:
+    def run_layer(self, layer: Part, scope: Scope, *inputs: Any) -> Tensor:
         if self.recompute:
             return self.run(recomputed, scope, layer, *inputs)
         return self.run(layer, scope, *inputs)
 
-    def barrier(self, values: tf.Tensor) -> tf.Tensor:
+    def barrier(self, values: Tensor) -> Tensor:
         """Returns `values`. Other kernels may keep the compiler from fusing across this place."""
         return values
 
-    # Dense layers.
-
-    def dense(self, scope: Scope, inputs: tf.Tensor) -> tf.Tensor:
+    def dense(self, scope: Scope, inputs: Tensor) -> Tensor:
         """[rows, length, inputs] to [rows, length, outputs], with a bias and LoRA if it has any."""
-        matmul: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] = self.matmul
+        matmul: Callable[[Tensor, Tensor], Tensor] = self.matmul
         if self.converts_on_use(scope["kernel"]):
             matmul = partial(self.frozen_matmul, scales=scope.get("kernel" + SCALE))
         outputs = _affine(matmul, inputs, scope["kernel"], scope.get("bias"))
@@ -77,8 +82,8 @@ class ReferenceKernels:
         return outputs
 
     def project_heads(
-        self, scope: Scope, names: Sequence[str], inputs: tf.Tensor, heads: int
-    ) -> list[tf.Tensor]:
+        self, scope: Scope, names: Sequence[str], inputs: Tensor, heads: int
+    ) -> list[Tensor]:
         """`dense` for each name, as [rows, heads, length, depth]; in one product if possible."""
         layers = [scope / name for name in names]
         width = layers[0]["kernel"].shape[1]
@@ -92,8 +97,7 @@ class ReferenceKernels:
         outputs = reshape_tokens(outputs, len(names), heads, width // heads)
         return tf.unstack(tf.transpose(outputs, [2, 0, 3, 1, 4]))
 
-    def matmul(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        """[tokens, inputs] times [inputs, outputs]."""
+    def matmul(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         return tf.matmul(inputs, tf.cast(kernel, inputs.dtype))
 
     # A quantized matrix is dequantized only while it is in use, or quantizing would save nothing.
@@ -104,28 +108,20 @@ class ReferenceKernels:
         """The type in which the loss takes a copy of a frozen output matrix."""
         return tf.float32
 
-    def converts_on_use(self, kernel: tf.Tensor) -> bool:
-        """Whether products with `kernel` go through `frozen_matmul`."""
+    def converts_on_use(self, kernel: Tensor) -> bool:
         return kernel.dtype != tf.float32
 
-    def frozen_matmul(
-        self, inputs: tf.Tensor, kernel: tf.Tensor, scales: tf.Tensor | None
-    ) -> tf.Tensor:
-        kernel = tf.convert_to_tensor(kernel)
-        scales = None if scales is None else tf.convert_to_tensor(scales)
-        with tf.control_dependencies([inputs]):
-            return self.matmul(inputs, dequantize(kernel, scales, inputs.dtype))
+    def read_after(self, trigger: Tensor, stored: Tensor) -> Tensor:
+        """The value of `stored`, no earlier than `trigger` is computed."""
+        with tf.control_dependencies([trigger]):
+            return tf.identity(stored)
 
-    def dequantize_after(
-        self, states: tf.Tensor, matrix: tf.Tensor, scales: tf.Tensor | None
-    ) -> tf.Tensor:
-        """The output matrix in `frozen_dtype`, made no earlier than `states`."""
-        with tf.control_dependencies([states]):
-            return dequantize(matrix, scales, self.frozen_dtype)
+    def frozen_matmul(self, inputs: Tensor, kernel: Tensor, scales: Tensor | None) -> Tensor:
+        return self.matmul(
+            inputs, dequantize(self.read_after(inputs, kernel), scales, inputs.dtype)
+        )
 
-    # The other operations.
-
-    def dropout(self, scope: Scope, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
+    def dropout(self, scope: Scope, values: Tensor, rate: float, site: str) -> Tensor:
         """Of [rows, ...]. Each `site` in each scope has its own masks."""
         if scope.row_keys is None or rate == 0:
             return values
@@ -133,67 +129,46 @@ class ReferenceKernels:
 
     def norm(
         self,
-        inputs: tf.Tensor,
+        inputs: Tensor,
         epsilon: float,
-        gamma: tf.Tensor | None = None,
-        beta: tf.Tensor | None = None,
-    ) -> tf.Tensor:
+        gamma: Tensor | None = None,
+        beta: Tensor | None = None,
+    ) -> Tensor:
         """Layer norm over the last axis. Without a `beta` it is RMS norm, which keeps the mean."""
-        outputs = self.standardize(tf.cast(inputs, tf.float32), epsilon, centre=beta is not None)
+        outputs = self.standardize(to_float32(inputs), epsilon, centre=beta is not None)
         if gamma is not None:
             outputs *= gamma
         if beta is not None:
             outputs += beta
         return tf.cast(outputs, inputs.dtype)
 
-    def standardize(self, inputs: tf.Tensor, epsilon: float, centre: bool) -> tf.Tensor:
+    def standardize(self, inputs: Tensor, epsilon: float, centre: bool) -> Tensor:
         if centre:
             inputs -= tf.reduce_mean(inputs, -1, keepdims=True)
         mean_square = tf.reduce_mean(tf.square(inputs), -1, keepdims=True)
         return inputs * tf.math.rsqrt(mean_square + epsilon)
 
-    def activate(
-        self,
-        scope: Scope,
-        activation: str,
-        rate: float,
-        inner: tf.Tensor,
-        linear: tf.Tensor | None = None,
-    ) -> tf.Tensor:
-        """A feed-forward layer's hidden units [rows, length, inner], after dropout."""
-        hidden = _ACTIVATIONS[activation](inner)
-        if linear is not None:
-            hidden *= linear
+    def activate(self, scope: Scope, activation: str, rate: float, *inners: Tensor) -> Tensor:
+        """The activation of the first of `inners` [rows, length, inner], times any second one."""
+        hidden = math.prod(inners[1:], start=_ACTIVATIONS[activation](inners[0]))
         return self.dropout(scope, hidden, rate, HIDDEN_SITE)
 
     def attention(
-        self,
-        scope: Scope,
-        queries: tf.Tensor,
-        keys: tf.Tensor,
-        values: tf.Tensor,
-        mask: tf.Tensor | None,
-        position_bias: tf.Tensor | None,
-        rate: float,
-    ) -> tf.Tensor:
+        self, scope: Scope, qkv: Qkv, mask: Tensor, position_bias: Tensor | None, rate: float
+    ) -> Tensor:
         """dropout(softmax(queries keysᵀ + mask + position_bias)) values.
 
-        The first three and the result are [rows, heads, length, depth]. If the scope has vectors
-        for each distance (Shaw et al., 2018), they are added to the keys and the values.
+        Any vectors for each distance (Shaw et al., 2018) are added to the keys and the values.
         """
+        queries, keys, values = qkv
         scores = tf.matmul(queries, keys, transpose_b=True)
-        is_relative = "relative/keys" in scope
-        if is_relative:
+        if is_relative := "relative/keys" in scope:
             limit = scope["relative/keys"].shape[0] // 2
             places = distances(size_of(queries, 2), size_of(keys, 2), limit)
             key_offsets = tf.gather(tf.cast(scope["relative/keys"], queries.dtype), places)
             value_offsets = tf.gather(tf.cast(scope["relative/values"], queries.dtype), places)
             scores += tf.einsum("rhqd,qkd->rhqk", queries, key_offsets)
-        scores = tf.cast(scores, tf.float32)
-        if mask is not None:
-            scores += mask
-        if position_bias is not None:
-            scores += position_bias
+        scores = sum(given(mask, position_bias), start=to_float32(scores))
         probs = self.dropout(scope, tf.nn.softmax(scores), rate, ATTENTION_SITE)
         probs = tf.cast(probs, values.dtype)
         context = tf.matmul(probs, values)
@@ -202,27 +177,22 @@ class ReferenceKernels:
         return context
 
     def loss(
-        self,
-        states: tf.Tensor,
-        layer: OutputLayer,
-        labels: tf.Tensor,
-        weights: tf.Tensor,
-        objective: Objective,
-    ) -> tf.Tensor:
-        """`label_loss` of `states` [tokens, width]. `labels` and `weights` are [tokens]."""
+        self, states: Tensor, layer: OutputLayer, labels: Labels, objective: Objective
+    ) -> Tensor:
+        """`label_loss` of `states` [tokens, width]."""
         if layer.added_ids:  # they are there already, but without a gradient
             places = tf.constant(layer.added_ids)[:, None]
             matrix = tf.tensor_scatter_nd_update(layer.matrix, places, layer.added_rows)
             layer = layer._replace(matrix=matrix)
-        return label_loss(layer.logits(states), labels, weights, objective)
+        return label_loss(layer.logits(states), labels, objective)
 
 
 def _affine(
-    matmul: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
-    inputs: tf.Tensor,
-    kernel: tf.Tensor,
-    bias: tf.Tensor | None = None,
-) -> tf.Tensor:
+    matmul: Callable[[Tensor, Tensor], Tensor],
+    inputs: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None = None,
+) -> Tensor:
     outputs = matmul(tf.reshape(inputs, [-1, inputs.shape[-1]]), kernel)
     if bias is not None:
         outputs = tf.nn.bias_add(outputs, tf.cast(bias, inputs.dtype))

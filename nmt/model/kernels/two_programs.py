@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 
 import tensorflow as tf
+from tensorflow import Tensor
 from tensorflow.python.eager import record
 
 # These take no time, so the backward program repeats them where it needs their results.
@@ -21,7 +22,7 @@ class TwoPrograms:
 
     def __init__(
         self,
-        function: Callable[..., tf.Tensor],
+        function: Callable[..., Tensor],
         specs: Sequence[tf.TensorSpec],
         needs_gradient: Sequence[bool],
     ) -> None:
@@ -48,13 +49,13 @@ class TwoPrograms:
         self._forward = _program(inputs, made, library)
         self._backward = _program([upstream, *kept], gradients, library)
 
-    def __call__(self, *inputs: tf.Tensor) -> tf.Tensor:
+    def __call__(self, *inputs: Tensor) -> Tensor:
         @tf.custom_gradient
-        def run(*inputs: tf.Tensor) -> tuple[tf.Tensor, object]:
+        def run(*inputs: Tensor) -> tuple[Tensor, object]:
             with record.stop_recording():
                 held = [*inputs, *self._forward(*inputs)]
 
-            def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
+            def gradient(upstream: Tensor) -> list[Tensor | None]:
                 gradients = iter(self._backward(upstream, *(held[place] for place in self._kept)))
                 return [next(gradients) if needed else None for needed in self._needs_gradient]
 
@@ -63,16 +64,16 @@ class TwoPrograms:
         return run(*inputs)
 
 
-def _worth_keeping(gradients: list[tf.Tensor], forward: set[tf.Operation]) -> list[tf.Tensor]:
+def _worth_keeping(gradients: list[Tensor], forward: set[tf.Operation]) -> list[Tensor]:
     """The tensors that the `forward` operations must hand to the backward program."""
 
-    def is_computed(tensor: tf.Tensor) -> bool:
+    def is_computed(tensor: Tensor) -> bool:
         return tensor.op in forward and tensor.op.type not in _FREE
 
     _, needed = _walk(gradients, is_computed)
     needed_names = {tensor.name for tensor in needed}
 
-    def is_cheap(tensor: tf.Tensor) -> bool:
+    def is_cheap(tensor: Tensor) -> bool:
         return tensor.op.type in _CHEAP and all(
             part.name in needed_names or part.op.type == "Placeholder" or is_cheap(part)
             for part in map(_origin, tensor.op.inputs)
@@ -83,16 +84,16 @@ def _worth_keeping(gradients: list[tf.Tensor], forward: set[tf.Operation]) -> li
 
 
 def _program(
-    inputs: list[tf.Tensor], outputs: list[tf.Tensor], library: object
-) -> Callable[..., list[tf.Tensor]]:
+    inputs: list[Tensor], outputs: list[Tensor], library: object
+) -> Callable[..., list[Tensor]]:
     """Compiles the part of a graph that lies between `inputs` and `outputs`."""
     places = {tensor.name: place for place, tensor in enumerate(inputs)}
 
-    def name(tensor: tf.Tensor) -> str:
+    def name(tensor: Tensor) -> str:
         name = _origin(tensor).name
         return f"given_{places[name]}:0" if name in places else name
 
-    def program(*values: tf.Tensor) -> list[tf.Tensor]:
+    def program(*values: Tensor) -> list[Tensor]:
         part = tf.compat.v1.GraphDef(library=library)
         for place, value in enumerate(values):
             node = part.node.add(name=f"given_{place}", op="Placeholder")
@@ -111,8 +112,8 @@ def _program(
 
 
 def _walk(
-    outputs: list[tf.Tensor], is_given: Callable[[tf.Tensor], bool]
-) -> tuple[list[tf.Operation], list[tf.Tensor]]:
+    outputs: list[Tensor], is_given: Callable[[Tensor], bool]
+) -> tuple[list[tf.Operation], list[Tensor]]:
     """The operations that compute `outputs` from given tensors, and the given ones they read."""
     operations, given, waiting = {}, {}, list(outputs)
     while waiting:
@@ -125,7 +126,7 @@ def _walk(
     return list(operations.values()), list(given.values())
 
 
-def _origin(tensor: tf.Tensor) -> tf.Tensor:
+def _origin(tensor: Tensor) -> Tensor:
     """The tensor behind the IdentityN operations that `tf.custom_gradient` adds."""
     while tensor.op.type == "IdentityN":
         tensor = tensor.op.inputs[tensor.value_index]
