@@ -21,13 +21,11 @@ _PANELS = {
     "gradient_norm": "Gradient norm",
     "target_tokens_per_second": "Target tokens per second",
 }
-_MARKERS = "osD^v"  # for the validation sets
 
 
 def draw_curves(folders: Sequence[str], output: Path, by: str) -> None:
     """`by` is the x axis: "step" or "time"."""
-    format = output.suffix[1:].lower()
-    if format not in ("png", "svg"):
+    if (format := output.suffix[1:].lower()) not in ("png", "svg"):
         raise UserError(f"--output: {output} must end in .png or .svg")
     runs = {name: _records(Path(name), by) for name in folders}
     try:
@@ -55,13 +53,15 @@ def draw_curves(folders: Sequence[str], output: Path, by: str) -> None:
 
 def _draw_run(axes: Any, name: str, color: str, records: list[Record], key: str, by: str) -> None:
     """Draws training's own curve solid, and each validation set's dashed."""
-    for border in _stage_borders(records, by):
-        axes.axvline(border, color=color, linestyle=":", gid="stage-border")
+    for old, new in pairwise(record for record in records if "stage" in record):
+        if new["stage"] != old["stage"]:  # a stage's first update always has a record
+            border = new[by] - 1 if by == "step" else new[by]
+            axes.axvline(border, color=color, linestyle=":", gid="stage-border")
     points: dict[str, list[tuple[float, float]]] = {}
     for record in records:
         if key in record:
             points.setdefault(record["eval_set"], []).append((record[by], record[key]))
-    markers = cycle(_MARKERS)
+    markers = cycle("osD^v")
     for eval_set in sorted(points):
         if eval_set:
             label, style = f"{name}, {eval_set}", f"{next(markers)}--"
@@ -70,13 +70,6 @@ def _draw_run(axes: Any, name: str, color: str, records: list[Record], key: str,
         # Matplotlib hides a label that begins with `_`, and reads `$` as mathematics.
         label = f" {label}".replace("$", r"\$")
         axes.plot(*zip(*points[eval_set], strict=True), color + style, label=label)
-
-
-def _stage_borders(records: list[Record], by: str) -> list[float]:
-    """A stage's first update always has a record. By step, the border is one before it."""
-    offset = 1 if by == "step" else 0
-    staged = pairwise(record for record in records if "stage" in record)
-    return [new[by] - offset for old, new in staged if new["stage"] != old["stage"]]
 
 
 def _records(run: Path, by: str) -> list[Record]:
@@ -95,8 +88,7 @@ def _records(run: Path, by: str) -> list[Record]:
 
 def _drawable(record: Record) -> Record:
     """The record's numbers and its `eval_set`, without what a damaged file may hold."""
-    name = str(record.get("eval_set", ""))
-    if not re.fullmatch(r"[\w.-]*", name):
+    if not re.fullmatch(r"[\w.-]*", name := str(record.get("eval_set", ""))):
         return {}
     numbers = {k: v for k, v in record.items() if type(v) in (int, float) and abs(v) < 1e100}
     return numbers | {"eval_set": name}

@@ -47,11 +47,9 @@ def rouge(outputs: Lines, references: Lines) -> Tallies:
     limit, longest = sys.getrecursionlimit(), max((len(a + b) for a, b in pairs), default=0)
     sys.setrecursionlimit(limit + longest)  # it goes one call deeper for each word
     try:
-        scores = [
-            Rouge().get_scores(output, reference)[0]
-            if output.strip(".") and reference.strip(".")  # the library refuses the others
-            else None
-            for output, reference in pairs
+        scores = [  # the library refuses a side that has nothing but full stops
+            Rouge().get_scores(*pair)[0] if all(side.strip(".") for side in pair) else None
+            for pair in pairs
         ]
     finally:
         sys.setrecursionlimit(limit)

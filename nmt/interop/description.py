@@ -1,8 +1,7 @@
 """What an export records of itself beside its engine's own files, so that nmt can open it again.
 
-A description is a JSON file with the run's settings and the codec, and the files that it names. A
-ctranslate2 or saved_model export stores its whole codec. A huggingface export has its tokenizers
-in Hugging Face's files, which other tools may change, so it stores only what those lack.
+It is a JSON file with the run's settings and the codec, and the files that it names. A huggingface
+export has its tokenizers in Hugging Face's files, so it stores only the rest of its codec.
 """
 
 from dataclasses import replace
@@ -13,22 +12,14 @@ from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.errors import UserError
 from nmt.interop.hub_files import dump_json, read_json, write_files
 from nmt.interop.migrations import description_of_0_3
-from nmt.optim.options import ParameterError
+from nmt.tokens import storage
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.markup import GLOSSARY_FILE
-from nmt.tokens.storage import (
-    LEXICONS_FILE,
-    reader_of,
-    restore_codec,
-    restore_trained_parts,
-    store_codec,
-    store_trained_parts,
-)
 from nmt.tokens.tokenizer import Files
 
 _FILE, _FORMAT = "nmt_export.json", 1
 _HUB_FILE = "nmt_prefixes.json"
-HUB_DESCRIPTION_FILES = _HUB_FILE, GLOSSARY_FILE, LEXICONS_FILE
+HUB_DESCRIPTION_FILES = _HUB_FILE, GLOSSARY_FILE, storage.LEXICONS_FILE
 # What an export needs to translate and score as its checkpoint does.
 _KEPT_SETTINGS = {
     "data": {"source_language", "target_language"},
@@ -52,22 +43,19 @@ def is_saved_model(folder: Path) -> bool:
 
 def is_export(folder: Path) -> bool:
     """True for a ctranslate2 or saved_model export."""
-    folder = folder.expanduser()
-    return is_saved_model(folder) or (folder / "model.bin").is_file()
+    return is_saved_model(folder.expanduser()) or (folder.expanduser() / "model.bin").is_file()
 
 
 def write_description(folder: Path, step: int, codec: Codec, config: RunConfig) -> None:
-    keys, files = store_codec(replace(codec, hub_files={}))
+    keys, files = storage.store_codec(replace(codec, hub_files={}))
     _write(_home(folder) / _FILE, {"format": _FORMAT, "step": step, "codec": keys}, files, config)
 
 
 def write_hub_description(folder: Path, codec: Codec, config: RunConfig) -> None:
-    keys, files = store_trained_parts(codec)
-    prefixes = {
-        "source": codec.source.ids_to_tokens(codec.source_prefix),
-        "target": codec.target.ids_to_tokens(codec.target_prefix),
-    }
-    _write(folder / _HUB_FILE, prefixes | keys, files, config)
+    keys, files = storage.store_trained_parts(codec)
+    keys["source"] = codec.source.ids_to_tokens(codec.source_prefix)
+    keys["target"] = codec.target.ids_to_tokens(codec.target_prefix)
+    _write(folder / _HUB_FILE, keys, files, config)
 
 
 def read_description(folder: Path) -> Description:
@@ -79,10 +67,13 @@ def read_description(folder: Path) -> Description:
             record = description_of_0_3(home, is_saved_model(folder))
         if record["format"] <= _FORMAT:
             RunConfig.parse(record["settings"])
-            codec = restore_codec(record["codec"], reader_of(home))
+            codec = storage.restore_codec(record["codec"], storage.reader_of(home))
             return Description(int(record["step"]), codec, record["settings"])
     except (UserError, *_DAMAGE) as error:
-        raise _damaged(folder, error) from None
+        cause = f" ({str(error).split('; ')[0]})" if isinstance(error, UserError) else ""
+        raise UserError(
+            f"{folder}: its tokenizer or settings are missing or damaged{cause}; export it again"
+        ) from None
     raise UserError(f"{folder} was exported by a newer nmt; upgrade nmt to open it")
 
 
@@ -99,14 +90,11 @@ def read_hub_description(folder: Path, codec: Codec) -> Description:
             "data.source_prefix and data.target_prefix"
         ) from None
     try:
-        codec = restore_trained_parts(codec, record, reader_of(folder))
-        settings = record.get("settings") or {}
-        if settings:  # a downloaded model may set only the keys that an export keeps
+        codec = storage.restore_trained_parts(codec, record, storage.reader_of(folder))
+        if settings := record.get("settings") or {}:  # a download may set only the kept keys
             settings = kept_settings(RunConfig.parse(settings, "settings"))
-    except ParameterError as error:
-        raise UserError(f"{path}: {error}; export the model again") from None
     except _DAMAGE as error:
-        raise _damaged(folder, error) from None
+        raise UserError(f"{path}: is damaged ({error}); export the model again") from None
     return Description(0, codec.with_prefix_ids(source_prefix, target_prefix), settings)
 
 
@@ -121,10 +109,3 @@ def kept_settings(config: RunConfig) -> dict[str, Any]:
 
 def _home(folder: Path) -> Path:
     return folder / "assets.extra" if is_saved_model(folder) else folder
-
-
-def _damaged(folder: Path, error: Exception) -> UserError:
-    cause = f" ({str(error).split('; ')[0]})" if isinstance(error, UserError) else ""
-    return UserError(
-        f"{folder}: its tokenizer or settings are missing or damaged{cause}; export it again"
-    )

@@ -1,6 +1,9 @@
-"""Reads a Hugging Face model, from a folder or by its name."""
+"""Reads a Hugging Face model from a folder, or fetches it by name."""
 
+import errno
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +11,22 @@ import numpy as np
 
 from nmt.config.model import Architecture
 from nmt.console import log, warn
-from nmt.errors import UserError
+from nmt.errors import RunError, UserError
 from nmt.interop.description import HUB_DESCRIPTION_FILES, read_hub_description
 from nmt.interop.families import family
-from nmt.interop.fetching import fetch
 from nmt.interop.hub_files import CONFIG, PICKLE, SAFETENSORS, read_json, read_tensors, weight_files
 from nmt.interop.hub_tokenizers import SMALL_FILES, read_codec
 from nmt.interop.imported import ForeignTensors, Imported, Naming
 
 TIES = "tie_word_embeddings"
 OUTPUT_BIAS = "final_logits_bias"  # Marian's, of shape [1, vocabulary]
-# The names of the source's embeddings, the target's, and the output matrix.
-_MATRICES = (
-    r"(model\.)?encoder\.embed_tokens\.weight",
-    r"(model\.)?decoder\.embed_tokens\.weight",
-    r"lm_head\.weight",
-)
+_EMBEDDINGS = r"(model\.)?{}\.embed_tokens\.weight"
+_MATRICES = _EMBEDDINGS.format("encoder"), _EMBEDDINGS.format("decoder"), r"lm_head\.weight"
 # Tables of sinusoids, and a table that early T5 files hold and no version reads.
 _NOT_WEIGHTS = (
     r".*embed_positions\.weights?|.*0\.layer\.1\.EncDecAttention\.relative_attention_bias.*"
 )
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
 
 def download(name: str) -> Path:
@@ -35,11 +34,12 @@ def download(name: str) -> Path:
     log.info("Fetching %s", name)
     model, _, revision = name.partition("@")
     small_files = [*SMALL_FILES, *HUB_DESCRIPTION_FILES, "*.model", "*.spm"]
-    folder = fetch(model, revision or None, small_files)
+    folder = _fetch(model, revision or None, small_files)
     _architecture(name, read_json(folder / CONFIG))  # refuse another family before fetching more
     commit = folder.name  # a branch may move meanwhile
-    if not weight_files(fetch(model, commit, ["model*.safetensors", f"{SAFETENSORS}.index.json"])):
-        fetch(model, commit, ["pytorch_model*.bin", f"{PICKLE}.index.json"])
+    _fetch(model, commit, ["model*.safetensors", f"{SAFETENSORS}.index.json"])
+    if not weight_files(folder):
+        _fetch(model, commit, ["pytorch_model*.bin", f"{PICKLE}.index.json"])
     return folder
 
 
@@ -78,21 +78,17 @@ def _architecture(model: object, config: dict[str, Any]) -> tuple[dict[str, Any]
 def _resolve_ties(
     tensors: ForeignTensors, naming: Naming, tied: bool, model: Path
 ) -> tuple[ForeignTensors, str, list[str]]:
-    """Files hold a tied matrix under any or all of its names, and configs misreport ties.
-
-    Returns the tensors with each under the name that we look for, the value of
-    `share_embeddings`, and the names that may hold mere copies.
-    """
+    """Returns the tensors under the names that we look for, `share_embeddings`, and the names of
+    copies. Files hold a tied matrix under any or all of its names, and configs misreport ties."""
     shared = naming.name("embeddings/shared")
-    found = [
-        next((name for name in tensors.shapes if re.fullmatch(pattern, name)), None)
+    source, target, output = (
+        next((name for name in tensors.shapes if re.fullmatch(pattern, name)), "")
         for pattern in _MATRICES
-    ]
-    copies = [shared, *filter(None, found)]
+    )
+    copies = [shared, *filter(None, (source, target, output))]
     fallback = next((name for name in copies if name in tensors.shapes), shared)
-    own_source, own_target, own_output = found
-    source, target = own_source or fallback, own_target or fallback
-    output = own_output or target
+    source, target = source or fallback, target or fallback
+    output = output or target
 
     def same(one: str, other: str) -> bool:
         return one == other or np.array_equal(tensors.read(one), tensors.read(other))
@@ -119,3 +115,58 @@ def _resolve_ties(
         return tensors.read(aliases.get(name, name)).reshape(shapes[name])
 
     return ForeignTensors(shapes, read), sharing, copies
+
+
+def _fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
+    """Downloads the matching files. Returns their folder in the cache, named by the commit."""
+    try:
+        import huggingface_hub.utils
+    except ImportError:
+        raise UserError(
+            f"{name} does not exist as a folder; to fetch it by name: pip install huggingface_hub"
+        ) from None
+
+    class NoBar(huggingface_hub.utils.tqdm):  # `disable_progress_bars` would hold for the process
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+
+    options = {"revision": revision, "allow_patterns": list(patterns), "tqdm_class": NoBar}
+    try:
+        return Path(huggingface_hub.snapshot_download(name, **options))
+    except Exception as error:  # the client raises those of its HTTP library too
+        raise _explained(error, name, revision) from None
+
+
+def _explained(error: Exception, name: str, revision: str | None) -> Exception:
+    from huggingface_hub import constants, errors
+
+    causes: list[BaseException] = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    # By their text, which is all that the client's native downloader passes on.
+    for reason in map(os.strerror, _DISK_FAULTS):
+        if reason in str(error) and not isinstance(error, errors.LocalEntryNotFoundError):
+            return RunError(
+                f"cannot store {name} in {constants.HF_HUB_CACHE}: {reason}; make room or allow "
+                "writing, or set HF_HUB_CACHE to another folder"
+            )
+    # A token that may not read gated models gets a plain refusal, which says so.
+    if isinstance(error, errors.GatedRepoError) or "gated repositories" in str(causes):
+        return UserError(
+            f"{name} is a gated model; ask for access at {constants.ENDPOINT}/{name}, and log in "
+            "with `hf auth login` or HF_TOKEN, using a token that may read gated models"
+        )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return UserError(f"{name} has no revision {revision}; name a branch, tag or commit of it")
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return UserError(
+            f"{name} does not exist as a folder, and Hugging Face has no public model of that "
+            "name; check the name, or for a private model log in with `hf auth login` or HF_TOKEN"
+        )
+    answers = [cause for cause in causes if isinstance(cause, errors.HfHubHTTPError)]
+    reason = str((answers or causes)[0]).strip().partition("\n")[0].rstrip(".")
+    asked = f"{name}@{revision}" if revision else name
+    return UserError(
+        f"{asked} does not exist as a folder, and Hugging Face gave no model of that name "
+        f"({reason or type(error).__name__}); check the name and the connection"
+    )

@@ -14,7 +14,7 @@ from nmt.interop.imported import ForeignTensors
 from nmt.tokens.storage import read_file
 from nmt.tokens.tokenizer import Files
 
-CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
+CONFIG, GENERATION = "config.json", "generation_config.json"
 TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 SAFETENSORS, PICKLE = "model.safetensors", "pytorch_model.bin"
 

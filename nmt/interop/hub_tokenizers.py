@@ -6,23 +6,14 @@ from typing import Any
 
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.interop.hub_files import CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, read_json
+from nmt.interop.hub_files import CONFIG, GENERATION, TOKENIZER, TOKENIZER_CONFIG, read_json
 from nmt.tokens.codec import Codec
-from nmt.tokens.pieces import TAG, Pieces, is_text
-from nmt.tokens.segmenters import load_tokenizer_json
+from nmt.tokens.pieces import TAG, Pieces, is_text, load_tokenizer_json
 from nmt.tokens.storage import read_file
 from nmt.tokens.subwords import load_sentencepiece
 
-SMALL_FILES = (
-    CONFIG,
-    GENERATION_CONFIG,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
-    "target_vocab.json",
-)
+_VOCABULARIES = "special_tokens_map.json", "added_tokens.json", "vocab.json", "target_vocab.json"
+SMALL_FILES = CONFIG, GENERATION, TOKENIZER, TOKENIZER_CONFIG, *_VOCABULARIES
 _FAIRSEQ_MODEL = "sentencepiece.bpe.model"
 # In the order of their ids, which follow vocab.json's. The files need not list them.
 _M2M100_LANGUAGES = {
@@ -48,8 +39,9 @@ def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
 
     def tokenizer(name: str, tokens: Numbered, rows: int, needs_tag: bool) -> Pieces:
         vocabulary = _vocabulary(folder, _with_added_tokens(folder, tokens, settings), rows)
-        if name not in (TOKENIZER, "target.spm"):
-            _warn_of_added_words(folder, name, set(vocabulary) - set(tokens.values()))
+        words = set(filter(is_text, set(vocabulary) - set(tokens.values())))
+        if words and name not in (TOKENIZER, "target.spm"):
+            _warn_of_split_words(folder, name, words)
         model = _plain_tokenizer_json(folder) if name == TOKENIZER else _model(folder, name)
         # Marian starts a target with `<pad>`, whose embedding is zero. An export still keeps that
         # token, because tuning may move the embedding, and a bias keeps it out of the output.
@@ -95,11 +87,8 @@ def _needs_json(folder: Path, name: str) -> bool:
     return any(map(is_text, added - set(_pieces(folder, name))))
 
 
-def _warn_of_added_words(folder: Path, name: str, added: set[str]) -> None:
-    words = set(filter(is_text, added))
-    if words:
-        words -= set(_pieces(folder, name))
-    if words:
+def _warn_of_split_words(folder: Path, name: str, added: set[str]) -> None:
+    if words := added.difference(_pieces(folder, name)):
         warn(
             f"{folder}: {name} lacks {len(words):,} added word(s), such as {min(words)!r}, so they "
             "are cut into pieces here, where `transformers` keeps them whole"
@@ -112,16 +101,14 @@ def _json_tokens(folder: Path, settings: dict[str, Any], end: int) -> Numbered:
     tokenizer = load_tokenizer_json(read_file(path), str(path))
     tokenizer.no_padding()
     empty = tokenizer.encode("")
-    frame = [
-        i for i, token in zip(empty.ids, empty.tokens, strict=True) if not TAG.fullmatch(token)
-    ]
+    around = zip(empty.ids, empty.tokens, strict=True)
+    frame = [index for index, token in around if not TAG.fullmatch(token)]
     if frame != [end] and not str(settings.get("tokenizer_class")).startswith(_FRAMING_CLASSES):
         raise UserError(
             f"{path}: puts {' '.join(empty.tokens) or 'nothing'} around a sentence, where this "
             f"family has only the end token (id {end}); use a model with T5's or NLLB's tokenizer"
         )
-    vocabulary = tokenizer.get_vocab(with_added_tokens=False)
-    return {index: token for token, index in vocabulary.items()}
+    return {index: token for token, index in tokenizer.get_vocab(with_added_tokens=False).items()}
 
 
 def _plain_tokenizer_json(folder: Path) -> bytes:

@@ -37,12 +37,6 @@ def _pieces(folder: Path, side: str, model: str, engine: dict[str, Any]) -> dict
     if not (folder / vocabulary).exists():
         vocabulary = f"{side}_vocabulary.json"
     tokens = json.loads(read_file(folder / vocabulary))
-    return {
-        "kind": "pieces",
-        "model": model,
-        "vocabulary": vocabulary,
-        "start_id": tokens.index(engine["decoder_start_token"]),
-        "end_id": tokens.index(engine["eos_token"]),
-        "never_output": [],
-        "needs_tag": False,
-    }
+    start, end = tokens.index(engine["decoder_start_token"]), tokens.index(engine["eos_token"])
+    ids = {"start_id": start, "end_id": end, "never_output": []}
+    return {"kind": "pieces", "model": model, "vocabulary": vocabulary, "needs_tag": False, **ids}

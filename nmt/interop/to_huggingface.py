@@ -12,7 +12,7 @@ from nmt.config.schema import RunConfig
 from nmt.interop.description import write_hub_description
 from nmt.interop.families import family
 from nmt.interop.hub import OUTPUT_BIAS, TIES, is_tied
-from nmt.interop.hub_files import CONFIG, GENERATION_CONFIG, SAFETENSORS, dump_json, write_files
+from nmt.interop.hub_files import CONFIG, GENERATION, SAFETENSORS, dump_json, write_files
 from nmt.interop.tokenizer_files import updated_hub_files
 from nmt.model.layout import Layout
 
@@ -24,10 +24,10 @@ def write(model: StoredModel, folder: Path, run_config: RunConfig) -> None:
     if len(codec.target_prefix) == 1:  # so that `generate` goes into the tuned language
         keys = ("decoder_start_token_id", "eos_token_id", "pad_token_id")
         generation = {key: config[key] for key in keys if key in config}
-        generation |= json.loads(files.get(GENERATION_CONFIG, b"{}"))
+        generation |= json.loads(files.get(GENERATION, b"{}"))
         generation.pop("_from_model_config", None)
         generation["forced_bos_token_id"] = codec.target_prefix[0]
-        files[GENERATION_CONFIG] = dump_json(generation)
+        files[GENERATION] = dump_json(generation)
     write_safetensors(folder / SAFETENSORS, _tensors(model, config), {"format": "pt"})
     write_files(folder, files)
     write_hub_description(folder, codec, run_config)

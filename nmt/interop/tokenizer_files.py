@@ -4,17 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nmt.interop.hub_files import (
-    CONFIG,
-    GENERATION_CONFIG,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-    dump_json,
-    write_files,
-)
+from nmt.interop import hub_files
+from nmt.interop.hub_files import CONFIG, GENERATION, TOKENIZER, TOKENIZER_CONFIG, dump_json
 from nmt.tokens.codec import SIDES, Codec
-from nmt.tokens.pieces import TAG, Pieces
-from nmt.tokens.segmenters import load_tokenizer_json
+from nmt.tokens.pieces import TAG, Pieces, load_tokenizer_json
 from nmt.tokens.storage import store_codec
 from nmt.tokens.tokenizer import Files
 
@@ -27,11 +20,11 @@ def write_tokenizers(folder: Path, codec: Codec, before: list[str], after: list[
     usage = {side: description[side] for side in SIDES}
     if codec.hub_files:
         files = updated_hub_files(codec)
-        files = {name: files[name] for name in files if name not in (CONFIG, GENERATION_CONFIG)}
+        files = {name: files[name] for name in files if name not in (CONFIG, GENERATION)}
         usage = {side: {"model": usage[side]["model"]} for side in SIDES}
     prefix = codec.target.ids_to_tokens(codec.target_prefix)
     usage |= {"before_source": before, "after_source": after, "target_prefix": prefix}
-    write_files(folder, files | {USAGE_FILE: dump_json(usage)})
+    hub_files.write_files(folder, files | {USAGE_FILE: dump_json(usage)})
 
 
 def updated_hub_files(codec: Codec) -> Files:
@@ -61,14 +54,10 @@ def updated_hub_files(codec: Codec) -> Files:
 
 
 def with_new_tokens(tokenizer_json: bytes, tokens: list[str], size: int, new: list[str]) -> bytes:
-    """A tokenizer.json of `size` tokens, extended to all of `tokens`.
-
-    The library splits a word at an added token. So the characters among `new` join the model's own
-    pieces instead, which must then list every row.
-    """
+    """A tokenizer.json of `size` tokens, extended to `tokens`. The library splits a word at an
+    added token, so `new` characters join the model's own pieces, which must then list every row."""
     keys = json.loads(tokenizer_json)
-    characters = [token for token in new if len(token) == 1]
-    if characters:
+    if characters := [token for token in new if len(token) == 1]:
         normalizer = load_tokenizer_json(tokenizer_json, TOKENIZER).normalizer
         altered = [c for c in characters if normalizer and c not in normalizer.normalize_str(c)]
         if altered:

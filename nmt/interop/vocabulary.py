@@ -1,9 +1,7 @@
-"""Moves a model to another vocabulary. Rows follow their tokens.
+"""Moves a model to another vocabulary. Rows follow their tokens, and new ones start as blends."""
 
-`extended_codec` changes the tokenizers, and `moved_to` the weights. `updated_model` does both for
-`update_vocab`.
-"""
-
+import random
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,17 +10,27 @@ import numpy as np
 from nmt.checkpoints.stored_model import ModelInMemory, StoredModel
 from nmt.checkpoints.tensor_files import LazyTensors
 from nmt.console import log
+from nmt.corpus.synthetic import TAG as SYNTHETIC_TAG
 from nmt.errors import UserError
-from nmt.interop.new_rows import Blender
 from nmt.interop.tokenizer_files import with_new_tokens
 from nmt.tokens.codec import SIDES, Codec, Ids, TrainedDirection
-from nmt.tokens.pieces import TAG, Pieces
+from nmt.tokens.markup import placeholders, terms
+from nmt.tokens.pieces import TAG, Pieces, is_text
 from nmt.tokens.storage import read_file
 from nmt.tokens.subwords import Subwords, with_pieces
-from nmt.tokens.tokenizer import Tokenizer
+from nmt.tokens.tokenizer import SPACE_MARK, Tokenizer
 from nmt.tokens.words import Words, read_vocabulary
 
 _NEW = -1  # in place of an old id
+# Two random tokens are mixed in, so that new tokens with the same relatives get different rows.
+_UNRELATED_SHARE = 0.25
+# Markers start as characters that a model already copies. It knows that brackets go in pairs.
+_MARKER_RELATIVES = (
+    placeholders.LETTERS
+    | dict.fromkeys(placeholders.OPENING, "([")
+    | dict.fromkeys(placeholders.CLOSING, ")]")
+    | dict.fromkeys(terms.TERM_MARKERS, SPACE_MARK)  # a bare space changes no sentence
+)
 
 
 def updated_model(
@@ -85,8 +93,7 @@ def moved_to(model: StoredModel, codec: Codec) -> StoredModel:
     rows, blends, untrained = {}, {}, {}
     for side in SIDES:
         old, new = getattr(model.codec, side), getattr(codec, side)
-        rows[side] = _old_ids(old, new)
-        blender, tokens = Blender(old), new.tokens()
+        rows[side], blender, tokens = _old_ids(old, new), _Blender(old), new.tokens()
         blends[side] = {i: blender.blend(tokens[i]) for i in np.flatnonzero(rows[side] == _NEW)}
         is_untrained = np.isin(rows[side], [_NEW, *model.untrained.get(side, ())])
         untrained[side] = np.flatnonzero(is_untrained).tolist()
@@ -97,13 +104,13 @@ def moved_to(model: StoredModel, codec: Codec) -> StoredModel:
             return values
         moved = values[rows[side_of[name]]]
         for index, blend in blends[side_of[name]].items():
-            moved[index] = blend.of(values)
+            related, unrelated = (values[ids].mean(0, np.float64) for ids in blend)
+            moved[index] = (1 - _UNRELATED_SHARE) * related + _UNRELATED_SHARE * unrelated
         return moved
 
     weights = LazyTensors(shapes, weight)
-    moved = ModelInMemory(
-        model.path, model.architecture, codec, weights, model.step, model.hub_name
-    )
+    moved = ModelInMemory(model.path, model.architecture, codec, weights, model.step)
+    moved.hub_name = model.hub_name
     moved.untrained = untrained if any(untrained.values()) else {}
     return moved
 
@@ -153,3 +160,45 @@ def _extended(tokenizer: Tokenizer, added: Sequence[str]) -> Tokenizer:
     elif text_pieces:
         model = with_pieces(model, text_pieces)
     return replace(tokenizer, model=model, vocabulary=vocabulary)
+
+
+class _Blender:
+    """A new row is a weighted mean of old ones. So its logit is a mean, and never the largest."""
+
+    def __init__(self, old: Tokenizer) -> None:
+        self._old, self._tokens = old, old.tokens()
+        self._ids = {token: index for index, token in enumerate(self._tokens) if is_text(token)}
+        self._text_ids = list(self._ids.values())
+        self._by_category: dict[str, list[int]] = {}
+        for token, index in self._ids.items():
+            if len(token) == 1:
+                self._by_category.setdefault(unicodedata.category(token), []).append(index)
+
+    def blend(self, token: str) -> tuple[list[int], list[int]]:
+        """The old ids of related tokens, and of two unrelated ones."""
+        chance = random.Random(token)  # its `random` is the same in every version of Python
+        unrelated = [self._text_ids[int(chance.random() * len(self._text_ids))] for _ in range(2)]
+        return self._related(token) or self._text_ids, unrelated
+
+    def _related(self, token: str) -> list[int]:
+        """For a tag, the other tags. For a word, the pieces that spelled it. For a character that
+        had none, its other case and its base letter, or else its Unicode category."""
+        if TAG.fullmatch(token):
+            return [index for index, other in enumerate(self._tokens) if TAG.fullmatch(other)]
+        text = token.replace(SPACE_MARK, " ").strip(" ")
+        if len(text) != 1:
+            return self._spelling(text)
+        relatives = text.swapcase() + unicodedata.normalize("NFD", text)[0]
+        relatives = _MARKER_RELATIVES.get(text, relatives)
+        known = [self._ids[character] for character in relatives if character in self._ids]
+        if text in _MARKER_RELATIVES or text == SYNTHETIC_TAG:
+            return known
+        known = known or self._by_category.get(unicodedata.category(text), [])
+        # A model that met the character in training has learned to expect `<unk>` in its place.
+        half_unknown = known + [self._old.unknown_id] * max(len(known), 1)
+        return self._spelling(text) or half_unknown
+
+    def _spelling(self, text: str) -> list[int]:
+        ids = self._old.encode([text])[0]
+        known = [i for i in ids if i != self._old.unknown_id and self._tokens[i] != SPACE_MARK]
+        return known if len(text) > 1 or self._old.unknown_id not in ids else []

@@ -13,8 +13,7 @@ def in_title_case(text: str) -> str:
 
 
 def with_augmented_case(augment: Augment, text: str, pair_number: int) -> str:
-    """Changes the case as often as training will. Subwords that were learned from the plain corpus
-    would spell capitals letter by letter."""
+    """For learning subwords, which would otherwise spell capitals letter by letter."""
     draw = pair_number * _GOLDEN_RATIO % 1
     if draw < augment.upper_case:
         return text.upper()

@@ -3,19 +3,17 @@
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from nmt.cache import Cache
 from nmt.corpus.pairs import Pair, ParallelText
-from nmt.tokens.codec import Codec
+from nmt.tokens.codec import SIDES, Codec
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.tokenizer import SPACE_MARK, Tokenizer
 from nmt.tokens.words import Words
 
-_LISTED = 40
 _ENOUGH_PAIRS = 100  # to learn a character from
-_CONTROL_CATEGORIES = {"Cc", "Zl", "Zp"}
 
 
 def missing_characters(
@@ -24,35 +22,27 @@ def missing_characters(
     """The characters that the model cannot read in a source, or cannot write in a target."""
     if isinstance(codec.target, Words):  # its tokens are words, of the user's own choice
         return []
-
     found = [_character_sets(others)]
     for text in texts:
         found.append(cache.value("characters", text.identity, partial(_character_sets, text)))
     sides = zip(*map(json.loads, found), strict=True)
     sources, targets = (sorted(filter(_is_text, set("".join(side)))) for side in sides)
-    unread = {
-        c for c, ids in _encoded_alone(codec.source, sources) if codec.source.unknown_id in ids
-    }
-    unwritten = {
-        character
-        for character, ids in _encoded_alone(codec.target, targets)
-        if codec.target.unknown_id in ids or character not in codec.target.decode(ids)
-    }
-    return sorted(unread | unwritten)
+    source, target = codec.source, codec.target
+    missing = {c for c, ids in _encoded_alone(source, sources) if source.unknown_id in ids}
+    for character, ids in _encoded_alone(target, targets):
+        if target.unknown_id in ids or character not in target.decode(ids):
+            missing.add(character)
+    return sorted(missing)
 
 
 def unlearned_characters(
     added: Iterable[str], codec: Codec, texts: Sequence[ParallelText], cache: Cache
 ) -> str:
-    """The added characters that too few targets have for the model to learn them.
-
-    One that the translators mostly replace does not count, since it should not be copied.
-    """
-    wanted = set(added)
-    if not wanted:
+    """The added characters that too few targets have for the model to learn them. One that the
+    translators mostly replace does not count, since it should not be copied."""
+    if not (wanted := set(added)):
         return ""
     markup = Markup(codec.markup.patterns)  # terms change no count
-    markup_keys, _ = markup.store()
 
     def count(text: ParallelText) -> bytes:
         written, kept = Counter[str](), Counter[str]()
@@ -66,7 +56,7 @@ def unlearned_characters(
 
     written, kept = Counter[str](), Counter[str]()
     for text in texts:
-        key = [text.identity, sorted(wanted), markup_keys]
+        key = [text.identity, sorted(wanted), markup.store()[0]]
         counts = cache.value("character-counts", key, partial(count, text))
         written_here, kept_here = json.loads(counts)
         written.update(written_here)
@@ -75,9 +65,12 @@ def unlearned_characters(
 
 
 def listed(characters: Sequence[str]) -> str:
-    shown = " ".join(c if c.isprintable() else f"U+{ord(c):04X}" for c in characters[:_LISTED])
-    more = len(characters) - _LISTED
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return abridged([c if c.isprintable() else f"U+{ord(c):04X}" for c in characters], 40)
+
+
+def abridged(items: Sequence[str], most: int) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return " ".join(items[:most]) + more
 
 
 def _character_sets(pairs: Iterable[Pair]) -> bytes:
@@ -91,7 +84,7 @@ def _character_sets(pairs: Iterable[Pair]) -> bytes:
 
 def _is_text(character: str) -> bool:
     is_blank = character in (" ", SPACE_MARK, "\ufeff")
-    return not is_blank and unicodedata.category(character) not in _CONTROL_CATEGORIES
+    return not is_blank and unicodedata.category(character) not in ("Cc", "Zl", "Zp")
 
 
 def _encoded_alone(tokenizer: Tokenizer, characters: list[str]) -> Iterable[tuple[str, list[int]]]:
@@ -103,26 +96,19 @@ def _encoded_alone(tokenizer: Tokenizer, characters: list[str]) -> Iterable[tupl
 
 def round_trip_findings(codec: Codec, pairs: Sequence[Pair]) -> list[str]:
     """Describes the characters that encoding and decoding these pairs would lose."""
-    return [
-        *_lost_characters("source", codec.source, [pair.source for pair in pairs]),
-        *_lost_characters("target", codec.target, [pair.target for pair in pairs]),
-    ]
-
-
-def _lost_characters(side: str, tokenizer: Tokenizer, lines: list[str]) -> Iterator[str]:
-    lost, altered = Counter[str](), 0
-    for line, ids in zip(lines, tokenizer.encode(lines), strict=True):
-        decoded = tokenizer.decode(ids)
-        if decoded == line:
-            continue
-        written = Counter(line.replace(" ", "").replace("\ufeff", ""))
-        missing = written - Counter(decoded.replace("<unk>", ""))
-        if missing:
-            lost += missing
-            altered += 1
-    if lost:
-        examples = ", ".join(f"{c!r} (U+{ord(c):04X}) {n:,}x" for c, n in lost.most_common(8))
-        yield (
-            f"the {side} tokenizer loses or alters characters in {altered:,} of {len(lines):,} "
-            f"sentences checked: {examples}; subwords learned by data.subwords lose none"
-        )
+    findings = []
+    for side in SIDES:
+        tokenizer, lines = getattr(codec, side), [getattr(pair, side) for pair in pairs]
+        lost, altered = Counter[str](), 0
+        for line, ids in zip(lines, tokenizer.encode(lines), strict=True):
+            if (decoded := tokenizer.decode(ids)) != line:
+                written = Counter(line.replace(" ", "").replace("\ufeff", ""))
+                if missing := written - Counter(decoded.replace("<unk>", "")):
+                    lost, altered = lost + missing, altered + 1
+        if lost:
+            examples = ", ".join(f"{c!r} (U+{ord(c):04X}) {n:,}x" for c, n in lost.most_common(8))
+            findings.append(
+                f"the {side} tokenizer loses or alters characters in {altered:,} of {len(lines):,} "
+                f"sentences checked: {examples}; subwords learned by data.subwords lose none"
+            )
+    return findings

@@ -1,12 +1,7 @@
 """Both sides' tokenizers, and the tokens that frame a sentence.
 
-The model sees:
-
-    source: source_start, source_prefix, text, source_end
-    target: the start token, target_prefix, text, the end token
-
-A codec also holds what a model was trained with, as plain data. `markup/`, `directions` and
-`lexicons` work with that data, and `storage` writes and reads a codec.
+A source is `source_start, source_prefix, text, source_end`; a target is `start, target_prefix,
+text, end`. The other fields are plain data for `markup/`, `directions`, `lexicons` and `storage`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -69,13 +64,11 @@ class Codec:
     def prefix_tokens(self) -> str:
         """Both prefixes as text. It names a direction, even after the vocabulary has changed."""
         source = self.source.ids_to_tokens(self.source_prefix)
-        target = self.target.ids_to_tokens(self.target_prefix)
-        return " ".join(source + target)
+        return " ".join(source + self.target.ids_to_tokens(self.target_prefix))
 
     @cached_property
     def markup_in_use(self) -> Markup:
-        """The markup for translating. If it protects placeholders, it also protects the characters
-        that a pretrained model cannot copy."""
+        """For translating: its placeholders include what a pretrained model cannot copy."""
         if self.markup.patterns is None or not isinstance(self.target, Pieces):
             return self.markup
         tags = frozenset(self.source.tags)
@@ -83,7 +76,9 @@ class Codec:
         return replace(self.markup, carried=pattern)
 
     def frame_source(self, ids: Sequence[int]) -> list[int]:
-        text, tags = self._split_moved_tags((*self.source_prefix, *ids))
+        text, tags = [*self.source_prefix, *ids], []
+        if moved := self.moved_tags:
+            text, tags = [i for i in text if i not in moved], [i for i in text if i in moved]
         # Attention needs something to look at, even when an empty line is scored.
         return [*self.source_start, *text, *self.source_end, *tags] or [self.source.end_id]
 
@@ -92,31 +87,19 @@ class Codec:
 
     @property
     def before_source(self) -> Ids:
-        """The ids that `frame_source` puts before a sentence."""
-        prefix, _ = self._split_moved_tags(self.source_prefix)
-        return (*self.source_start, *prefix)
+        return (*self.source_start, *(i for i in self.source_prefix if i not in self.moved_tags))
 
     @property
     def after_source(self) -> Ids:
-        """The ids that `frame_source` puts after a sentence."""
-        _, tags = self._split_moved_tags(self.source_prefix)
-        return (*self.source_end, *tags)
+        return (*self.source_end, *(i for i in self.source_prefix if i in self.moved_tags))
 
     def source_places(self, ids: Sequence[int]) -> Sequence[int]:
         """The index in `frame_source(ids)` of each of `ids`."""
-        text, _ = self._split_moved_tags(ids)
-        start = len(self.before_source)
-        text_places = count(start)
-        tag_places = count(start + len(text) + len(self.after_source))
+        start, text_length = len(self.before_source), sum(i not in self.moved_tags for i in ids)
+        text_places, tag_places = count(start), count(start + text_length + len(self.after_source))
         return [next(tag_places if index in self.moved_tags else text_places) for index in ids]
 
     @cached_property
     def moved_tags(self) -> frozenset[int]:
         """The ids that go after a source's end, wherever they were written."""
         return frozenset(self.source.tags.values() if self.tags_last else ())
-
-    def _split_moved_tags(self, ids: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:
-        moved = self.moved_tags
-        if not moved:
-            return ids, ()
-        return [i for i in ids if i not in moved], [i for i in ids if i in moved]

@@ -56,21 +56,13 @@ def _learned_subwords(config: DataConfig, texts: Sequence[ParallelText], cache: 
 
     def learn() -> bytes:
         log.info("Learning subwords")
-        sentences = (
-            with_augmented_case(augment, text, number)
-            for number, pair in enumerate(_pairs(texts))
-            for text in (pair.source, pair.target)
-        )
-        return learn_subwords(sentences, size)
+        sides = ((n, text) for n, p in enumerate(_pairs(texts)) for text in (p.source, p.target))
+        return learn_subwords((with_augmented_case(augment, text, n) for n, text in sides), size)
 
-    key: list[object] = [size, [text.identity for text in texts]]
-    if config.augment:
-        key += [augment.upper_case, augment.title_case]
+    key = [size, [text.identity for text in texts], augment.upper_case, augment.title_case]
     subwords = Subwords(cache.value("subwords", key, learn))
     if size and subwords.size < size:
-        warn(
-            f"data.subwords.vocab_size: the corpus yields only {subwords.size:,} of {size:,} pieces"
-        )
+        warn(f"data.subwords.vocab_size: the corpus yields only {subwords.size:,} pieces")
     return subwords
 
 
@@ -81,24 +73,20 @@ def _words(
     one_vocabulary: bool,
     stored: Codec | None,
 ) -> list[words.Words]:
-    sides = [_given_words(config, side, stored) for side in SIDES]
-    splitters, vocabularies = zip(*sides, strict=True)
+    given = [_given_words(config, side, stored) for side in SIDES]
+    splitters, (source, target) = zip(*given, strict=True)
+    size = config.vocabulary_size or words.DEFAULT_SIZE
 
-    def built(*indices: int) -> list[str]:
+    def built(*sides: int) -> list[str]:
         """The vocabulary of the sources (0), of the targets (1), or of both."""
-        size = config.vocabulary_size or words.DEFAULT_SIZE
 
         def build() -> bytes:
-            sentences = (
-                splitters[index].split(pair[index]) for pair in _pairs(texts) for index in indices
-            )
-            return words.dump_vocabulary(words.build_vocabulary(sentences, size))
+            split = (splitters[side].split(pair[side]) for pair in _pairs(texts) for side in sides)
+            return words.dump_vocabulary(words.build_vocabulary(split, size))
 
-        splitting = [splitter.store("") for splitter in splitters]
-        key = [size, indices, splitting, [text.identity for text in texts]]
+        key = [size, sides, [own.store("") for own in splitters], [t.identity for t in texts]]
         return words.load_vocabulary(cache.value("vocabulary", key, build))
 
-    source, target = vocabularies
     if one_vocabulary:
         if source and target and source != target:
             raise UserError(
@@ -110,8 +98,7 @@ def _words(
 
 
 def _given_words(config: DataConfig, side: str, stored: Codec | None) -> tuple[Splitter, list[str]]:
-    """A side's splitter and vocabulary, from the config or else the checkpoint. The vocabulary is
-    empty if neither has one."""
+    """A side's splitter and vocabulary (maybe empty), from the config or else the checkpoint."""
     tokenization = getattr(config, f"{side}_tokenization")
     path = getattr(config, f"{side}_vocabulary")
     given = words.read_vocabulary(path) if path else []

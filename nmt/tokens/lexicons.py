@@ -1,7 +1,4 @@
-"""A lexicon lists the words of a run's corpora, each with the translations that it has there.
-
-A model has one for each direction. `params.lexicon_weight` reranks a beam by it.
-"""
+"""A lexicon has the words of one direction's corpora with their translations, to rerank a beam."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -17,14 +14,12 @@ from nmt.corpus.selection import LooseTextSet
 from nmt.tokens.codec import Codec
 from nmt.tokens.directions import directed
 from nmt.tokens.markup.markup import Markup
-from nmt.tokens.markup.mining import linked_words
-from nmt.tokens.markup.terms import Glossary
+from nmt.tokens.markup.terms import Glossary, linked_words
 
 
 def lexicon_of(codec: Codec) -> Markup | None:
     """A markup whose terms are the lexicon of the codec's direction. The glossary's terms win."""
-    lexicon = codec.lexicons.get(codec.prefix_tokens)
-    if lexicon is None:
+    if (lexicon := codec.lexicons.get(codec.prefix_tokens)) is None:
         return None
     return replace(codec.markup, glossary=_overridden(lexicon, codec.markup.glossary))
 
@@ -38,8 +33,7 @@ def with_lexicons(
     codec: Codec, config: RunConfig, texts: Sequence[ParallelText], validation: Iterable[Pair]
 ) -> Codec:
     """Mines each direction's lexicon from the corpora that are trained on and not synthetic."""
-    data = config.data
-    mixes = [stage.weights for stage in config.train.stages] or [{}]
+    data, mixes = config.data, [stage.weights for stage in config.train.stages] or [{}]
     weights_by_stage = [mixing_weights(data, texts, [1] * len(texts), mix) for mix in mixes]
     by_direction: dict[str, list[ParallelText]] = {}
     for text, *weights in zip(texts, *weights_by_stage, strict=True):
@@ -49,11 +43,9 @@ def with_lexicons(
 
     # A held-out pair is still in its file, and its own words would flatter its score.
     held_out = LooseTextSet(pair.source for pair in validation)
-    markup = Markup(codec.markup.patterns)
-    markup_keys, _ = markup.store()
-    lexicons = {}
+    markup, lexicons = Markup(codec.markup.patterns), {}
     for direction, group in by_direction.items():
-        key = [[text.identity for text in group], markup_keys, sorted(held_out)]
+        key = [[text.identity for text in group], markup.store()[0], sorted(held_out)]
         links = Cache(data.cache_dir).value("lexicon", key, partial(_mine, group, markup, held_out))
         lexicons[direction] = Glossary(json.loads(links))
     return replace(codec, lexicons=lexicons)

@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from nmt.tokens.segmenters import JsonSegmenter, Segmenter, SentencePieceSegmenter
-from nmt.tokens.tokenizer import Files, ReadFile, Tokenizer
+from nmt.errors import UserError
+from nmt.tokens.subwords import load_sentencepiece
+from nmt.tokens.tokenizer import SPACE_MARK, Files, ReadFile, Tokenizer
 
 # Marian's, M2M100's and NLLB's ways to name a language.
 TAG = re.compile(r">>\S+<<|__[a-z]{2,3}(?:_[A-Za-z]+)?__|[a-z]{3}_[A-Z][a-z]{3}")
@@ -16,7 +18,6 @@ _LEADING_TAG = re.compile(rf"\s*({TAG.pattern})")
 
 
 def is_text(token: str) -> bool:
-    """False for a language tag or a control token."""
     return not (TAG.fullmatch(token) or _CONTROL.fullmatch(token))
 
 
@@ -37,12 +38,12 @@ class Pieces(Tokenizer):
         ids = {token: index for index, token in enumerate(self.vocabulary)}
         self.tags = {token: index for token, index in ids.items() if TAG.fullmatch(token)}
         self._text_ids = {token: index for token, index in ids.items() if is_text(token)}
-        self._segmenter: Segmenter
+        self._segmenter: _JsonSegmenter | _SentencePieceSegmenter
         if self.is_json:
             controls = ids.keys() - self._text_ids.keys()
-            self._segmenter = JsonSegmenter(self.model, self.model_name, controls)
+            self._segmenter = _JsonSegmenter(self.model, self.model_name, controls)
         else:
-            self._segmenter = SentencePieceSegmenter(self.model, self.model_name)
+            self._segmenter = _SentencePieceSegmenter(self.model, self.model_name)
 
     @property
     def is_json(self) -> bool:
@@ -57,8 +58,7 @@ class Pieces(Tokenizer):
         ]
 
     def starts_with_tag(self, line: str) -> bool:
-        tags, _ = self._split_tags(line)
-        return bool(tags)
+        return bool(self._split_tags(line)[0])
 
     def decode(self, ids: Sequence[int | str]) -> str:
         shown = [i for i in ids if isinstance(i, str) or self.vocabulary[i] in self._text_ids]
@@ -69,30 +69,18 @@ class Pieces(Tokenizer):
         return self.vocabulary
 
     def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
-        vocabulary = f"{prefix}.vocab.json"
-        description = {
-            "kind": "pieces",
-            "model": self.model_name,
-            "vocabulary": vocabulary,
-            "start_id": self.start_id,
-            "end_id": self.end_id,
-            "never_output": list(self.never_output),
-            "needs_tag": self.needs_tag,
-        }
+        name = f"{prefix}.vocab.json"
+        keys: dict[str, Any] = {"kind": "pieces", "model": self.model_name, "vocabulary": name}
+        keys |= {"start_id": self.start_id, "end_id": self.end_id}
+        keys |= {"never_output": list(self.never_output), "needs_tag": self.needs_tag}
         tokens = json.dumps(self.vocabulary, ensure_ascii=False).encode()
-        return description, {self.model_name: self.model, vocabulary: tokens}
+        return keys, {self.model_name: self.model, name: tokens}
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], read: ReadFile) -> "Pieces":
-        return cls(
-            read(stored["model"]),
-            stored["model"],
-            json.loads(read(stored["vocabulary"])),
-            stored["start_id"],
-            stored["end_id"],
-            tuple(stored["never_output"]),
-            stored["needs_tag"],
-        )
+    def restore(cls, keys: dict[str, Any], read: ReadFile) -> "Pieces":
+        name, vocabulary = keys["model"], json.loads(read(keys["vocabulary"]))
+        ids = keys["start_id"], keys["end_id"], tuple(keys["never_output"])
+        return cls(read(name), name, vocabulary, *ids, keys["needs_tag"])
 
     def texts_of(self, line: str) -> list[str]:
         tags, text = self._split_tags(line)
@@ -105,3 +93,79 @@ class Pieces(Tokenizer):
             tags.append(self.tags[match[1]])
             line = line[match.end() :].lstrip()
         return tags, line
+
+
+class _SentencePieceSegmenter:
+    def __init__(self, model: bytes, name: str) -> None:
+        self._processor = load_sentencepiece(model, name)
+
+    def segment(self, lines: list[str]) -> list[list[str]]:
+        return self._processor.encode(lines, out_type=str, num_threads=1)
+
+    def join(self, pieces: list[str]) -> str:
+        # Marian's joint vocabulary has pieces of the other side, which come back as they are.
+        return self._processor.decode(pieces).replace(SPACE_MARK, " ")
+
+
+class _JsonSegmenter:
+    """Hugging Face's `tokenizers`, set up never to read text as one of the `controls`."""
+
+    def __init__(self, model: bytes, name: str, controls: set[str]) -> None:
+        self._model, self._name, self._controls = model, name, controls
+
+    def segment(self, lines: list[str]) -> list[list[str]]:
+        """The pieces of each line. An unknown piece keeps its text, as in SentencePiece."""
+        return list(map(self._segment_line, lines))
+
+    def join(self, pieces: list[str]) -> str:
+        decoders = _library(self._name).decoders
+        own = self._tokenizer.decoder or decoders.Metaspace()
+        # mT5 learned to spell rare characters in bytes, whatever its file says.
+        return decoders.Sequence([decoders.ByteFallback(), own]).decode(pieces)
+
+    def _segment_line(self, line: str) -> list[str]:
+        found = self._tokenizer.encode(line, add_special_tokens=False)
+        pieces = [self._pieces[index] for index in found.ids]
+        for place, piece in enumerate(pieces):
+            if piece.endswith("<unk>"):
+                text = line[slice(*found.token_to_chars(place))].strip()
+                # It was unknown once normalised, so it must not pass for a known piece as written.
+                pieces[place] = text if self._tokenizer.token_to_id(text) is None else ""
+        return pieces
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        """Loaded on first use: a large one takes seconds, and not every verb encodes text."""
+        keys = json.loads(self._model)
+        added, model = keys.get("added_tokens", []), keys["model"]
+        keys["added_tokens"] = [token for token in added if token["content"] not in self._controls]
+        if isinstance(model["vocab"], list):  # Unigram's, which finds any of its pieces in text
+            model["vocab"] = [
+                [f"\0{piece}" if piece in self._controls else piece, score]
+                for piece, score in model["vocab"]
+            ]
+        return load_tokenizer_json(json.dumps(keys).encode(), self._name)
+
+    @cached_property
+    def _pieces(self) -> dict[int, str]:
+        return {index: piece for piece, index in self._tokenizer.get_vocab().items()}
+
+
+def load_tokenizer_json(model: bytes, name: str) -> Any:
+    library = _library(name)
+    try:
+        return library.Tokenizer.from_buffer(model)
+    except Exception as error:  # the library has no class of its own
+        fault = f"{name}: cannot be read as a tokenizer ({error}); fetch it again"
+        raise UserError(fault) from None
+
+
+def _library(name: str) -> Any:
+    remedy = "pip install 'tokenizers<1'"  # 1.0 has another interface
+    try:
+        import tokenizers
+    except ImportError:
+        raise UserError(f"{name} needs Hugging Face's library: {remedy}") from None
+    if not tokenizers.__version__.startswith("0."):
+        raise UserError(f"{name} cannot be read with tokenizers {tokenizers.__version__}: {remedy}")
+    return tokenizers

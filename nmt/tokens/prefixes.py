@@ -21,8 +21,7 @@ def with_prefixes(codec: Codec, config: DataConfig) -> Codec:
 
 
 def missing_tag(codec: Codec, config: DataConfig, source_line: str = "") -> str | None:
-    """An error message, if the model expects a language tag that is neither given nor waived by
-    an empty prefix."""
+    """An error message if a language tag is needed, and neither given nor waived by `""`."""
     for side, line in (("source", source_line), ("target", "")):
         tokenizer, key = getattr(codec, side), f"{side}_prefix"
         is_given = getattr(config, key) is not None or getattr(codec, key)
@@ -38,11 +37,9 @@ def _encoded(prefix: str, tokenizer: Tokenizer, side: str) -> tuple[int, ...]:
     remedy = "or add it with `nmt-main update_vocab`"
     if isinstance(tokenizer, Pieces):
         words = prefix.split()
-        must_be_tags = list(filter(TAG.fullmatch, words))
-        if tokenizer.needs_tag:
-            must_be_tags.append(words[0])
-        for word in must_be_tags:
-            if word not in tokenizer.tags:
+        for word in words:
+            must_be_tag = TAG.fullmatch(word) or (tokenizer.needs_tag and word == words[0])
+            if must_be_tag and word not in tokenizer.tags:
                 raise UserError(
                     f"data.{side}_prefix: {word} is not a language tag of this model; "
                     f"use one ({_similar_tags(word, tokenizer) or 'it has none'}), {remedy}"

@@ -32,9 +32,8 @@ class Splitter:
             self.split = lambda line: list(line.replace(" ", SPACE_MARK))
             self.join = lambda tokens: "".join(tokens).replace(SPACE_MARK, " ")
         elif self.type == "SentencePieceTokenizer":
-            processor = load_sentencepiece(
-                self.files.get("model", b""), names.get("model", "model")
-            )
+            model, name = self.files.get("model", b""), names.get("model", "model")
+            processor = load_sentencepiece(model, name)
             self.split = lambda line: processor.encode(line, out_type=str)
             self.join = lambda tokens: processor.decode(tokens) if tokens else ""
         else:

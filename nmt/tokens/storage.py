@@ -18,56 +18,35 @@ from nmt.tokens.tokenizer import Files, ReadFile, Tokenizer
 from nmt.tokens.words import Words, load_vocabulary
 
 LEXICONS_FILE = "lexicons.json"
-_HUB_PREFIX = "hub."
+_FRAME_KEYS = ("source_start", "source_end", "source_prefix", "target_prefix")
 
 
 def store_codec(codec: Codec) -> tuple[dict[str, Any], Files]:
     is_joint = codec.source is codec.target
     source, source_files = codec.source.store("subwords" if is_joint else "source")
     target, target_files = codec.target.store("subwords" if is_joint else "target")
-    trained, trained_files = store_trained_parts(codec)
-    description: dict[str, Any] = {
-        "source": source,
-        "target": target,
-        "source_start": list(codec.source_start),
-        "source_end": list(codec.source_end),
-    }
-    optional = {
-        "source_prefix": list(codec.source_prefix),
-        "target_prefix": list(codec.target_prefix),
-        "hub_files": list(codec.hub_files),
-        "tags_last": codec.tags_last,
-        "unlearned": codec.unlearned,
-    }
-    description |= {key: value for key, value in optional.items() if value}
-    hub_files = {_HUB_PREFIX + name: content for name, content in codec.hub_files.items()}
-    return description | trained, source_files | target_files | trained_files | hub_files
+    keys, files = store_trained_parts(codec)
+    keys |= {"source": source, "target": target}
+    keys |= {key: list(getattr(codec, key)) for key in (*_FRAME_KEYS, "hub_files")}
+    keys |= {"tags_last": codec.tags_last, "unlearned": codec.unlearned}
+    files |= {f"hub.{name}": content for name, content in codec.hub_files.items()}
+    kept = {key: keys[key] for key in keys if keys[key] or key in ("source_start", "source_end")}
+    return kept, source_files | target_files | files
 
 
-def restore_codec(description: dict[str, Any], read: ReadFile) -> Codec:
-    source = target = restore_tokenizer(description["source"], read)
-    if description["target"] != description["source"]:
-        target = restore_tokenizer(description["target"], read)
-    codec = Codec(
-        source,
-        target,
-        source_start=tuple(description.get("source_start", ())),
-        source_end=tuple(description.get("source_end", ())),
-        source_prefix=tuple(description.get("source_prefix", ())),
-        target_prefix=tuple(description.get("target_prefix", ())),
-        hub_files={name: read(_HUB_PREFIX + name) for name in description.get("hub_files", ())},
-        tags_last=description.get("tags_last", False),
-        unlearned=description.get("unlearned", ""),
-    )
-    return restore_trained_parts(codec, description, read)
+def restore_codec(keys: dict[str, Any], read: ReadFile) -> Codec:
+    source = restore_tokenizer(keys["source"], read)
+    target = source if keys["target"] == keys["source"] else restore_tokenizer(keys["target"], read)
+    fields: dict[str, Any] = {key: tuple(keys.get(key, ())) for key in _FRAME_KEYS}
+    fields |= {key: keys[key] for key in ("tags_last", "unlearned") if key in keys}
+    hub_files = {name: read(f"hub.{name}") for name in keys.get("hub_files", ())}
+    return restore_trained_parts(Codec(source, target, hub_files=hub_files, **fields), keys, read)
 
 
 def store_trained_parts(codec: Codec) -> tuple[dict[str, Any], Files]:
     """Stores the directions, the markup and the lexicons, where the codec has them."""
-    keys: dict[str, Any] = {}
+    keys: dict[str, Any] = {"directions": list(codec.directions)} if codec.directions else {}
     files: Files = {}
-    if codec.directions:
-        keys["directions"] = list(codec.directions)
     if codec.markup:
         keys["markup"], files = codec.markup.store()
     if codec.lexicons:

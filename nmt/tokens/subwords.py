@@ -34,8 +34,7 @@ def with_pieces(model: bytes, pieces: Iterable[str]) -> bytes:
     processor = load_sentencepiece(model, "the subword model")
     lowest = min(entry.score for entry in proto.pieces)
     for piece in pieces:
-        # A user-defined piece escapes normalisation, so an accent would no longer join its letter.
-        # A character is therefore a plain piece, unless normalisation would change it.
+        # A user-defined piece escapes normalisation, so an accent would not join such a letter.
         is_plain = len(piece) == 1 and piece in processor.normalize(piece)
         if piece not in known and is_plain:
             proto.pieces.add(piece=piece, score=lowest)
@@ -61,9 +60,8 @@ class Subwords(Tokenizer):
         )
         self.unknown_id = processor.unk_id()
         self._has_bytes = processor.is_byte(processor.piece_to_id("<0x00>"))
-        unused = {self.start_id, processor.pad_id()}  # -1 if it has no padding
-        if self._has_bytes:
-            unused.add(self.unknown_id)
+        # -1 stands for no token. With bytes to fall back on, no text is unknown.
+        unused = {self.start_id, processor.pad_id(), self.unknown_id if self._has_bytes else -1}
         self.never_output = tuple(sorted(unused - {-1, self.end_id}))
 
     def extends(self, other: "Subwords") -> bool:
@@ -73,10 +71,9 @@ class Subwords(Tokenizer):
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         encoded = self._processor.encode(lines, num_threads=1)
-        if self._has_bytes:
-            for index, line in enumerate(lines):
-                if SPACE_MARK in line:
-                    encoded[index] = self._encode_keeping_marks(line)
+        for index, line in enumerate(lines):
+            if self._has_bytes and SPACE_MARK in line:
+                encoded[index] = self._encode_keeping_marks(line)
         return encoded
 
     def _encode_keeping_marks(self, line: str) -> list[int]:
@@ -116,17 +113,15 @@ def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
         elif (place := int(chance.random() * count)) < SAMPLE_SENTENCES:
             sample[place] = sentence[:_SAMPLED_CHARACTERS]
     if not sample:
-        raise UserError(
-            "the training files hold no text; check data.train_features_file or train_file"
-        )
-    default_size = 8000 if count < 1_000_000 else 32000
+        raise UserError("the training files hold no text; check the files that `data` names")
+    size = size or (8000 if count < 1_000_000 else 32000)
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(sample),
             model_writer=model,
             model_type="bpe",
-            vocab_size=min(size or default_size, 10**7),
+            vocab_size=min(size, 10**7),
             hard_vocab_limit=False,
             byte_fallback=True,
             normalization_rule_name="identity",

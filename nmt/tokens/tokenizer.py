@@ -7,7 +7,6 @@ from typing import Any
 
 Files = dict[str, bytes]  # contents by name
 ReadFile = Callable[[str], bytes]
-
 SPACE_MARK = "\u2581"  # how SentencePiece writes a space
 
 
@@ -49,5 +48,4 @@ class Tokenizer(ABC):
 
     @cached_property
     def alphabet(self) -> frozenset[str]:
-        """The tokens that are single characters."""
         return frozenset(token for token in self.tokens() if len(token) == 1)

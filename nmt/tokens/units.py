@@ -1,9 +1,7 @@
 """The units that an alignment's indices count: tokens or words.
 
-A vocabulary file's tokens are the user's own, so they are counted, as in OpenNMT-tf. Subwords are
-made out of the user's sight, so there the words between spaces are counted.
-
-A sentence's units are given by their bounds: unit N has the tokens from bound N to bound N + 1.
+A vocabulary file's tokens are the user's own, so they count, as in OpenNMT-tf. Users never see
+subwords, so there the words between spaces count. Unit N has the tokens from bound N to N + 1.
 """
 
 from collections.abc import Sequence

@@ -163,7 +163,7 @@ def test_a_wrong_tensor_is_named(marian, name, value, message):
         ("model.safetensors", "version https://git-lfs", "git lfs pull"),
         ("nmt_prefixes.json", '{"source": [">>xx<<"]}', "does not list tokens of this model"),
         ("nmt_prefixes.json", '{"settings": {"params": {"beam_width": 0}}}', "json.*beam_width"),
-        ("nmt_prefixes.json", '{"directions": [1]}', "missing or damaged; export it again"),
+        ("nmt_prefixes.json", '{"directions": [1]}', "json: is damaged.*export the model again"),
         ("source.spm", None, "lacks source.spm"),
     ],
 )

@@ -11,11 +11,10 @@ from nmt.corpus.pairs import ParallelText
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
 from nmt.tokens.markup.markup import Markup
-from nmt.tokens.markup.mining import mined_terms
 from nmt.tokens.markup.placeholders import CLOSING, MARKERS, OPENING, SINGLE, Protected
 from nmt.tokens.markup.settings import read_glossary
 from nmt.tokens.markup.symbols import carried_pattern
-from nmt.tokens.markup.terms import BEGIN, END, Glossary, uses
+from nmt.tokens.markup.terms import BEGIN, END, Glossary, linked_words, uses
 from tests.support import load_config
 from tools.demo_corpus import sentence_pairs
 
@@ -288,13 +287,13 @@ def test_a_term_gives_way_to_its_translation_and_keeps_its_number():
 
 def test_a_whole_document_in_one_pair_leaves_room_for_the_terms_of_the_rest():
     pairs, document = sentence_pairs(200), " ".join(f"word{n}" for n in range(1100))
-    assert mined_terms([(document, document), *pairs]).terms == mined_terms(pairs).terms
+    assert list(linked_words([(document, document), *pairs])) == list(linked_words(pairs))
 
 
 @pytest.mark.parametrize(("copies", "least", "most"), [(False, 0.3, 0.6), (True, 0.015, 0.045)])
 def test_training_gives_only_terms_that_the_translator_used(copies, least, most):
     pairs = sentence_pairs(1200)
-    assert ("teachers", "Lehrer") in mined_terms(pairs).terms
+    assert ("teachers", "Lehrer") in linked_words(pairs)
     teach = Markup(None, Glossary([("dog", "Hund"), ("cat", "Mieze")])).pair_rewriter(pairs, copies)
     taught = [teach(*pair) for pair in pairs]
     hints = [re.findall(f"{BEGIN} (.*?){END}", source) for source, _ in taught]

@@ -1,7 +1,5 @@
 """Takes a label's access key out, as in `Du_plicate` or `&Open`, and puts it into the translation.
-
-Its sign would split a word into pieces that mean nothing to a model.
-"""
+Its sign would split a word into pieces that mean nothing to a model."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -9,9 +9,8 @@ from typing import Any
 
 from nmt.corpus import placeholder_syntax
 from nmt.tokens.markup.access_keys import AccessKey
-from nmt.tokens.markup.mining import mined_terms
 from nmt.tokens.markup.placeholders import MARKER, MARKERS, Protected
-from nmt.tokens.markup.terms import TERM_MARKERS, Glossary, Hit, annotated, uses
+from nmt.tokens.markup.terms import TERM_MARKERS, Glossary, Hit, annotated, linked_words, uses
 from nmt.tokens.tokenizer import Files, ReadFile
 
 Texts = tuple[str, str]  # a source and its target
@@ -23,8 +22,7 @@ _MAX_TERMS_IN_PAIR = 3
 
 @dataclass(frozen=True)
 class Markup:
-    # The user's patterns, used beside the built-in ones. None turns placeholders off.
-    patterns: tuple[str, ...] | None = None
+    patterns: tuple[str, ...] | None = None  # the user's, beside ours; None: no placeholders
     glossary: Glossary | None = None  # None if the model was not trained to follow terms
     carried: str | None = None  # matches text that this model cannot copy; see `symbols`
 
@@ -35,26 +33,20 @@ class Markup:
     def markers(self) -> list[str]:
         """The tokens that the model needs."""
         for_placeholders = [] if self.patterns is None else MARKERS
-        for_terms = [] if self.glossary is None else TERM_MARKERS
-        return [*for_placeholders, *for_terms]
+        return [*for_placeholders, *(TERM_MARKERS if self.glossary else ())]
 
     def without_terms(self) -> "Markup":
-        """The same markup with an empty glossary, to let the model translate unaided."""
         return replace(self, glossary=Glossary())
 
     def source(self, line: str) -> str:
         """The line as the model sees it, with markers for placeholders and terms translated."""
         if self.patterns is not None:
             line, _ = _masked(self._protected(line))
-        if self.glossary is not None:
-            line = annotated(line, self.glossary.hits(line))
-        return line
+        return annotated(line, self.glossary.hits(line)) if self.glossary else line
 
     def target(self, source: str, target: str) -> str:
         """The target as the model would write it, for scoring."""
-        if self.patterns is not None:
-            _, target = _masked(self._protected(source), target)
-        return target
+        return target if self.patterns is None else _masked(self._protected(source), target)[1]
 
     def restored(self, output: str, source: str) -> str:
         """The translation that the model's `output` stands for."""
@@ -64,8 +56,7 @@ class Markup:
         has_words = any(map(str.isalnum, "".join(protected.texts)))
         if protected.spans and not has_words:
             return source
-        key = AccessKey.of(protected.masked)
-        if key is None:
+        if (key := AccessKey.of(protected.masked)) is None:
             return protected.restored(output)
         text = protected.restored(key.removed(output))
         return text if text == source else key.added(text, self.patterns)
@@ -78,15 +69,13 @@ class Markup:
         return list(self.glossary.hits(masked))
 
     def missed_terms(self, source: str, translation: str) -> list[str]:
-        """The preferred translation of each term that `translation` does not use."""
         return [hit.preferred for hit in self.terms(source) if not hit.is_used_in(translation)]
 
     def with_carried_terms(self, line: str) -> str:
         """Replaces each term that the model cannot read, or cannot write, by its translation.
 
-        `source` could not give such a term: it hides those characters before it looks for terms,
-        and the model could not copy them from a hint. Once in the line they are carried as
-        placeholders, so the new line must be passed to `restored` as well as to `source`.
+        `source` cannot give such a term, as the model could not copy it from a hint. In the line,
+        it is carried as a placeholder. So pass the new line to both `source` and `restored`.
         """
         if self.glossary is None or self.carried is None:
             return line
@@ -115,16 +104,17 @@ class Markup:
         glossary, one_in = self.glossary, 32 if copies else 2
         if glossary is None:
             return self.masked
-        mined = mined_terms(self.masked(*pair) for pair in corpus)
+        # Shown a glossary's few terms alone, a model would learn those by heart, and not to follow
+        # whatever it is given (Bergmanis and Pinnis, 2021).
+        links = linked_words(self.masked(*pair) for pair in corpus)
+        mined = Glossary((word, other) for word, other in links if word != other.casefold())
 
         def rewrite(source: str, target: str) -> Texts:
             source, target = self.masked(source, target)
-            is_chosen = (zlib.crc32(source.encode()) >> 8) % one_in == 0
-            if not is_chosen:
+            if (zlib.crc32(source.encode()) >> 8) % one_in != 0:
                 return source, target
             hits = _used_terms(glossary, source, target)
-            mined_count = 1 if hits else 2
-            for hit in _used_terms(mined, source, target)[:mined_count]:
+            for hit in _used_terms(mined, source, target)[: 1 if hits else 2]:
                 if not any(hit.overlaps(other.start, other.stop) for other in hits):
                     hits.append(hit)
             return annotated(source, hits[:_MAX_TERMS_IN_PAIR]), target
@@ -160,7 +150,6 @@ def _used_terms(glossary: Glossary, source: str, target: str) -> list[Hit]:
     """The terms that the target uses. The longest come first, as a model guesses them least."""
     used = []
     for hit in glossary.hits(source):
-        translations = [term for term in hit.translations if uses(target, term)]
-        if translations:
+        if translations := [term for term in hit.translations if uses(target, term)]:
             used.append(hit._replace(translations=translations))
     return sorted(used, key=lambda hit: -len(hit.preferred))

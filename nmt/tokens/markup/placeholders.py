@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import cycle
 
 from nmt.corpus import placeholder_syntax as syntax
 
-# Markers for single placeholders and for pairs of tags. A line that needs more reuses them in turn.
+# For single placeholders and for pairs of tags. A line that needs more reuses them in turn.
 SINGLE = [chr(code) for code in range(0xF0000, 0xF000C)]
 OPENING = [chr(code) for code in range(0xF0010, 0xF0014)]
 CLOSING = [chr(code) for code in range(0xF0020, 0xF0024)]
@@ -49,12 +50,9 @@ class Protected:
     @classmethod
     def shared_with(cls, source: str, target: str, patterns: Sequence[str]) -> "Protected":
         """For training. A placeholder that the translator changed or dropped stays text."""
-        whole = cls(source, patterns)
-        in_source = Counter(whole.placeholders)
-        in_target = Counter(cls(target, patterns).placeholders)
-        found = zip(whole.spans, whole.placeholders, strict=True)
-        shared = [span for span, text in found if in_source[text] == in_target[text]]
-        return cls(source, patterns, shared)
+        own, in_target = cls(source, patterns), Counter(cls(target, patterns).placeholders)
+        in_source, found = Counter(own.placeholders), zip(own.spans, own.placeholders, strict=True)
+        return cls(source, patterns, [span for span, p in found if in_source[p] == in_target[p]])
 
     @property
     def masked(self) -> str:
@@ -64,11 +62,9 @@ class Protected:
         """The translation, with the line's markers for the placeholders that it shares."""
         spans = syntax.find_also(translation, self.patterns, self._carried)
         placeholders, texts = syntax.split(translation, spans)
-        numbers, markers = _Numbers(self.placeholders), []
-        for placeholder in placeholders:
-            number = numbers.take(placeholder)
-            markers.append(placeholder if number is None else self.markers[number])
-        return syntax.woven(texts, markers)
+        numbers = _Numbers(self.placeholders)
+        numbered = ((text, numbers.take(text)) for text in placeholders)
+        return syntax.woven(texts, [text if n is None else self.markers[n] for text, n in numbered])
 
     def restored(self, output: str) -> str:
         """Whatever the model wrote, the result has each placeholder once, in a valid order."""
@@ -99,11 +95,9 @@ class Protected:
             spelled_out, texts = syntax.split(part, spans)
             for text, spelled in zip(texts, [*spelled_out, ""], strict=True):
                 items.extend(character for character in text if character not in forbidden)
-                number = by_text.take(spelled, skip=taken)
-                is_repeat = spelled in self.placeholders
-                if number is not None:
+                if (number := by_text.take(spelled, skip=taken)) is not None:
                     items.append(number)
-                elif not is_repeat and not syntax.is_invented(spelled, self.texts):
+                elif not (spelled in self.placeholders or syntax.is_invented(spelled, self.texts)):
                     items.extend(spelled)
             if next_number is not None:
                 items.append(next_number)
@@ -128,13 +122,11 @@ class Protected:
             place = min(gaps, key=lambda index: abs(index - share * len(items)))
             if place < len(items) and before.endswith(" "):
                 place += 1
-        space_before = " " if before.endswith(" ") else ""
-        space_after = " " if after.startswith(" ") else ""
-        items[place:place] = [*space_before, number, *space_after]
+        left, right = " " if before.endswith(" ") else "", " " if after.startswith(" ") else ""
+        items[place:place] = [*left, number, *right]
 
     def _put_in_order(self, items: Items) -> None:
-        """Keeps the model's places, but sorts the positional placeholders among theirs. If the
-        order is still invalid, it sorts the tags with them."""
+        """Sorts the positional placeholders among their places, and if need be the tags too."""
         texts = self.placeholders
         positional = {n for n, text in enumerate(texts) if syntax.is_by_position(text)}
         tags = {n for n, text in enumerate(texts) if syntax.tag_of(text)}
@@ -172,23 +164,18 @@ class _Numbers:
             self._left.setdefault(key, []).append(number)
 
     def take(self, key: str, skip: Collection[int | None] = ()) -> int | None:
-        left = self._left.get(key, [])
-        while left:
-            number = left.pop()
-            if number not in skip:
+        while left := self._left.get(key):
+            if (number := left.pop()) not in skip:
                 return number
         return None
 
 
 def _assign_markers(placeholders: Sequence[str], singles: Sequence[str]) -> list[str]:
     tag_pairs, _ = syntax.pair_tags(placeholders)
-    markers: dict[int, str] = {}
-    for index, (opening, closing) in enumerate(tag_pairs):
-        markers[opening] = OPENING[index % len(OPENING)]
-        markers[closing] = CLOSING[index % len(CLOSING)]
+    markers = dict(zip((opening for opening, _ in tag_pairs), cycle(OPENING)))
+    markers.update(zip((closing for _, closing in tag_pairs), cycle(CLOSING)))
     others = [number for number in range(len(placeholders)) if number not in markers]
-    for index, number in enumerate(others):
-        markers[number] = singles[index % len(singles)]
+    markers.update(zip(others, cycle(singles)))
     return [markers[number] for number in range(len(placeholders))]
 
 

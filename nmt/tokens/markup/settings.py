@@ -11,8 +11,7 @@ from nmt.tokens.codec import Codec
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
 
-_MAX_TERMS = 500_000
-_MAX_LENGTH = 200  # of a term, in characters
+_MAX_TERMS, _MAX_LENGTH = 500_000, 200
 
 
 def markup_of(data: DataConfig, codec: Codec | None = None) -> Markup:
@@ -23,12 +22,10 @@ def markup_of(data: DataConfig, codec: Codec | None = None) -> Markup:
         return Markup(patterns, stored.glossary)
     data = data.for_eval_set("")  # the corpora's languages choose the glossary's columns
     if codec and codec.directions and not data.target_language:  # or else the model's do
-        trained = codec.directions[0]
-        source = data.source_language or trained.source
-        languages = {"source_language": source, "target_language": trained.target}
-        data = data.model_copy(update=languages)
-    stored_terms = stored.glossary or Glossary()
-    return Markup(patterns, stored_terms.overridden_by(read_glossary(data)))
+        source, target = codec.directions[0].languages
+        source = data.source_language or source
+        data = data.model_copy(update={"source_language": source, "target_language": target})
+    return Markup(patterns, (stored.glossary or Glossary()).overridden_by(read_glossary(data)))
 
 
 def with_markup(codec: Codec, data: DataConfig) -> Codec:
@@ -51,9 +48,7 @@ def with_markup(codec: Codec, data: DataConfig) -> Codec:
 
 def read_glossary(data: DataConfig) -> Glossary:
     if isinstance(data.glossary, dict):
-        return Glossary(
-            (source.strip(), target.strip()) for source, target in data.glossary.items()
-        )
+        return Glossary((term.strip(), other.strip()) for term, other in data.glossary.items())
     reading = data.model_copy(update={"columns": (), "placeholders": None})
     terms = []
     for source, target, _ in ParallelText(TextFiles((str(data.glossary),)), reading):

@@ -19,20 +19,16 @@ _ACCENTED = re.compile("(.)(?=([\u0300-\u036f]))")
 
 @lru_cache(8)  # each direction and each glossary makes a new codec, with the same alphabets
 def carried_pattern(
-    source_alphabet: frozenset[str],
-    target_alphabet: frozenset[str],
-    unlearned: str = "",
-    tags: frozenset[str] = frozenset(),
+    source: frozenset[str], target: frozenset[str], unlearned: str, tags: frozenset[str]
 ) -> str:
-    """A regular expression for symbols, and for words with a character that the model lacks."""
-    known = {*source_alphabet, *target_alphabet}.difference(unlearned) | {" "}
+    """Matches symbols, and words with a character that is in neither side's alphabet."""
+    known = {*source, *target}.difference(unlearned) | {" "}
     decomposed = unicodedata.normalize("NFD", "\n".join(known))
     known.update(_PART.findall(decomposed))
     known |= {character for character, form in _nfkc_forms().items() if known.issuperset(form)}
-    readable = _character_class(known)
-    writable = _character_class(target_alphabet.difference(unlearned))
-    in_tags = _character_class(set("".join(tags)))  # a line may begin with a tag
-
+    # The contents of three character classes. A line may begin with a tag.
+    classes = known, target.difference(unlearned), set("".join(tags))
+    readable, writable, in_tags = (re.escape("".join(sorted(own))) for own in classes)
     # A lookahead: the next character is one that the model lacks.
     unknown = f"(?![{_PLAIN}{in_tags}{readable}{_BLANK}]{_joining_accents(decomposed)})"
     if unlearned:
@@ -42,10 +38,6 @@ def carried_pattern(
     # An unknown letter is part of a foreign name, or stands alone, as π does.
     word = f"(?<![{_LETTERS}])[{_LETTERS}]*?{unknown}[{_LETTERS}]+"
     return f"{symbol}|{word}(?: {word})*|(?:{unknown}[^{_LETTERS}])+"
-
-
-def _character_class(characters: set[str] | frozenset[str]) -> str:
-    return re.escape("".join(sorted(characters)))
 
 
 def _joining_accents(decomposed: str) -> str:

@@ -1,7 +1,10 @@
-"""Finds a glossary's terms in a sentence, and puts their translations in their place."""
+"""Finds a glossary's terms in a sentence, gives their translations, and mines terms."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import regex
@@ -14,6 +17,10 @@ _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 WORD = regex.compile(rf"(?V1){_LETTER}+|\S")  # in a script without spaces, each character is one
 _IDENTIFIER = regex.compile(rf"(?a){OPTION}|\b[^\W_]++(?:(?:_++|\.(?=[a-z]))[^\W_]++)+")
 _SHORT_WORD = 3  # letters; such a word is found inside too many others
+# Limits for mining.
+_MAX_WORD_PAIRS = 1_000_000  # in the sample, which bounds time and memory
+_MAX_CHARACTERS = 1000  # of a side; one long pair must not use up the whole sample
+_MIN_DICE, _MIN_LETTERS = Fraction(1, 5), 4
 
 
 class Hit(NamedTuple):
@@ -46,18 +53,16 @@ class Glossary:
         return Glossary([*newer.terms, *kept])
 
     def hits(self, line: str) -> Iterator[Hit]:
-        """From left to right, the longest first. A part of an identifier, such as `file_name`, is
-        no term."""
-        inside_identifiers: set[int] = set()
-        for identifier in _IDENTIFIER.finditer(line):
-            inside_identifiers.update(range(identifier.start() + 1, identifier.end()))
+        """From left to right, the longest first. A part of a name, as in `file_name`, is none."""
+        names = _IDENTIFIER.finditer(line)
+        inside_names = {at for name in names for at in range(name.start() + 1, name.end())}
         words, index = list(WORD.finditer(line)), 0
         while index < len(words):
-            for length in self._lengths.get(_initials(words[index][0]), ()):
+            for length in self._lengths.get(words[index][0].casefold()[:_SHORT_WORD], ()):
                 span = words[index : index + length]
                 start, stop = span[0].start(), span[-1].end()
                 translations, ending = self._look_up([word[0] for word in span])
-                if translations and inside_identifiers.isdisjoint((start, stop)):
+                if translations and inside_names.isdisjoint((start, stop)):
                     yield Hit(start, stop, translations, ending)
                     index += len(span) - 1
                     break
@@ -65,8 +70,7 @@ class Glossary:
 
     def _look_up(self, words: list[str]) -> tuple[list[str], str]:
         """The translations and the ending. It tries the words as written, folded, and singular."""
-        folded = [word.casefold() for word in words]
-        *first, last = folded
+        *first, last = folded = [word.casefold() for word in words]
         forms = [(words, ""), (folded, "")]
         for ending in ("s", "es"):
             if last.endswith(ending) and len(last) - len(ending) >= _SHORT_WORD:
@@ -85,10 +89,10 @@ class Glossary:
 
     @cached_property
     def _lengths(self) -> dict[str, list[int]]:
-        """By their initials, how many words the terms have, the most first."""
+        """How many words the terms have, the most first, by the letters that a plural shares."""
         found: dict[str, set[int]] = {}
         for key in filter(None, self._translations):
-            found.setdefault(_initials(key[0]), set()).add(len(key))
+            found.setdefault(key[0].casefold()[:_SHORT_WORD], set()).add(len(key))
         return {initials: sorted(lengths, reverse=True) for initials, lengths in found.items()}
 
 
@@ -96,14 +100,8 @@ def _key(term: str) -> tuple[str, ...]:
     return tuple(WORD.findall(term if term.isupper() else term.casefold()))
 
 
-def _initials(word: str) -> str:
-    """The first letters, which a word shares with its plural."""
-    return word.casefold()[:_SHORT_WORD]
-
-
 def uses(translation: str, term: str) -> bool:
-    """True if the translation has the term: in any case, in a compound, with endings, or with an
-    access key's `_` or `&` inside it."""
+    """True if the term is there in any case, in a compound, inflected or with an access key."""
     text, term = translation.casefold(), term.casefold()
     without_keys = regex.sub("[_&]", "", text)
     words = WORD.findall(term)
@@ -123,12 +121,42 @@ def _term_pattern(*words: str) -> "regex.Pattern[str]":
 
 def annotated(line: str, hits: Iterable[Hit]) -> str:
     """Replaces each term by its translation between markers, as in Dinu et al.'s `replace`.
-
-    Shown the source term too, a model often translates it anew.
-    """
+    Shown the source term too, a model often translates it anew."""
     parts, done = [], 0
     for hit in sorted(hits):
         # The space keeps the word in the pieces that it has elsewhere.
         parts.append(f"{line[done : hit.start]}{BEGIN} {hit.preferred}{END}{hit.ending}")
         done = hit.stop
     return "".join(parts) + line[done:]
+
+
+def linked_words(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Links two words of a pair if each is the other's best match there, by Dice's coefficient."""
+    sample, word_pairs = [], 0
+    for pair in pairs:
+        if max(map(len, pair)) <= _MAX_CHARACTERS:
+            sources, targets = map(_long_words, pair)
+            sample.append((sources, targets))
+            word_pairs += len(sources) * len(targets) + 1
+            if word_pairs > _MAX_WORD_PAIRS:
+                break
+    source_counts = Counter(word for sources, _ in sample for word in sources)
+    target_counts = Counter(word for _, targets in sample for word in targets)
+    together = Counter(both for sources, targets in sample for both in product(sources, targets))
+    for sources, targets in filter(all, sample):
+        dice = {
+            (s, t): 2 * together[s, t] / (source_counts[s] + target_counts[t])
+            for s, t in product(sources, targets)
+        }
+        for source in sources:
+            best, target = max((dice[source, t], t) for t in targets)
+            rivals = [dice[source, t] for t in targets if t != target]
+            rivals += [dice[s, target] for s in sources if s != source]
+            if best >= _MIN_DICE and all(rival < best for rival in rivals):
+                yield source, targets[target]
+
+
+def _long_words(line: str) -> dict[str, str]:
+    """Each word case-folded, and as it is written."""
+    words = WORD.findall(line)
+    return {w.casefold(): w for w in words if len(w) >= _MIN_LETTERS and not w.isdigit()}
