@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import Tensor
 
+from nmt.config.schema import ParamsConfig
 from nmt.decoding.next_token import draw
 from nmt.model.incremental import Cache, decode_step, empty_cache, encode_sources, gather_rows
 from nmt.model.transformer import Transformer
@@ -50,7 +51,7 @@ class DecoderState:
 class Decoder:
     """`top_k` takes k, and gives [hypotheses, k]; `draw` takes keys and the length."""
 
-    def __init__(self, model: Transformer, params: Any = None) -> None:  # TRANSITIONAL
+    def __init__(self, model: Transformer, params: ParamsConfig) -> None:
         def step(inputs: tuple) -> tuple[Tensor, Cache]:
             ids, parents, cache, memory, is_real, bias = inputs
             logits, cache = decode_step(model, ids, gather_rows(cache, parents), memory, is_real)

@@ -4,8 +4,7 @@ Sentences leave the batch as they finish, and no shape costs a compile.
 """
 
 from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from nmt.config.schema import ParamsConfig
 from nmt.decoding.decoder import Decoder, DecoderState, Sentences
 from nmt.decoding.length_penalty import ranking_key, score_of
 from nmt.decoding.next_token import bans, keys_of
+from nmt.model.transformer import Transformer
+from nmt.tokens.codec import Codec
 
 
 class Hypothesis(NamedTuple):
@@ -31,12 +32,9 @@ class _Finished(NamedTuple):
 class Search:
     """Each hypothesis goes on from the codec's target prefix, which is not scored or returned."""
 
-    def __init__(self, model: Any, codec: Any, params: ParamsConfig, prefix: Any = ()) -> None:
-        if isinstance(model, Decoder):  # TRANSITIONAL
-            model, codec = model.model, SimpleNamespace(target=codec, target_prefix=prefix)
+    def __init__(self, model: Transformer, codec: Codec, params: ParamsConfig) -> None:
         self.decoder, self.target, self.params = Decoder(model, params), codec.target, params
-        opening = [codec.target.start_id, *codec.target_prefix]
-        self._fed_first, self._first_id = opening[:-1], opening[-1]
+        *self._fed_first, self._first_id = codec.target.start_id, *codec.target_prefix
         self._may_end, self._may_not_end = bans(codec.target)
 
     def beam_search(self, sources: Sentences, wanted: int) -> list[list[Hypothesis]]:

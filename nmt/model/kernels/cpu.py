@@ -178,9 +178,7 @@ def _cross_entropy(
             dense = upstream * tf.transpose(sums) - on_all * tf.reduce_sum(inputs, 0)
             return tf.tensor_scatter_nd_add(dense, labels[:, None], label_error * inputs)
 
-        d_states = tf.cast(
-            scale * (mean_row + label_error * label_rows - smoothed_row), states.dtype
-        )
+        d_states = scale * (mean_row + label_error * label_rows - smoothed_row)
         d_matrix = minus_targets(by_class[:-1], scale * states32) if layer.is_trained else None
         d_bias = minus_targets(by_class[-1:], scale)[:, 0]
         d_added = None
@@ -189,7 +187,7 @@ def _cross_entropy(
             probs = tf.exp(to_float32(products) + tf.gather(bias, ids) - log_partition)
             targets = on_all + on_label * to_float32(tf.equal(labels[:, None], ids))
             d_added = tf.matmul(scale * (probs - targets), states32, transpose_a=True)
-        return d_states, d_matrix, d_bias, d_added
+        return tf.cast(d_states, states.dtype), d_matrix, d_bias, d_added
 
     return tf.reduce_sum(losses * weights), gradients
 
