@@ -28,7 +28,7 @@ def store_codec(codec: Codec) -> tuple[dict[str, Any], Files]:
     keys, files = store_trained_parts(codec)
     keys |= {"source": source, "target": target}
     keys |= {key: list(getattr(codec, key)) for key in (*_FRAME_KEYS, "hub_files")}
-    keys |= {"tags_last": codec.tags_last, "unlearned": codec.unlearned}
+    keys["tags_last"] = codec.tags_last
     files |= {f"hub.{name}": content for name, content in codec.hub_files.items()}
     kept = {key: keys[key] for key in keys if keys[key] or key in ("source_start", "source_end")}
     return kept, source_files | target_files | files
@@ -38,15 +38,17 @@ def restore_codec(keys: dict[str, Any], read: ReadFile) -> Codec:
     source = restore_tokenizer(keys["source"], read)
     target = source if keys["target"] == keys["source"] else restore_tokenizer(keys["target"], read)
     fields: dict[str, Any] = {key: tuple(keys.get(key, ())) for key in _FRAME_KEYS}
-    fields |= {key: keys[key] for key in ("tags_last", "unlearned") if key in keys}
+    fields["tags_last"] = keys.get("tags_last", False)
     hub_files = {name: read(f"hub.{name}") for name in keys.get("hub_files", ())}
     return restore_trained_parts(Codec(source, target, hub_files=hub_files, **fields), keys, read)
 
 
 def store_trained_parts(codec: Codec) -> tuple[dict[str, Any], Files]:
-    """Stores the directions, the markup and the lexicons, where the codec has them."""
+    """Stores what a run adds to a tokenizer, and Hugging Face's files have no place for."""
     keys: dict[str, Any] = {"directions": list(codec.directions)} if codec.directions else {}
     files: Files = {}
+    if codec.unlearned:
+        keys["unlearned"] = codec.unlearned
     if codec.markup:
         keys["markup"], files = codec.markup.store()
     if codec.lexicons:
@@ -64,6 +66,7 @@ def restore_trained_parts(codec: Codec, keys: dict[str, Any], read: ReadFile) ->
     markup = Markup.restore(keys.get("markup", {}), read)
     stored = json.loads(read(keys["lexicons"])) if "lexicons" in keys else {}
     lexicons = {direction: Glossary(terms) for direction, terms in stored.items()}
+    codec = replace(codec, unlearned=keys.get("unlearned", ""))
     return replace(codec, directions=directions, markup=markup, lexicons=lexicons)
 
 

@@ -62,6 +62,8 @@ def test_every_family_gains_the_characters_that_it_lacks(hub_folder, tmp_path, n
     for target in (plan.codec.target, open_model(str(folder), plan.config).codec.target):
         assert target.decode(target.encode([LOST])[0]) == LOST
         assert target.tokens() == plan.codec.target.tokens()
+    assert "Ö" in plan.codec.unlearned  # so it is carried from the source, by the export too
+    assert open_model(str(folder), plan.config).codec.unlearned == plan.codec.unlearned
     table, new = plan.initial.weights()[plan.layout.output_matrix], plan.added_tokens["target"]
     assert len(np.unique(table[new], axis=0)) == len(new) >= 4
     if (folder / "tokenizer.json").exists():
