@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmt.arrays import firsts
-from nmt.batching.batch import Example, RowShape
+from nmt.batching.batch import Example, RowShape, Spans
 from nmt.batching.shuffle import random_words
-from nmt.batching.spans import Spans
 from nmt.config.corpora import Augment
 from nmt.corpus.placeholder_syntax import MARKERS
 from nmt.tokens.casing import in_title_case
@@ -131,7 +129,7 @@ def _replaced(pairs: Spans, new: dict[int, Example]) -> Spans:
     made, entries = Spans.of(list(new.values())), pairs.entries.copy()
     ids = made.ids()
     entries[list(new)] = made.entries
-    entries["start"][list(new)] = firsts(made.sources + made.targets + 1) - len(ids)
+    entries["start"][list(new)] -= len(ids)
 
     def read(places: np.ndarray) -> np.ndarray:
         found, is_new = np.empty(len(places), np.int32), places < 0

@@ -1,5 +1,6 @@
 """The endless order of training pairs. Any stretch of it can be computed from the seed."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,14 +9,21 @@ from itertools import compress, pairwise
 import numpy as np
 
 from nmt.batching.augmentation import Augmenter
-from nmt.batching.batch import RowShape
-from nmt.batching.shapes import row_shape
+from nmt.batching.batch import RowShape, Spans
 from nmt.batching.shuffle import permute
-from nmt.batching.spans import Spans
 from nmt.batching.subword_sampling import Sampler
 from nmt.batching.tokenized_corpus import Corpus
 
 _PLACE_BITS = 48  # of a token's place in its corpus; those above them number the corpus
+_SHORTEST_ROW = 64
+
+
+def row_shape(longest_source: int, longest_target: int, source_per_target: float) -> RowShape:
+    """Returns a shape that holds those lengths, and whose two sides fill up at the same pace."""
+    ratio = min(max(source_per_target, 0.25), 4)
+    target = max(_SHORTEST_ROW, longest_target, min(longest_source / ratio, longest_source * 1.25))
+    target = 8 * math.ceil(target / 8)
+    return RowShape(4 * math.ceil(max(longest_source, target * ratio) / 4), target)
 
 
 @dataclass

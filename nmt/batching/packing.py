@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmt.arrays import firsts, runs, stable_order
-from nmt.batching.batch import RowShape
+from nmt.batching.batch import PackedRows, RowShape, Spans
 from nmt.batching.shapes import shortest_shapes
-from nmt.batching.spans import PackedRows, Spans
 
 _BITS = 20  # of a length, in a sort key
 _MASK = 2**_BITS - 1
@@ -79,11 +78,6 @@ class _Table:
         self.place = runs(0, sizes)  # in its group
         self.row_of = np.full(len(sources), -1)
         self.source_room, self.target_room = np.zeros((2, len(sources)), np.int64)
-
-    def put(self, pairs: np.ndarray, rows: np.ndarray) -> None:
-        self.row_of[pairs] = rows
-        self.source_room[rows] -= self.sources[pairs]
-        self.target_room[rows] -= self.targets[pairs]
 
     def totals(self, items: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """[groups]: the number of a group's pairs or rows among `items`, or their values' sum."""
@@ -192,7 +186,9 @@ class _Packer:
     def _put(self, places: np.ndarray, rows: np.ndarray) -> None:
         """Moves the waiting pairs at `places` into `rows`, one into each."""
         table, pairs = self.table, self.pairs[places]
-        table.put(pairs, rows)
+        table.row_of[pairs] = rows
+        table.source_room[rows] -= table.sources[pairs]
+        table.target_room[rows] -= table.targets[pairs]
         self.longest[rows] = table.target_room[rows]
         self.tokens -= table.totals(pairs, table.targets[pairs])
         waits = np.ones(len(self.keys), bool)

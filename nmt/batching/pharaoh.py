@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from nmt.arrays import firsts, runs
-from nmt.batching.batch import RowShape
-from nmt.batching.spans import PackedRows
+from nmt.batching.batch import PackedRows, RowShape
 from nmt.console import warn
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError

@@ -4,7 +4,6 @@ Shapes decide the updates and the dropout masks, so they depend on the data alon
 of rows in a micro-batch follows the model and the device.
 """
 
-import math
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import combinations
@@ -12,22 +11,14 @@ from itertools import combinations
 import numpy as np
 
 from nmt.batching.batch import RowShape
+from nmt.batching.mixture import Mixture, row_shape
 from nmt.batching.tokenized_corpus import Corpus
 
-_SHORTEST_ROW = 64
 _MOST_SHAPES = 3
 _LENGTHS = [length << doublings for doublings in range(10) for length in (64, 96)]
 _SAMPLED_PAIRS = 2**14  # of each corpus
 _ATTENTION_LENGTH = 512  # of a row in which attention costs as much as all else, in a small model
 _PRICE_OF_A_SHAPE = Fraction(104, 100)  # for its compiling, and its micro-batches' spare rows
-
-
-def row_shape(longest_source: int, longest_target: int, source_per_target: float) -> RowShape:
-    """Returns a shape that holds those lengths, and whose two sides fill up at the same pace."""
-    ratio = min(max(source_per_target, 0.25), 4)
-    target = max(_SHORTEST_ROW, longest_target, min(longest_source / ratio, longest_source * 1.25))
-    target = 8 * math.ceil(target / 8)
-    return RowShape(4 * math.ceil(max(longest_source, target * ratio) / 4), target)
 
 
 def shortest_shapes(
@@ -45,22 +36,18 @@ def row_cost(shape: RowShape) -> int:
     return shape.target * (_ATTENTION_LENGTH + shape.target)
 
 
-def choose_shapes(
-    corpora: Sequence[Corpus],
-    shares: Sequence[Fraction],
-    longest: RowShape,
-    means: tuple[float, float],
-) -> tuple[RowShape, ...]:
-    """Returns the shapes that cost least on a sample of the pairs. The last is `longest`."""
-    mean_source, mean_target = means
+def choose_shapes(mixture: Mixture) -> tuple[RowShape, ...]:
+    """Returns the shapes that cost least on a sample of the pairs. The last holds the longest."""
+    longest = mixture.row_shape
+    mean_source, mean_target = mixture.mean_length("source"), mixture.mean_length("target")
     # A row that is short for its sentences would be left half empty.
     lengths = [length for length in _LENGTHS if 2 * mean_target <= length < longest.target]
     shorter = [row_shape(0, length, mean_source / mean_target) for length in lengths]
     if not shorter:
         return (longest,)
     candidates = [*shorter, longest]
-    by_corpus = [_tokens_by_shape(corpus, candidates) for corpus in corpora]
-    tokens_by_shape = np.array(shares) @ np.array(by_corpus)
+    by_corpus = [_tokens_by_shape(corpus, candidates) for corpus in mixture.corpora]
+    tokens_by_shape = np.array(mixture.shares) @ np.array(by_corpus)
 
     def cost(shapes: tuple[RowShape, ...]) -> Fraction:
         total = Fraction()

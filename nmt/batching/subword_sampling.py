@@ -8,9 +8,8 @@ import re
 import numpy as np
 
 from nmt.arrays import firsts, runs
-from nmt.batching.batch import RowShape
+from nmt.batching.batch import RowShape, Spans
 from nmt.batching.shuffle import random_words
-from nmt.batching.spans import Spans
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import TAG
 

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nmt.batching import pharaoh
-from nmt.batching.batch import Example
+from nmt.batching.batch import INDEX, Example, Spans
 from nmt.batching.pharaoh import LinkedPair
-from nmt.batching.spans import INDEX, Spans
 from nmt.cache import Cache
 from nmt.console import counter, warn
 from nmt.corpus.dropped import EMPTY, describe_dropped

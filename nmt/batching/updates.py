@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nmt.arrays import stable_order
-from nmt.batching.batch import Batch, RowShape, lay_out
+from nmt.batching.batch import Batch, PackedRows, RowShape, Spans
 from nmt.batching.mixture import Mixture
 from nmt.batching.packing import pack, pack_in_order, spread_evenly
 from nmt.batching.pharaoh import link_matrices
 from nmt.batching.shapes import choose_shapes, shortest_shapes
 from nmt.batching.shuffle import random_words
-from nmt.batching.spans import PackedRows, Spans
 
 WINDOW = 16384  # pairs that are packed together
 _SAMPLED_PLACES, _SAMPLED_UPDATES = 8, 16  # at each place
@@ -57,11 +56,8 @@ class PlannedUpdate:
 
     def batch(self) -> Batch:
         """Reads the tokens, and lays all rows out in the shape of the longest."""
-        pairs, counts = self.packed.pairs, self.packed.counts
         shape = self.shapes[self.shape_indices.max()]
-        batch = lay_out(
-            pairs.ids(), pairs.sources, pairs.targets, pairs.weights, counts, shape, self.row_keys
-        )
+        batch = self.packed.batch(shape, self.row_keys)
         return batch._replace(links=link_matrices(self.packed, shape)) if self.has_links else batch
 
 
@@ -89,11 +85,9 @@ class UpdateStream:
     @cached_property
     def shapes(self) -> tuple[RowShape, ...]:
         """Shortest first. A row has the first that holds it."""
-        mixture = self.mixture
         if self.one_shape or not self.packed:
-            return (mixture.row_shape,)
-        means = mixture.mean_length("source"), mixture.mean_length("target")
-        return choose_shapes(mixture.corpora, mixture.shares, mixture.row_shape, means)
+            return (self.mixture.row_shape,)
+        return choose_shapes(self.mixture)
 
     @property
     def shape(self) -> RowShape:

@@ -89,7 +89,7 @@ class HorovodTeam(Team):
                 result = work()
         except Regroup:
             raise
-        # Only plain exceptions are sent, as a subclass may not survive the journey.
+        # Only plain exceptions are sent, as a subclass may not survive pickling.
         except RunError as error:
             fault = RunError(str(error))
         except (UserError, ParameterError) as error:

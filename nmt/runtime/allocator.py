@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -3, -4, -8
 _HUGE_PAGE_SPAN = 2**31
-_SMALL_STEP_BYTES = 500e6  # such steps lose most to page faults, and least to a spare copy
 _keeps_large_blocks = False
 
 
@@ -19,14 +18,8 @@ def keep_freed_memory(large_blocks: bool = False) -> None:
     """
     global _keeps_large_blocks
     _keeps_large_blocks = large_blocks
-    options = {
-        _M_TRIM_THRESHOLD: -1,
-        _M_TOP_PAD: 2**24,
-        _M_ARENA_MAX: 1,
-        _M_MMAP_THRESHOLD: 2**25,
-        _M_MMAP_MAX: 0 if large_blocks else 2**16,
-    }
-    _tune(options)
+    _tune({_M_TRIM_THRESHOLD: -1, _M_TOP_PAD: 2**24, _M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 2**25})
+    _tune({_M_MMAP_MAX: 0 if large_blocks else 2**16})
 
 
 @contextmanager
@@ -50,15 +43,6 @@ def avoid_memory_pool() -> None:
     Evaluation's peak would then come on top of training's. Call this before TensorFlow loads.
     """
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-
-
-def suit_step_size(step_bytes: int) -> None:
-    """Keeps large blocks too, on huge pages, if a training step is small.
-
-    A kept block can end up held twice, so this is not called under a `memory_budget`.
-    """
-    keep_freed_memory(large_blocks=step_bytes < _SMALL_STEP_BYTES)
-    release_freed_memory()
 
 
 def release_freed_memory() -> None:

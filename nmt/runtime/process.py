@@ -17,8 +17,8 @@ from nmt.runtime.backend import Device, current_backend, current_device
 from nmt.runtime.compile_cache import keep_compiled_programs
 from nmt.runtime.start import paused_collector, start_tensorflow
 
-Signals = AbstractContextManager[Callable[[], None]]
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SMALL_STEP_BYTES = 500e6  # such steps lose most to page faults, and least to a spare copy
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class CliProcess:
     intra_op_threads: int = 0
     inter_op_threads: int = 0
     is_eager: bool = False
+    is_ours = True
 
     @property
     def began(self) -> float:
@@ -43,14 +44,15 @@ class CliProcess:
         return start_tensorflow(self.intra_op_threads, self.inter_op_threads, self.is_eager)
 
     def suit_step_size(self, step_bytes: int) -> None:
-        allocator.suit_step_size(step_bytes)
-
-    def deferred_signals(self) -> Signals:
-        return deferred_signals()
+        """Keeps large blocks too, on huge pages, if a training step is small."""
+        allocator.keep_freed_memory(large_blocks=step_bytes < _SMALL_STEP_BYTES)
+        allocator.release_freed_memory()
 
 
 class LibraryProcess(ExitStack):
     """Takes TensorFlow as the caller set it up, and changes only what it can put back."""
+
+    is_ours = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,9 +65,6 @@ class LibraryProcess(ExitStack):
 
     def suit_step_size(self, step_bytes: int) -> None:
         self.enter_context(_freed_memory())
-
-    def deferred_signals(self) -> Signals:
-        return deferred_signals(owns_process=False)
 
 
 Process = CliProcess | LibraryProcess
@@ -132,7 +131,7 @@ def tensorflow_options() -> Iterator[None]:
 
 
 @contextmanager
-def deferred_signals(owns_process: bool = True) -> Iterator[Callable[[], None]]:
+def deferred_signals(owns_process: bool) -> Iterator[Callable[[], None]]:
     """Yields a function that raises `Interrupted` once a signal came.
 
     With `owns_process`, a second Ctrl-C ends the process. Without, it goes to the earlier handler,

@@ -78,7 +78,7 @@ class BackupLearner(Learner):
             if is_ready:
                 self._job.result()
             ready = np.flatnonzero(team.poll([is_ready])[:, 0] & has_rows).tolist()
-            # Ties go round, so that no rank is always the one left out.
+            # The first rank rotates with the step, so that no rank is always the one left out.
             ready.sort(key=lambda rank: (rank - int(self.train_op.step)) % team.size)
             chosen += [rank for rank in ready if rank not in chosen][: needed - len(chosen)]
         return chosen

@@ -40,7 +40,7 @@ def stop_if_hopeless(stage: Stage) -> None:
 
 
 def go_back(plan: Plan, folder: RunFolder, reason: str) -> str:
-    """Sets ruined checkpoints aside, so that a resume finds a good one. Returns what to say."""
+    """Sets ruined checkpoints aside, so that a resume finds a good one. Returns a message."""
     best = folder.path / BEST
     paths = [best, *map(folder.checkpoint_path, folder.steps())]
     trials = [trial for path in paths if (trial := _trial(plan, path))]

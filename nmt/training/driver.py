@@ -32,7 +32,7 @@ class Driver:
         self._went_back_to: list[int] | None = None  # the checkpoints when memory last ran out
 
     def train(self) -> Run:
-        """A new stage, and a new team in elastic mode, just save and resume, which is exact."""
+        """Trains to the end. A change of stage or of workers is a save and an exact resume."""
         team, folder = self.team, self.folder
         reached = 0  # the last step that this worker made in an earlier team
         save: Callable[[RunFolder], None] | None = None  # writes the state of that step
@@ -88,7 +88,7 @@ class Driver:
         sizing = team.together(lambda: fit(plan, device))
         log.info("%s", describe.table(describe.overview(plan, sizing, device)))
         self._as_leader(lambda: self._prepare_folder(plan))
-        if not has_budget:
+        if not has_budget:  # a block that is kept can end up held twice
             self.process.suit_step_size(sizing.parts["activations"] + sizing.parts["gradients"])
         from nmt.training.loop import train_stage  # it imports TensorFlow, which has now started
 
@@ -96,7 +96,7 @@ class Driver:
             with ordered_sums() if config.train.deterministic else nullcontext():
                 return train_stage(plan, sizing, self.run, self.callers, self.process, team)
         except StateLost:
-            # Other workers have gone on. And a shortage that returns so soon is no passing one.
+            # Only a lone worker can go back, and only once to the same checkpoint.
             if team.size > 1 or self._went_back_to == self.folder.steps():
                 raise
         self._went_back_to = self.folder.steps()

@@ -28,7 +28,7 @@ from nmt.training.objective import groups_of, summed_loss
 class Learner:
     """Starts from the plan's checkpoint or starting model, unless it is given `first_weights`."""
 
-    last_update: PlannedUpdate  # the rows that it was made from
+    last_update: PlannedUpdate  # the rows that went into the last update
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Learner:
     def learn(self, shard: WorkerShard, between_micro_batches: Callable[[], None]) -> Result:
         """Makes one update. If anything interrupts its micro-batches, no part of them remains.
 
-        A failure after them may leave some weights moved, so that nothing must be redone or saved.
+        A failure after them may leave some weights moved: then neither retry nor save.
         """
         self.last_update = shard.update
         self.micro_batcher.accumulate(self.train_op, shard, between_micro_batches)

@@ -1,9 +1,8 @@
 """The training loop. It only makes updates: evaluating, saving and reporting are hooks."""
 
 import time
-from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +16,7 @@ from nmt.errors import Interrupted, RunError
 from nmt.planning.plan import Plan
 from nmt.planning.sizing import Sizing
 from nmt.runtime.out_of_memory import is_out_of_memory
-from nmt.runtime.process import Process
+from nmt.runtime.process import Process, deferred_signals
 from nmt.training import divergence
 from nmt.training.backups import BackupLearner
 from nmt.training.hooks.agreement import Agreement
@@ -40,7 +39,7 @@ def train_stage(
     folder = RunFolder(run.folder)
     try:
         learner = _build_learner(plan, sizing, team)
-        with process.deferred_signals() as check_signals, ExitStack() as resources:
+        with deferred_signals(process.is_ours) as check_signals, ExitStack() as resources:
             stage = Stage(run, learner, sizing, callers, check_signals)
             saving = _add_hooks(stage, resources, process.began)
             resources.callback(learner.close)
@@ -80,14 +79,17 @@ def _train_and_save(stage: Stage, saving: Saving) -> bool:
 
 def _loop(stage: Stage) -> None:
     meter = Meter(stage.learner)
-    updates = stage.plan.stream.updates(stage.progress.cursor)
-    with closing(_prefetched(map(stage.learner.shard, updates))) as shards:
+    shards = map(stage.learner.shard, stage.plan.stream.updates(stage.progress.cursor))
+    with ThreadPoolExecutor(1) as pool:  # builds each shard while the one before is in use
+        coming = pool.submit(next, shards)
         while True:
             stage.check_interruptions()
             stage.tell("between_updates")  # hooks evaluate and save here
             if stage.is_over:
                 return
-            _update(stage, next(shards), meter)
+            shard = coming.result()
+            coming = pool.submit(next, shards)  # if there is none, the stage is over first
+            _update(stage, shard, meter)
 
 
 def _update(stage: Stage, shard: WorkerShard, meter: Meter) -> None:
@@ -167,12 +169,3 @@ def _add_hooks(stage: Stage, resources: ExitStack, began: float) -> Saving:
     stage.corpus_losses = evaluating.corpus_losses
     stage.hooks += [agreement, evaluating, saving]
     return saving
-
-
-def _prefetched(shards: Iterator[WorkerShard]) -> Generator[WorkerShard, None, None]:
-    """Builds each shard on a thread, while the one before is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, shards, None)
-        while (shard := coming.result()) is not None:
-            coming = pool.submit(next, shards, None)
-            yield shard

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt.batching.batch import Batch, Example, RowShape
+from nmt.batching.batch import Batch, Example, RowShape, Spans
 from nmt.batching.packing import pack
 from nmt.batching.shapes import row_cost
 from nmt.batching.shards import build_shard
-from nmt.batching.spans import Spans
 from nmt.batching.tokenized_corpus import MappedArray
 from nmt.batching.updates import Cursor
 from nmt.model.memory import training_row

@@ -1,4 +1,4 @@
-"""Proves, now and then, that the workers still hold the same weights."""
+"""Checks, at each summary and checkpoint, that the workers still hold the same weights."""
 
 import numpy as np
 import tensorflow as tf

@@ -24,15 +24,14 @@ class Exporting(Hook):
                 self._export(run, run.folder / "export" / name)
 
     def _due_folders(self) -> list[str]:
-        """They are named as in OpenNMT-tf."""
+        """The folders under `export/` that get an export now, named as in OpenNMT-tf."""
         plan, progress = self.stage.plan, self.stage.progress
         metric, exporters = plan.config.eval.export_on_best, plan.config.eval.exporters
-        is_end = self.stage.reason_to_end or plan.lost_patience(progress)
         due = {
             "": metric and progress.is_best(plan.best_set, metric),
             "latest": "last" in exporters,
             "best": "best" in exporters and progress.is_best(plan.best_set, "loss"),
-            "final": "final" in exporters and is_end,
+            "final": "final" in exporters and self.stage.reason_to_end,
         }
         return [name for name, is_due in due.items() if is_due]
 
@@ -59,7 +58,7 @@ class Exporting(Hook):
         self._remove_old(folder)
 
     def _remove_old(self, folder: Path) -> None:
-        """Only at steps that were evaluated: TF Serving's users number their own folders too."""
+        """Removes only steps that were evaluated: TF Serving's users number their folders too."""
         evaluated = {record["step"] for record in self.stage.progress.evaluations}
         steps = sorted(int(path.name) for path in folder.iterdir() if path.name.isdecimal())
         ours = [step for step in steps if step in evaluated]
