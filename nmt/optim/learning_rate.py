@@ -41,6 +41,7 @@ def learning_rate_schedule(
     return rate
 
 
+@tf.autograph.experimental.do_not_convert  # AutoGraph would add to `locals()`
 def learning_rate_decay_fn_v2(
     decay_type: str,
     decay_params: Mapping[str, Any],
@@ -52,6 +53,7 @@ def learning_rate_decay_fn_v2(
     return _decay_function(locals())
 
 
+@tf.autograph.experimental.do_not_convert
 def learning_rate_decay_fn(
     decay_type: str,
     decay_rate: float,

@@ -9,6 +9,7 @@ from nmt.optim import (
     ParameterError,
     get_optimizer_class,
     learning_rate_decay_fn,
+    learning_rate_decay_fn_v2,
     learning_rate_schedule,
 )
 from tests.optim.helpers import BIAS, Fed, close
@@ -87,3 +88,13 @@ def test_where_it_cannot_be_used_it_is_not_passed_over():
         learning_rate_decay_fn("exponential_decay", 0.5, 1)(HALVING, 0)
     with pytest.warns(UserWarning, match="decay_params has no effect"):
         Fed({"learning_rate": HALVING, "decay_params": {"decay_steps": 5}})
+
+
+def test_a_decay_function_can_be_made_inside_a_graph():
+    @tf.function
+    def rates(step):
+        flat = learning_rate_decay_fn("exponential_decay", 0.5, 10)
+        nested = learning_rate_decay_fn_v2("RsqrtDecay", {"warmup_steps": 16})
+        return flat(1, step), nested(1, step)
+
+    close(rates(tf.constant(10)), [0.5, 0.25])
