@@ -1,4 +1,4 @@
-from .accumulation import delayed_update as delayed_update
+from .accumulator import delayed_update as delayed_update
 from .catalog import AdafactorOptimizer as AdafactorOptimizer
 from .catalog import get_adafactor_optimizer_from_params as get_adafactor_optimizer_from_params
 from .catalog import get_optimizer_class as get_optimizer_class

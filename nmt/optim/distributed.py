@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from nmt.optim.accumulation import DelayedUpdate, delayed_update
-from nmt.optim.gradients import clip, global_norm
+from nmt.optim.accumulator import DelayedUpdate, delayed_update
+from nmt.optim.gradients import global_norm
 from nmt.optim.optimizer import Optimizer
 from nmt.optim.options import ParameterError
 from nmt.optim.settings import HorovodOptions
@@ -49,11 +49,11 @@ class DistributedOptimizer:
         Every `backward_passes_per_step`-th call updates, if all are finite. Returns whether it did.
         """
         gradients, variables = zip(*grads_and_vars, strict=True)
-        micro_batches, optimizer = self.options.backward_passes_per_step, self.optimizer
+        micro_batches = self.options.backward_passes_per_step
         if self._pending is None:
             with tf.init_scope():
                 broadcast(self.hvd, [weight.variable for weight in as_weights(variables)])
-                self._pending, _ = delayed_update(optimizer, variables, micro_batches)
+                self._pending, _ = delayed_update(self.optimizer, variables, micro_batches)
         pending = self._pending
 
         def update() -> tf.Tensor:
@@ -61,9 +61,7 @@ class DistributedOptimizer:
             factor = self.options.factor(self.hvd.size(), micro_batches, sums=False)
             mean = [gradient * factor for gradient in pending.mean()]
             finite = tf.math.is_finite(global_norm(mean))
-            clipped, rows, rate = clip(mean, optimizer.settings), pending.rows(), optimizer.rate()
-            loss = tf.zeros([])  # only L-BFGS reads it
-            tf.cond(finite, lambda: optimizer.update(clipped, rows, rate, loss), lambda: None)
+            tf.cond(finite, lambda: pending.apply(mean), lambda: None)
             pending.reset()
             return finite
 

@@ -190,16 +190,14 @@ def _paces(weights: Sequence[Weight], settings: Settings) -> list[Pace]:
             raise ParameterError.at(key, "earlier groups take all that it matches; move it up")
         groups |= dict.fromkeys(members, group)
 
-    def pace(weight: Weight) -> Pace:
-        patterns = settings.exclude_from_weight_decay
+    paces, patterns = [], settings.exclude_from_weight_decay
+    for weight in weights:
         exempt = weight.is_bias
         if patterns is not None:
             exempt = any(re.search(pattern, f"{weight.name}:0") for pattern in patterns)
-        decay = 0 if exempt else settings.weight_decay or 0
-        group = groups.get(weight.name)
-        if group is None:
-            return Pace(1, decay)
-        own_decay = group.weight_decay
-        return Pace(group.learning_rate_scale, decay if own_decay is None else own_decay)
-
-    return [pace(weight) for weight in weights]
+        group = groups.get(weight.name) or Group(variables=())
+        decay = group.weight_decay
+        if decay is None and not exempt:
+            decay = settings.weight_decay
+        paces.append(Pace(group.learning_rate_scale, decay or 0))
+    return paces

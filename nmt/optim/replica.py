@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.accumulation import DelayedUpdate
-from nmt.optim.accumulator import Accumulator
+from nmt.optim.accumulator import Accumulator, DelayedUpdate
 from nmt.optim.rollback import Rollback
 from nmt.optim.weights import state_variable
 
@@ -44,4 +43,4 @@ class Replica(Accumulator):
         for variable, own in zip(original.pending.variables, self.pending.variables, strict=True):
             variable.assign(own)
         original.metrics.take(self.metrics)
-        original.replica_rollback = self.rollback
+        original.rollbacks = [original.rollback, self.rollback]

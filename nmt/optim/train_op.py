@@ -18,8 +18,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from nmt.optim.accumulation import DelayedUpdate
-from nmt.optim.accumulator import Accumulator
+from nmt.optim.accumulator import Accumulator, DelayedUpdate
 from nmt.optim.averaging import MovingAverage, make_average
 from nmt.optim.catalog import make_optimizer, with_instance_keys
 from nmt.optim.compiled import Compiled
@@ -201,17 +200,8 @@ class TrainOp:
         scale_came_down = self.scaler.adjust(finite, gradients) if self.scaler else False
         if clips(self.optimizer.settings):
             clipped_norm = global_norm(self.accumulator.clipped(gradients))
-        result = Result(
-            loss=loss,
-            penalty=penalty,
-            learning_rate=rate,
-            gradient_norm=norm,
-            clipped_gradient_norm=clipped_norm,
-            loss_scale=scale,
-            applied=finite & (self.pending.micro_batches > 0),
-            skipped=~finite,
-            retry=~finite & scale_came_down,
-        )
+        applied, retry = finite & (self.pending.micro_batches > 0), ~finite & scale_came_down
+        result = Result(loss, penalty, rate, norm, clipped_norm, scale, applied, ~finite, retry)
         figures = tf.stack([tf.cast(figure, tf.float32) for figure in result])
         return figures, loss + tf.cast(penalty, tf.float64)
 

@@ -92,7 +92,6 @@ def state_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
 
 
 def late_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
-    """Makes a variable during a trace. `tf.function` answers a new variable with a second trace
-    or an error, but notices only those of its own thread."""
+    """Makes a variable during a trace, on another thread lest `tf.function` retrace or refuse."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(state_variable, name, value, dtype).result()

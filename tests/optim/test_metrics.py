@@ -87,6 +87,8 @@ def test_a_result_unpacks_into_nine_fields():
         assert len(result) == len(result._asdict()) == 9
         assert Result(*result).retry is result.retry is result[8]
         assert result._replace(loss=0).metrics == result.metrics
+        assert numbers(tf.function(lambda given: given)(result)) == numbers(result)
+        assert tf.nest.map_structure(float, result).applied == 1
 
 
 @pytest.mark.parametrize(
