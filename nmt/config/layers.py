@@ -45,8 +45,7 @@ class Layer:
     places: Places = field(default_factory=dict)
     faults: tuple[str, ...] = ()  # found while reading it
     is_file: bool = False  # `name` is then its path
-    # By an entry's path: a key that hides the entry if any layer sets it, even a lower one.
-    overridden_by: Mapping[Path, Path] = field(default_factory=dict)
+    is_model_file: bool = False  # its rates give way to `params.dropout` in any layer
 
 
 def layers_of(source: Source, rank: Rank, name: str, is_default: bool = False) -> list[Layer]:

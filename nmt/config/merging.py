@@ -55,16 +55,14 @@ def winners(layers: Sequence[Layer]) -> list[Winner]:
         "optimizer_params": rule.aliases if rule else {},
         "decay_params": schedule.aliases if schedule else {},
     }
+    has_dropout = last_value(layers, "params", "dropout") is not None
     hidden = _Hidden()
     found: list[Winner] = []
     for layer in reversed(layers):
-        overridden = [
-            path
-            for path, other in layer.overridden_by.items()
-            if last_value(layers, *other) is not None
-        ]
         own = [Winner(_our_spelling(entry.path, aliases), entry, layer) for entry in layer.entries]
-        own = [w for w in own if not hidden.covers(w) and w.entry.path not in overridden]
+        own = [winner for winner in own if not hidden.covers(winner)]
+        if layer.is_model_file and has_dropout:
+            own = [winner for winner in own if winner.key[-1] not in DROPOUTS]
         for winner in own:  # only now, since a layer hides nothing from itself
             hidden.add(winner)
         found = own + found

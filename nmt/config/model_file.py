@@ -3,7 +3,7 @@
 from typing import Any
 
 from nmt.config.layers import Entry, Layer, Rank
-from nmt.config.model import CATALOG, DROPOUTS, Architecture
+from nmt.config.model import CATALOG, Architecture
 from nmt.config.python_literals import UNKNOWN, Call, Import, PythonFile, Written, is_from
 from nmt.errors import UserError
 
@@ -58,8 +58,7 @@ def model_layer(path: str) -> Layer:
         raise UserError(file.refusal())
     entries = tuple(Entry(("model", key), value) for key, value in file.keys.items())
     places: Any = {("model", key): f"{path}:{line}" for key, line in file.lines.items()}
-    overridden_by: Any = {("model", key): ("params", "dropout") for key in DROPOUTS}
-    return Layer(Rank.FILE, path, entries, places=places, is_file=True, overridden_by=overridden_by)
+    return Layer(Rank.FILE, path, entries, places=places, is_file=True, is_model_file=True)
 
 
 class ModelFile:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
@@ -129,13 +129,6 @@ class ParamsConfig(Settings):
     maximum_decoding_length: Count = 250
     replace_unknown_target: bool = False
 
-    @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterator[Problem]:
-        for key in ("sync_replicas", "sync_replicas_to_aggregate"):
-            if data.get(key) is False:
-                del data[key]
-        return super().translate(data)
-
     @property
     def uses_lexicon(self) -> bool:
         return self.lexicon_weight > 0 and self.beam_width > 1 and self.sampling_topk == 1
@@ -255,13 +248,6 @@ class EvalConfig(Batching):
     exporters: tuple[Literal["last", "final", "best"], ...] = ()
     export_format: str = "saved_model"
     max_exports_to_keep: Natural = 5
-
-    @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
-        for key in ("export_on_best", "exporters"):
-            if not data.get(key):
-                data.pop(key, None)
-        return ()
 
     def conflicts(self) -> Iterator[Problem]:
         if self.is_exporting and self.export_format not in EXPORT_FORMATS:

@@ -42,8 +42,11 @@ NOT_IMPLEMENTED: dict[str, dict[str, Any]] = {
 }
 
 # Not switches, but false, 0 and an empty value turn them off.
-_OFF_IF_EMPTY = {"data": "train_alignments", "params": "guided_alignment_type"}
-_OFF_IF_EMPTY |= {"infer": "with_alignments", "score": "with_alignments"}
+_OFF_IF_EMPTY = {
+    "data": ["train_alignments"],
+    "params": ["guided_alignment_type", "sync_replicas", "sync_replicas_to_aggregate"],
+    "eval": ["export_on_best", "exporters"],
+} | dict.fromkeys(["infer", "score"], ["with_alignments"])
 
 _PIPELINE = ["bucket_width", "length_bucket_width", "num_threads", "prefetch_buffer_size"]
 _DECODING = ["decoding_subword_token", "decoding_subword_token_is_spacer"]
@@ -87,9 +90,10 @@ def drop_unused(config: dict[str, Any]) -> Iterator[Problem]:
         for key, off in keys.items():
             if not _is_off(section_of(config, section).pop(key, None), off):
                 yield Problem((section, key), "is not implemented; remove it")
-    for section, key in _OFF_IF_EMPTY.items():
-        if not section_of(config, section).get(key):
-            section_of(config, section).pop(key, None)
+    for section, names in _OFF_IF_EMPTY.items():
+        for key in names:
+            if not section_of(config, section).get(key):
+                section_of(config, section).pop(key, None)
     # A run folder's config.yml may have this key, and may be given as --config.
     if section_of(config, "data").pop("reader_version", 2) != 2:
         warn("data.reader_version has no effect: there is one way to read each format")

@@ -1,6 +1,6 @@
 """The keys of one stage in `train.stages`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from nmt.optim.options import Count, NonNegative, Options, Problem, suggest
@@ -21,13 +21,6 @@ class StageConfig(Options):
     early_stopping: bool = True  # whether `eval.early_stopping` may end it
     weights: dict[str, NonNegative] = {}  # by corpus
     params: dict[str, Any] = {}
-
-    @classmethod
-    def translate(cls, data: dict[str, Any]) -> Iterable[Problem]:
-        weights = data.get("weights")
-        if isinstance(weights, dict):  # the corpora of `train_file` are named by numbers
-            data["weights"] = {str(name): weight for name, weight in weights.items()}
-        return ()
 
     def conflicts(self) -> Iterator[Problem]:
         for key in self.params.keys() - set(_KEYS):

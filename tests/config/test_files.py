@@ -224,6 +224,13 @@ def test_an_alias_is_a_copy_and_the_first_merge_wins(load):
 def test_off_values(load):
     config = load("params: {horovod: {compression: none}}\ntrain: {keep_checkpoint_max: null}")
     assert config.train.keep_checkpoint_max == 0
+    off = "params: {sync_replicas: false}\neval: {export_on_best: false, exporters: no}"
+    assert load(off).to_dict() == load("").to_dict()
+
+
+def test_a_stage_may_name_corpora_by_their_numbers():
+    keys = {"data.train_file": ["a", "b"], "train.stages": [{"weights": {2: 0}}]}
+    assert load_config([], keys).train.stages[0].weights == {"2": 0}
 
 
 def test_unknown_keys_can_be_let_through(load):
