@@ -86,12 +86,12 @@ class Checkpoint(StoredModel):
         self.path = path
         self.state = _verified_state(path, skipped=() if for_training else (OPTIMIZER_FILE,))
         self._settings = read_yaml(path / CONFIG_FILE)[0]
-        self.notices = migrate(self.state, self._settings)  # to give if the run is resumed
+        model = json.loads(self._read(MODEL_FILE))
+        self.notices = migrate(self.state, self._settings, model)  # to give if the run is resumed
 
         self.step: int = self.state["step"]
         self.hub_name = self.state.get("hub_name")
         self.untrained = self.state.get("untrained_tokens", {})
-        model = json.loads(self._read(MODEL_FILE))
         self.architecture = Architecture.parse(model["architecture"])
         self.codec = restore_codec(model["codec"], self._read)
 
@@ -133,8 +133,8 @@ class Checkpoint(StoredModel):
 
 def read_progress(path: Path) -> Progress:
     """A checkpoint's progress, without the time that verifying its weights takes."""
-    state = json.loads((path / STATE_FILE).read_bytes())
-    migrate(state, read_yaml(path / CONFIG_FILE)[0])
+    state, model = (json.loads((path / name).read_bytes()) for name in (STATE_FILE, MODEL_FILE))
+    migrate(state, read_yaml(path / CONFIG_FILE)[0], model)
     return Progress.from_json(state["progress"])
 
 

@@ -31,10 +31,8 @@ class RunFolder:
         return self.path / f"ckpt-{step}"
 
     def steps(self) -> list[int]:
-        matches = (
-            re.fullmatch(r"ckpt-(0|[1-9]\d*)", path.name) for path in self.path.glob("ckpt-*")
-        )
-        return sorted(int(match[1]) for match in matches if match)
+        numbers = (path.name.removeprefix("ckpt-") for path in self.path.glob("ckpt-*"))
+        return sorted(int(number) for number in numbers if re.fullmatch(r"0|[1-9]\d*", number))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

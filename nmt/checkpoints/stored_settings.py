@@ -8,7 +8,6 @@ from nmt.config.layers import Entry, Layer, Rank, layers_of
 from nmt.config.model import ModelConfig
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import ParamsConfig, RunConfig
-from nmt.tokens.codec import Codec
 
 _STORED, EARLIER_SET = "the stored run", "an earlier --set"
 _OF_THE_MACHINE = ("model_dir", "cache_dir", "memory_budget", "worker_timeout", "deterministic")
@@ -28,17 +27,13 @@ _VALIDATION = set(
 )
 
 
-def starting_model(model: StoredModel) -> list[Layer]:
-    shape = model.architecture.as_model_keys()
-    return layers_of({"model": shape}, Rank.STARTING_MODEL, "the starting model", is_default=True)
-
-
-def markup(codec: Codec) -> list[Layer]:
-    """A model's `data.placeholders`, which tells the readers to keep inline codes."""
-    patterns = codec.markup.patterns
-    if patterns is None:
-        return []
-    keys = {"data.placeholders": list(patterns) or True}
+def starting_model(model: StoredModel, config: RunConfig) -> list[Layer]:
+    """Its shape if the run tunes it, and its placeholders, so that readers keep inline codes."""
+    keys: dict[str, Any] = {}
+    if config.train.init_from:
+        keys["model"] = model.architecture.as_model_keys()
+    if model.codec.markup.patterns is not None:
+        keys["data.placeholders"] = list(model.codec.markup.patterns) or True
     return layers_of(keys, Rank.STARTING_MODEL, "the starting model", is_default=True)
 
 

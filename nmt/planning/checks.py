@@ -43,10 +43,8 @@ def before_reading(config: RunConfig, backups: int) -> None:
         raise UserError(
             "data: set train_features_file and train_labels_file, train_file, or corpora"
         )
-    is_any_frozen = (
-        params.freeze_variables or params.freeze_layers or params.lora or config.train.stages
-    )
-    if config.train.frozen_precision != "float32" and not is_any_frozen:
+    freezes = params.freeze_variables or params.freeze_layers or params.lora or config.train.stages
+    if config.train.frozen_precision != "float32" and not freezes:
         warn("train.frozen_precision has no effect: set params.lora or freeze_variables")
     _guided_alignment(config)
     _several_languages(data)
@@ -187,8 +185,7 @@ def tokens(
         own = directed(codec, text.config)
         if missing_tag(own, text.config):  # unless its lines begin with one
             first = next(iter(text), None)
-            fault = first and missing_tag(own, text.config, first.source)
-            if fault:
+            if first and (fault := missing_tag(own, text.config, first.source)):
                 raise UserError(fault)
     for name in eval_sets:
         try:

@@ -17,10 +17,6 @@ from nmt.tokens.codec import Codec
 from nmt.tokens.tokenizer import Tokenizer
 
 
-def changed_settings(saved: Mapping[str, Any], config: RunConfig) -> list[str]:
-    return changed_keys(RunConfig.parse(saved).to_dict(), config.to_dict())
-
-
 def changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     before, after = dict(flat_keys(old)), dict(flat_keys(new))
     return [

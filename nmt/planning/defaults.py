@@ -14,17 +14,20 @@ from nmt.config.layers import Rank, layers_of
 from nmt.config.model import ALL_DROPOUTS, Architecture
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import RunConfig
+from nmt.console import warn
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.evaluation.bleu_tokenizers import chosen_tokenizer
 from nmt.model.freezing import frozen_names
 from nmt.model.layout import Layout
 from nmt.optim.options import ParameterError
+from nmt.optim.traits import traits
 from nmt.optim.weights import matching
 from nmt.planning import compatibility
-from nmt.planning.recipes import fine_tuning, from_scratch, optimizer, updates
+from nmt.planning.recipes import fine_tuning, from_scratch, optimizer
 from nmt.planning.recipes.corpus_size import Defaults, corpus_size
-from nmt.planning.recipes.optimizer import OptimizerDefaults
 from nmt.tokens.codec import Codec
+
+_TOKENS_PER_PAIR = 32  # turns the default update into a number of pairs
 
 
 class DefaultedConfig:
@@ -35,11 +38,8 @@ class DefaultedConfig:
     ) -> None:
         self.resolved, self._resumed, self._initial = request, resumed, initial
         self.stored: Defaults = resumed.state["defaults"] if resumed else {}  # for checkpoints
-        origin = resumed or initial
-        if origin:
-            self.resolved = self.resolved.over(*stored_settings.markup(origin.codec))
-        if origin and request.config.train.init_from:
-            self.resolved = self.resolved.over(*stored_settings.starting_model(origin))
+        if origin := resumed or initial:
+            self.resolved = request.over(*stored_settings.starting_model(origin, request.config))
 
     @property
     def config(self) -> RunConfig:
@@ -58,7 +58,7 @@ class DefaultedConfig:
             self._add_and_store("fine-tuning", fine_tuning.defaults(self.config, size))
         else:
             architecture = self._choose_from_scratch(texts, workers)
-        self._add("updates", updates.EVALUATION_INTERVAL)
+        self._add("updates", {"eval": {"steps": 5000}})
         return architecture
 
     def choose_scorers(self, eval_sets: Mapping[str, Sequence[Pair]], codec: Codec) -> None:
@@ -80,17 +80,13 @@ class DefaultedConfig:
             tokenizer = tokenizers.pop() if len(tokenizers) == 1 else "auto"
             self._add("scores", {"eval": {"bleu_tokenize": tokenizer}})
 
-    def choose_optimizer(self, architecture: Architecture, length: int | None) -> OptimizerDefaults:
+    def choose_optimizer(self, architecture: Architecture, length: int | None) -> Defaults:
         """`length` is the number of updates that the schedule is for."""
-        config, resumed = self.config, self._resumed
-        stored, stored_optimizer = OptimizerDefaults(), None
-        if resumed:
-            stored = OptimizerDefaults(**resumed.state["optimizer_defaults"])
-            stored_optimizer = resumed.settings["params"]["optimizer"]
-            if _length_keys(config) != _length_keys(RunConfig.parse(resumed.settings)):
-                stored = stored._replace(schedule={})  # it was made for another length
-        chosen = optimizer.choose(config, architecture, length, stored, stored_optimizer)
-        self._add("optimizers", optimizer.as_keys(chosen, config, architecture))
+        if self._resumed:
+            chosen: Defaults = self._resumed.state["optimizer_defaults"]
+        else:
+            chosen = optimizer.choose(self.config, architecture, length)
+        self._add("optimizers", optimizer.as_keys(chosen, self.config, architecture, length))
         return chosen
 
     def _choose_from_scratch(self, texts: Sequence[ParallelText], workers: int) -> Architecture:
@@ -111,8 +107,26 @@ class DefaultedConfig:
     def _choose_update_size(
         self, architecture: Architecture, workers: int, tokens: int | None = None
     ) -> None:
-        saved = self._resumed.settings if self._resumed else {}
-        self._add("updates", updates.update_size(self.config, architecture, saved, workers, tokens))
+        """A resumed run keeps its size, so that another number of workers changes nothing."""
+        train, params = self.config.train, self.config.params
+        saved = self._resumed.settings if self._resumed else {"train": {}, "params": {}}
+        saved_type = saved["train"].get("batch_type")
+        default_type = "examples" if train.batch_size or train.effective_batch_size else "tokens"
+        batch_type = train.batch_type or saved_type or default_type
+        if traits(params).searches_line:
+            self._add("updates", {"train": {"batch_type": batch_type}})
+            return
+        default = tokens or min(max(16 * architecture.num_units, 2048), 16384)
+        if batch_type == "examples":
+            default //= _TOKENS_PER_PAIR
+        per_batch = train.batch_size * workers if train.batch_size else default
+        implied = per_batch * params.micro_batches
+        kept = saved["train"].get("effective_batch_size") if saved_type == batch_type else None
+        size = train.effective_batch_size or kept or implied
+        is_new = params.gradients_accum != saved["params"].get("gradients_accum")
+        if params.micro_batches > 1 and size != implied and (train.effective_batch_size or is_new):
+            warn(f"params.gradients_accum has no effect: train.effective_batch_size is {size}")
+        self._add("updates", {"train": {"batch_type": batch_type, "effective_batch_size": size}})
 
     def _with_recipe(self, subject: str, keys: dict[str, Any]) -> ResolvedConfig:
         name = f"the recipe for {subject}"
@@ -125,13 +139,6 @@ class DefaultedConfig:
         self._add(subject, keys)
         for section, values in keys.items():
             self.stored[section] = self.stored.get(section, {}) | values
-
-
-def _length_keys(config: RunConfig) -> tuple[object, ...]:
-    """The settings that decide how many updates a run has."""
-    train = config.train
-    update_size = (train.batch_type, train.effective_batch_size) if train.passes else None
-    return train.max_step, train.passes, update_size, train.stages
 
 
 def _architecture(config: RunConfig, stored: Architecture | None = None) -> Architecture:

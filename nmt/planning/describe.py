@@ -29,8 +29,7 @@ def overview(plan: Plan, sizing: Sizing, device: Device) -> Lines:
     memory = f"about {gigabytes(sizing.total)} of {gigabytes(sizing.limit)} on the {device.name}"
     yield "Memory", memory
     yield "Length", _length(plan)
-    stopping = plan.config.eval.early_stopping
-    if stopping:
+    if stopping := plan.config.eval.early_stopping:
         yield "Early stop", f"after {stopping.steps} evaluations without a better {stopping.metric}"
     if len(plan.stage_schedule.stages) > 1:
         yield from stage_lines(plan, sizing)

@@ -25,8 +25,7 @@ def data_lines(plan: Plan) -> Lines:
     yield from _corpora(plan)
     yield from _validation(plan)
     yield from _directions(plan.codec)
-    augment = plan.config.data.augment
-    if augment:
+    if augment := plan.config.data.augment:
         yield "Augment", ", ".join(f"{kind} {share:.0%}" for kind, share in augment if share)
     yield from _vocabulary(plan)
     yield from _markup(plan.codec)
@@ -66,8 +65,7 @@ def _corpora(plan: Plan) -> Lines:
         if len(corpora) > 1 and not plan.config.train.stages:
             line += f"; {_share_of_mix(plan.stream, index, plan.last_step)}"
         yield "Data", line
-        counts = corpus.link_counts
-        if counts:
+        if counts := corpus.link_counts:
             linked = f"{counts['linked'] / counts['pairs']:.1%} of those have links"
             yield "Alignments", f"{linked}, which count {unit_name(plan.codec.source)}"
 
@@ -108,8 +106,7 @@ def _vocabulary(plan: Plan) -> Lines:
         yield "Vocabulary", f"{source.size:,} source and {target.size:,} target tokens"
     if plan.added_characters:
         yield "Added", f"characters that the model lacked: {listed(plan.added_characters)}"
-    count = max(map(len, plan.added_tokens.values()), default=0)
-    if count:
+    if count := max(map(len, plan.added_tokens.values()), default=0):
         yield "New tokens", f"{count:,}, which train whatever is frozen"
 
 

@@ -13,7 +13,6 @@ from nmt.errors import UserError
 from nmt.planning import checks
 from nmt.planning.plan import Plan
 from nmt.planning.planner import plan_run
-from nmt.planning.precision import with_stored_precision
 from nmt.planning.sizing import Sizing, choose_sizing
 from nmt.planning.stream import remixed
 from nmt.runtime.backend import Device
@@ -42,7 +41,7 @@ class Job:
     def plan(self, latest: Checkpoint | None, team: Team) -> Plan:
         if self.continues_from and not latest:
             latest = open_checkpoint(self.continues_from, for_training=True)
-        plan = with_stored_precision(plan_run(self.request, latest, team.size, team.is_elastic))
+        plan = plan_run(self.request, latest, team.size, team.is_elastic)
         if self.needs_validation and not plan.eval_sets:
             raise UserError("--with_eval needs data.eval_features_file and data.eval_labels_file")
         checks.scorers(plan.config, plan.codec, self.scorers, bool(plan.eval_sets))
@@ -81,10 +80,9 @@ def fit(plan: Plan, device: Device) -> Sizing:
 
 def stream_of(plan: Plan, stage: int) -> UpdateStream:
     stages = plan.stage_schedule
-    mix = stages.mix(stage)
-    if mix == stages.mix(stages.number):
+    if stages.mix(stage) == stages.mix(stages.number):
         return plan.stream
-    return remixed(plan.stream, plan.config, plan.texts, mix)
+    return remixed(plan.stream, plan.config, plan.texts, stages.mix(stage))
 
 
 def longest_decoded(plan: Plan) -> int:

@@ -15,9 +15,8 @@ from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.config.stages import StageConfig
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.model.layout import Layout
-from nmt.planning.compatibility import changed_settings
+from nmt.planning.compatibility import changed_keys
 from nmt.planning.recipes.corpus_size import Defaults
-from nmt.planning.recipes.optimizer import OptimizerDefaults
 from nmt.planning.stages import StageSchedule
 from nmt.tokens.codec import Codec
 
@@ -28,7 +27,7 @@ class Plan:
     settings: tuple[Setting, ...]  # where its values came from
     # These three are stored with the run, since no file of the user's holds them.
     defaults: Defaults
-    optimizer_defaults: OptimizerDefaults
+    optimizer_defaults: Defaults
     overrides: tuple[Entry, ...]
 
     texts: list[ParallelText]
@@ -51,7 +50,7 @@ class Plan:
 
     workers: int
     backups: int  # workers that an update does not wait for
-    auto_precision: str | None = None  # what `train.precision: auto` became
+    auto_precision: str | None  # what `train.precision: auto` became
 
     @property
     def frozen(self) -> set[str]:
@@ -82,9 +81,10 @@ class Plan:
         """The settings that differ from the resumed checkpoint's."""
         if not self.resumed:
             return []
-        # The starting model's shape may be spelled out now, and not have been then.
+        before = RunConfig.parse(self.resumed.settings).to_dict()
+        # A key that only spells out the stored model's shape is no change.
         same = [f"model.{key}: unset -> {value}" for key, value in self.resumed.architecture]
-        return [c for c in changed_settings(self.resumed.settings, self.config) if c not in same]
+        return [c for c in changed_keys(before, self.config.to_dict()) if c not in same]
 
     def checkpoint_state(self, progress: Progress) -> dict[str, Any]:
         """What a checkpoint stores beside its tensors and its config, for a resumed run's plan."""
@@ -93,7 +93,7 @@ class Plan:
             "progress": progress.to_json(),
             "frozen": sorted(self.frozen),
             "defaults": self.defaults,
-            "optimizer_defaults": self.optimizer_defaults._asdict(),
+            "optimizer_defaults": self.optimizer_defaults,
             "overrides": sorted(self.overrides, key=lambda entry: entry.path),
             "hub_name": self.hub_name,
             "added_tokens": self.added_tokens,

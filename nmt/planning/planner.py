@@ -2,7 +2,6 @@
 
 from itertools import chain
 
-from nmt.cache import Cache
 from nmt.checkpoints import stored_settings
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.config.resolver import ResolvedConfig
@@ -27,7 +26,12 @@ def plan_run(
     """Each step learns facts, and adds the defaults that follow from them to `settings`."""
     # Where the run starts from.
     if resumed:
-        request = _over_stored_run(request, resumed)
+        if "progress" not in resumed.state:
+            fault = "it holds weights, but no training state"
+            compatibility.refuse(resumed, [fault], resuming=True)
+        for notice in resumed.notices:
+            warn(notice)
+        request = request.over(*stored_settings.for_resuming(resumed, request.config))
     backups = checks.backup_workers(request.config.params, workers, is_elastic)
     checks.before_reading(request.config, backups)
     source = request.config.train.init_from
@@ -54,8 +58,7 @@ def plan_run(
     checks.tokens(config, architecture, codec, texts, list(eval_sets))
 
     # The updates, and the run's place among them.
-    mix = stages.mix(stages.number) if config.train.stages else None
-    stream = open_stream(config, texts, codec, eval_sets, Cache(config.data.cache_dir), mix)
+    stream = open_stream(config, texts, codec, eval_sets, stages)
     if config.params.lexicon_weight and not codec.lexicons:
         codec = with_lexicons(codec, config, texts, chain(*eval_sets.values()))
     start = starting_progress(config, texts, stream, eval_sets, resumed, codec.markup, stages)
@@ -71,6 +74,10 @@ def plan_run(
         compatibility.refuse(resumed, differences, resuming=True)
     checks.warn_of_idle_settings(config, stream, last, workers)
 
+    auto_precision = None
+    if resumed and config.train.precision == "auto":  # a new run's waits for its device
+        auto_precision = resumed.state["auto_precision"]
+        config = config.updated("train", precision=auto_precision or "auto")
     return Plan(
         config=config,
         settings=settings.resolved.settings,
@@ -94,12 +101,5 @@ def plan_run(
         best_set=best_set,
         workers=workers,
         backups=backups,
+        auto_precision=auto_precision,
     )
-
-
-def _over_stored_run(request: ResolvedConfig, resumed: Checkpoint) -> ResolvedConfig:
-    if "progress" not in resumed.state:
-        compatibility.refuse(resumed, ["it holds weights, but no training state"], resuming=True)
-    for notice in resumed.notices:
-        warn(notice)
-    return request.over(*stored_settings.for_resuming(resumed, request.config))

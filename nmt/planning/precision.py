@@ -11,25 +11,15 @@ from nmt.runtime.backend import Device
 _ORDER = ["bfloat16", "float16", "float32"]  # a device that is fast in one can run the later ones
 
 
-def with_stored_precision(plan: Plan) -> Plan:
-    stored = plan.resumed and plan.resumed.state["auto_precision"]
-    return (
-        _with_resolved(plan, stored) if stored and plan.config.train.precision == "auto" else plan
-    )
-
-
 def with_precision(plan: Plan, device: Device, team: Team) -> Plan:
     """Settles `auto`. Workers with different cards take a precision that all of them run."""
     best, asked = best_precision(device, plan.layout.config), plan.config.train.precision
     if asked == "auto":
-        return _with_resolved(plan, _ORDER[team.highest([_ORDER.index(best)])[0]])
+        chosen = _ORDER[team.highest([_ORDER.index(best)])[0]]
+        config = plan.config.updated("train", precision=chosen)
+        return replace(plan, config=config, auto_precision=chosen)
     if asked == "float16" and family_name(plan.layout.config) == "t5":
         warn("train.precision: most T5 models overflow in float16; use auto, which avoids it")
     elif plan.auto_precision and _ORDER.index(asked) < _ORDER.index(best):
         warn(f"the run keeps {asked}, which is slow here; for speed, set train.precision: {best}")
     return plan
-
-
-def _with_resolved(plan: Plan, precision: str) -> Plan:
-    config = plan.config.updated("train", precision=precision)
-    return replace(plan, config=config, auto_precision=precision)

@@ -62,8 +62,7 @@ def _data_digest(
         parts.append(markup.store())
     if config.data.augment:
         parts.append(config.data.augment.model_dump())
-    shuffling_stage = mixture.seed >> 62
-    if shuffling_stage:
+    if shuffling_stage := mixture.seed >> 62:
         parts.append(shuffling_stage)
     return digest(parts)
 

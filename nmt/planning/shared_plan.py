@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from nmt.cache import Cache, digest
+from nmt.cache import digest
 from nmt.config.schema import RunConfig
 from nmt.corpus.corpora import training_texts
 from nmt.corpus.pairs import ParallelText
@@ -66,18 +66,15 @@ def _follow(own: RunConfig, settled: dict[str, Any], stored: Any, contents: dict
     places = {key: value for key, value in own.data if key in _CORPUS_KEYS and value}
     config: RunConfig = settled["config"].updated("data", cache_dir=own.data.cache_dir, **places)
     config = config.updated("train", memory_budget=own.train.memory_budget)
-    data = config.data
     description, files = stored
     codec = restore_codec(description, files.__getitem__)
-    texts = training_texts(data)
+    texts = training_texts(config.data)
     eval_sets = read_eval_sets(config, texts)
     found = _contents(texts, eval_sets)
     for name in found | contents:
         if found.get(name) != contents.get(name):
             raise UserError(f"its {name} differs from rank 0's; copy the same files to all")
-    stages = settled["stage_schedule"]
-    mix = stages.mix(stages.number) if config.train.stages else None
-    stream = open_stream(config, texts, codec, eval_sets, Cache(data.cache_dir), mix)
+    stream = open_stream(config, texts, codec, eval_sets, settled["stage_schedule"])
     local: dict[str, Any] = {"config": config, "codec": codec, "texts": texts, "stream": stream}
     return Plan(**settled | local, eval_sets=eval_sets, resumed=None, initial=None)
 

@@ -23,8 +23,7 @@ _SCHEDULE_TIMING = ("start_decay_steps", "start_decay_at", "stop_decay_at", "dec
 
 def _stages_of(config: RunConfig) -> tuple[StageConfig, ...]:
     """`unfreeze_at_step` makes two. A run without stages has one, which changes nothing."""
-    border = config.params.unfreeze_at_step
-    if border:
+    if border := config.params.unfreeze_at_step:
         unfrozen: dict[str, Any] = {key: [] for key in FREEZING_KEYS}
         return StageConfig(steps=border, early_stopping=False), StageConfig(params=unfrozen)
     return config.train.stages or (StageConfig(),)
@@ -61,8 +60,7 @@ class StageSchedule:
         stages = _stages_of(config)
         if not progress:
             return cls(stages)
-        border = config.params.unfreeze_at_step  # which may have changed since the checkpoint
-        if border:
+        if border := config.params.unfreeze_at_step:  # which may have changed since the checkpoint
             return cls(stages, (border,) if progress.step >= border else ())
         schedule = cls(stages, progress.borders[: len(stages) - 1])
         if schedule.is_at_border(progress, config.eval.early_stopping, best_set):

@@ -16,7 +16,7 @@ from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.selection import LooseTextSet
 from nmt.corpus.synthetic import TAG as MADE
 from nmt.optim.traits import traits
-from nmt.planning.stages import Mix
+from nmt.planning.stages import Mix, StageSchedule
 from nmt.tokens.codec import Codec
 from nmt.tokens.directions import directed
 
@@ -26,12 +26,11 @@ def open_stream(
     texts: Sequence[ParallelText],
     codec: Codec,
     eval_sets: dict[str, list[Pair]],
-    cache: Cache,
-    mix: Mix | None = None,
+    stages: StageSchedule,
 ) -> UpdateStream:
     data, train = config.data, config.train
     codecs = [_codec_of(text, codec) for text in texts]
-    corpora = _tokenized(config, texts, codecs, eval_sets, cache)
+    corpora = _tokenized(config, texts, codecs, eval_sets)
     weights = mixing_weights(data, texts, list(map(len, corpora)))
     # v1 sums over micro-batches, so they must be alike, or hold exactly `batch_size` pairs.
     sums = config.params.gradient_reduction == "v1_sum"
@@ -52,7 +51,7 @@ def open_stream(
     stream = UpdateStream(
         mixture, size, by_tokens, train.passes, packed=by_tokens or not sums, one_shape=sums
     )
-    return remixed(stream, config, texts, mix) if mix else stream
+    return remixed(stream, config, texts, stages.mix(stages.number)) if train.stages else stream
 
 
 def remixed(
@@ -70,9 +69,8 @@ def _tokenized(
     texts: Sequence[ParallelText],
     codecs: Sequence[Codec],
     eval_sets: dict[str, list[Pair]],
-    cache: Cache,
 ) -> list[Corpus]:
-    data, corpora = config.data, []
+    data, cache, corpora = config.data, Cache(config.data.cache_dir), []
     held_out = [pair.source for name in data.held_out_sets for pair in eval_sets[name]]
     for text, codec in zip(texts, codecs, strict=True):
         clean = text.config.clean

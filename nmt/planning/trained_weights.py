@@ -1,6 +1,5 @@
 """Which weights a run has, and which of them each stage freezes."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nmt.config.model import Architecture
@@ -27,21 +26,13 @@ def plan_weights(
         layout = with_adapters(layout, params.lora, frozen[0])
         frozen = [all_but_adapters] * len(frozen)
     elif not config.train.init_from:
-        _refuse_frozen_zeros(layout, set.intersection(*frozen))
-    return _with_added_rows(layout, vocabulary.added_tokens), frozen
+        if zeroed := sorted(filter(layout.is_zeroed_kernel, set.intersection(*frozen))):
+            raise UserError(
+                f"model.zero_init_outputs: {zeroed[0]} is frozen, so its sublayer would never add "
+                "anything; set the key to false, or train that kernel"
+            )
 
-
-def _refuse_frozen_zeros(layout: Layout, always_frozen: set[str]) -> None:
-    zeroed = sorted(filter(layout.is_zeroed_kernel, always_frozen))
-    if zeroed:
-        raise UserError(
-            f"model.zero_init_outputs: {zeroed[0]} is frozen, so its sublayer would never add "
-            "anything; set the key to false, or train that kernel"
-        )
-
-
-def _with_added_rows(layout: Layout, ids: Mapping[str, Sequence[int]]) -> Layout:
-    """`ids` are the new tokens of each side."""
+    ids = vocabulary.added_tokens
     tables = {layout.output_matrix: "target"} | {layout.embedding(side): side for side in ids}
     rows = (AddedRows.of(name, ids.get(side, ()), layout.config) for name, side in tables.items())
-    return replace(layout, added_rows=tuple(added for added in rows if added.ids))
+    return replace(layout, added_rows=tuple(added for added in rows if added.ids)), frozen

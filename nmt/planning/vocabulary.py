@@ -33,15 +33,11 @@ class Vocabulary(NamedTuple):
 
 
 def resumed_vocabulary(
-    config: RunConfig,
-    architecture: Architecture,
-    texts: Sequence[ParallelText],
-    resumed: Checkpoint,
+    config: RunConfig, shape: Architecture, texts: Sequence[ParallelText], resumed: Checkpoint
 ) -> Vocabulary:
     """The checkpoint's own, since a resumed run's model cannot grow."""
     data = config.data
-    cache = Cache(data.cache_dir)
-    codec = build_codec(data, texts, cache, architecture.has_one_vocabulary, resumed.codec)
+    codec = build_codec(data, texts, Cache(data.cache_dir), shape.has_one_vocabulary, resumed.codec)
     differences = compatibility.vocabulary_differences(resumed, config, codec)
     if set(_special_tokens(data, codec)) - set(codec.source.tokens()):
         keys = "a language, back_translate, data.placeholders or data.glossary"
@@ -72,15 +68,22 @@ def new_vocabulary(
 
     characters = []
     if initial:
-        characters = _characters_to_add(data, codec, texts, eval_sets)
+        glossary = codec.markup.glossary
+        terms = [Pair(*term) for term in glossary.terms] if glossary else []
+        characters = missing_characters(codec, texts, chain(terms, *eval_sets.values()), cache)
     elif not data.add_missing_characters:
         warn("data.add_missing_characters has no effect without train.init_from")
+    if characters and not data.add_missing_characters:
+        warn(
+            f"the model lacks {listed(characters)}, so it learns words without them; "
+            "data.add_missing_characters: true adds them"
+        )
+        characters = []
     if isinstance(codec.target, Pieces):
         unlearned = unlearned_characters({*characters, *codec.unlearned}, codec, texts, cache)
         codec = replace(codec, unlearned=unlearned)
 
-    tokens = [*characters, *_special_tokens(data, codec)]
-    if tokens:
+    if tokens := [*characters, *_special_tokens(data, codec)]:
         codec = extended_codec(codec, tokens)
         if characters:
             codec = _without_unknown_output(codec)
@@ -88,25 +91,6 @@ def new_vocabulary(
             initial = moved_to(initial, codec)
     added_tokens = dict(initial.untrained) if initial else {}
     return Vocabulary(_with_directions(codec, data, texts), initial, added_tokens, characters)
-
-
-def _characters_to_add(
-    data: DataConfig,
-    codec: Codec,
-    texts: Sequence[ParallelText],
-    eval_sets: Mapping[str, Sequence[Pair]],
-) -> list[str]:
-    glossary = codec.markup.glossary
-    terms = [Pair(*term) for term in glossary.terms] if glossary else []
-    other_pairs = chain(terms, *eval_sets.values())
-    characters = missing_characters(codec, texts, other_pairs, Cache(data.cache_dir))
-    if characters and not data.add_missing_characters:
-        warn(
-            f"the model lacks {listed(characters)}, so it learns words without them; "
-            "data.add_missing_characters: true adds them"
-        )
-        return []
-    return characters
 
 
 def _special_tokens(data: DataConfig, codec: Codec) -> list[str]:

@@ -14,6 +14,7 @@ from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint
 from nmt.checkpoints.migrations import FORMAT, migrate
 from nmt.cli import main
+from nmt.config.yaml_file import read_yaml
 from nmt.planning.recipes import optimizer
 from nmt.training.learner import Learner
 from tests.support import make_plan, records, weights_of, write_lines
@@ -53,8 +54,7 @@ def warnings_of(function, *arguments, **keywords):
 def test_a_run_of_0_4_0_goes_on_exactly(release, eager, monkeypatch, name):
     """Even after a release has changed the recipe. The second start reads today's format."""
     expected = release("0.4.0")[name]
-    for recipe in ("_muon", "_adam", "_schedule"):
-        monkeypatch.setattr(optimizer, recipe, None)
+    monkeypatch.setattr(optimizer, "choose", None)
     first, second = Losses(expected["step"] + 1), Losses(expected["step"] + 3)
     assert not warnings_of(nmt.train, f"{name}.yml", hooks=[first])
     assert not warnings_of(nmt.train, f"{name}/config.yml", hooks=[second])
@@ -100,12 +100,45 @@ def test_a_run_of_0_3_1_keeps_its_place_in_files_that_are_now_read_better(releas
     assert "began before" not in warnings_of(nmt.train, "run.yml", {"train.max_step": 4})
 
 
+def stored_files(folder):
+    state, model = (json.loads(Path(folder, f"{n}.json").read_text()) for n in ("state", "model"))
+    return state, read_yaml(Path(folder, "config.yml"))[0], model
+
+
+T5, TUNED = {"position_buckets": 32}, {"init_from": "other"}
+
+
+@pytest.mark.parametrize(
+    ("params", "train", "shape", "wanted"),
+    [
+        ({"optimizer": "Muon"}, {}, {}, ("Muon", 0.01, 8)),
+        ({"optimizer": "Muon"}, {}, {"qk_norm": True}, ("Muon", 0.02, 32)),
+        ({"optimizer": "Adam"}, {}, {"qk_norm": True}, ("Adam", 0.0011, 8)),
+        ({"optimizer": "Adam"}, TUNED, {}, ("Adam", 0.00021, 8)),
+        ({"optimizer": "Adam", "lora": {"rank": 2}}, TUNED, T5, ("Adam", 0.002, 8)),
+        ({"optimizer": "Adafactor"}, TUNED, T5, ("Adafactor", 0.1, 8)),
+        ({"optimizer": "SGD"}, {}, {}, ("Adam", 0.0011, 8)),  # so removing the name is refused
+    ],
+)
+def test_a_key_removed_from_a_run_of_0_4_0_gets_that_releases_default(
+    release, params, train, shape, wanted
+):
+    release("0.4.0")
+    state, settings, _ = stored_files("run/ckpt-201")
+    settings["params"] |= params | {"learning_rate": 0.1, "optimizer_params": {"momentum": 0.5}}
+    settings["train"] |= train
+    migrate(state, settings, {"architecture": {"num_units": 512, **shape}})
+    rule, schedule = state["optimizer_defaults"].values()
+    assert (rule["optimizer"], rule["learning_rate"], schedule["warmup_divisor"]) == wanted
+    assert (rule.get("optimizer_params") == {"momentum": 0.5}) == (wanted[0] == "Muon")
+
+
 def test_a_cursor_into_the_first_packers_rows_goes_back_to_its_window(release):
     release("0.4.0")
-    state = json.loads(Path("tuned/ckpt-23/state.json").read_text())
+    state, settings, model = stored_files("tuned/ckpt-23")
     assert state["progress"]["cursor"] == [209, 64]
     state["progress"]["packing"] = 1
-    (notice,) = migrate(state, Checkpoint(Path("tuned/ckpt-23")).settings | {"data": {}})
+    (notice,) = migrate(state, settings, model)
     assert (state["format"], state["progress"]["cursor"]) == (FORMAT, [209, 0])
     assert "read again" in notice
 

@@ -16,17 +16,13 @@ from nmt.planning.recipes import from_scratch, optimizer
 from nmt.planning.recipes.corpus_size import CorpusSize
 from tests.support import load_config, make_plan, records
 
-ADAM_RUN = {"optimizer": "Adam"}
 
-
-def completed(tmp_path, text, width=128, last_step=800, saved=None, **shape):
+def completed(tmp_path, text, width=128, last_step=800, **shape):
     (tmp_path / "run.yml").write_text(text)
     request = resolve(users_layers(tmp_path / "run.yml"))
     architecture = Architecture.parse({"num_units": width, **shape})
-    name = saved and saved["optimizer"]
-    stored = optimizer.OptimizerDefaults(saved if saved and "learning_rate" in saved else {})
-    chosen = optimizer.choose(request.config, architecture, last_step, stored, name)
-    keys = optimizer.as_keys(chosen, request.config, architecture)
+    chosen = optimizer.choose(request.config, architecture, last_step)
+    keys = optimizer.as_keys(chosen, request.config, architecture, last_step)
     return request.over(*layers_of(keys, Rank.RECIPE, "recipe", is_default=True)).config.params
 
 
@@ -64,19 +60,6 @@ def test_keys_whose_meaning_depends_on_the_optimizer_are_adams(tmp_path, text):
     assert not params.scale_weight_decay
 
 
-def test_a_resumed_run_keeps_its_optimizer(tmp_path):
-    params = completed(tmp_path, "model_dir: run", saved=ADAM_RUN)
-    assert (params.optimizer, params.learning_rate) == ("Adam", 0.003)
-    assert not params.weight_decay
-    saved = {
-        "optimizer": "Muon",
-        "learning_rate": 0.01,
-        "optimizer_params": {"adam_learning_rate_scale": 0.4},
-    }
-    rule = completed(tmp_path, "params: {learning_rate: 0.005}", saved=saved).rule
-    assert (rule.momentum, rule.adam_learning_rate_scale) == (0.95, 0.4)
-
-
 T5_RUN = "train: {init_from: t5}\n"
 
 
@@ -88,21 +71,18 @@ def test_t5_is_tuned_with_adafactor_and_more_gently_for_longer(tmp_path, last_st
 
 
 @pytest.mark.parametrize(
-    ("text", "saved", "wanted"),
+    ("text", "wanted"),
     [
-        (T5_RUN, ADAM_RUN, ("Adam", 0.0005)),
-        (T5_RUN, {"optimizer": "Adafactor", "learning_rate": 0.1}, ("Adafactor", 0.1)),
-        (T5_RUN + "params: {learning_rate: 0.0002}", None, ("Adam", 0.0002)),
-        (T5_RUN + "params: {lora: {rank: 2}}", None, ("Adam", 0.002)),
+        (T5_RUN + "params: {learning_rate: 0.0002}", ("Adam", 0.0002)),
+        (T5_RUN + "params: {lora: {rank: 2}}", ("Adam", 0.002)),
         (
             "train: {init_from: t5, stages: [{steps: 5}, {params: {learning_rate: 0.0001}}]}",
-            None,
             ("Adam", 0.0005),
         ),
     ],
 )
-def test_t5_keeps_what_its_run_began_with_or_its_keys_mean(tmp_path, text, saved, wanted):
-    params = completed(tmp_path, text, saved=saved, position_buckets=32)
+def test_t5_gets_adam_where_its_keys_mean_adam(tmp_path, text, wanted):
+    params = completed(tmp_path, text, position_buckets=32)
     assert (params.optimizer, params.learning_rate) == wanted
 
 
@@ -167,18 +147,29 @@ def test_such_a_run_resumes_with_what_was_chosen(two_files, tmp_path, corpus):
         make_plan(bare(tmp_path, corpus, "model: TransformerBig"), latest)
 
 
+def saved_at_start(plan, path):
+    state = plan.checkpoint_state(plan.start)
+    state["frozen"] = list(plan.layout.shapes)  # so that no optimizer's state is expected
+    write_checkpoint(path, plan.config, plan.layout.config, plan.codec, {}, {}, state)
+    return Checkpoint(path, for_training=True)
+
+
+def test_a_resumed_run_keeps_its_optimizer_and_warms_up_for_its_length(tmp_path, corpus):
+    began = make_plan(bare(tmp_path, corpus, "params: {learning_rate: 0.001}"))
+    spelled_out = make_plan(began.config.to_dict(), saved_at_start(began, tmp_path / "first"))
+    latest = saved_at_start(spelled_out, tmp_path / "second")
+    params = make_plan(bare(tmp_path, corpus, "train: {max_step: 800}"), latest).config.params
+    assert (params.optimizer, params.learning_rate, params.weight_decay) == ("Adam", 0.003, None)
+    assert params.decay_params["warmup_steps"] == 100
+
+
 def test_a_run_from_before_the_modern_model_resumes_as_it_began(tmp_path, corpus, monkeypatch):
     config = bare(tmp_path, corpus, "train: {max_step: 64}")
     shape = {"num_layers": 1, "num_units": 16, "num_heads": 2, "ffn_inner_dim": 32}
     with monkeypatch.context() as patch:
         patch.setattr(from_scratch, "defaults", lambda *_: {"model": shape})
         began = make_plan(config)
-    state = began.checkpoint_state(began.start)
-    state["frozen"] = list(began.layout.shapes)  # so that no optimizer's state is expected
-    write_checkpoint(
-        tmp_path / "old", began.config, began.layout.config, began.codec, {}, {}, state
-    )
-    again = make_plan(config, Checkpoint(tmp_path / "old", for_training=True))
+    again = make_plan(config, saved_at_start(began, tmp_path / "old"))
     assert not again.changes and again.layout.config.position_encoding == "opennmt"
     params = again.config.params
     assert (params.learning_rate, params.decay_params["warmup_steps"]) == (0.01, 8)

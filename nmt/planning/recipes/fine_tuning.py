@@ -23,8 +23,7 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     if not (train.max_step or train.passes or train.stages or evaluation.early_stopping):
         passes = within(_UPDATES / updates_per_pass, 2, 10) * size.pass_pairs / size.pairs
         chosen["train"]["max_epochs"] = float(f"{passes:.3g}")
-        held_out = held_out_pairs(data, size)
-        if held_out:
+        if held_out := held_out_pairs(data, size):
             chosen["data"]["hold_out"] = held_out
         if data.eval_texts or data.hold_out or held_out:
             chosen["eval"]["early_stopping"] = {"metric": evaluation.metric, "steps": _PATIENCE}

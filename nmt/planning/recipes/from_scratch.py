@@ -32,12 +32,8 @@ def applies_to(config: RunConfig) -> bool:
 
 
 def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
-    chosen: Defaults = {
-        "model": _model(config, size),
-        "params": {"label_smoothing": 0.1, **SEARCH},
-    }
-    held_out = held_out_pairs(config.data, size)
-    if held_out:
+    chosen: Defaults = {"model": _model(config, size), "params": {"label_smoothing": 0.1, **SEARCH}}
+    if held_out := held_out_pairs(config.data, size):
         chosen["data"] = {"hold_out": held_out}
     if not (config.eval.early_stopping or config.train.stages):
         chosen["train"] = {"max_epochs": _PASSES}

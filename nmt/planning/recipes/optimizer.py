@@ -1,11 +1,12 @@
 """The optimizer and the schedule of a config that names none."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from nmt.config.model import Architecture
 from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.model.family import family_name
 from nmt.optim.rules import RULES
+from nmt.planning.recipes.corpus_size import Defaults
 
 Keys = dict[str, Any]  # of `params`
 
@@ -14,7 +15,9 @@ _ADAFACTOR_RATE, _ADAFACTOR_DRIFT, _OPEN_ENDED_STEPS = 0.006, 0.055, 2000
 # T5's weights are several times larger than others', and so must its steps be.
 _ADAM_TUNING_RATES = {"t5": 5e-4, "marian": 5e-5, "m2m100": 5e-5}
 # With normalised queries and keys, a model bears a higher rate, reached sooner.
-_QK_NORM_SPEEDUP, _QK_NORM_WARMUP_SHARE = 2, 32
+_QK_NORM_SPEEDUP, _QK_NORM_WARMUP_DIVISOR = 2, 32
+# It holds no length, since a resumed run's may change.
+_SCHEDULE = {"max_warmup": 4000, "endless_warmup": 400, "decay_share": 0.7}
 # What these keys do depends on the optimizer. A config that sets one and names none gets Adam.
 _MEANT_FOR_ADAM = {
     "learning_rate",
@@ -28,42 +31,31 @@ _MEANT_FOR_ADAM = {
 }
 
 
-class OptimizerDefaults(NamedTuple):
-    """A checkpoint stores these, so a run keeps them when a release changes the recipe."""
+def choose(config: RunConfig, architecture: Architecture, length: int | None) -> Defaults:
+    """For a new run, which stores the result, so that a change of this recipe leaves it alone.
 
-    rule: Keys = {}  # the optimizer, its options, its rate and its weight decay
-    schedule: Keys = {}
-
-
-def choose(
-    config: RunConfig,
-    architecture: Architecture,
-    last_step: int | None,
-    stored: OptimizerDefaults,
-    stored_optimizer: str | None = None,
-) -> OptimizerDefaults:
-    """Chooses what `stored` lacks. `stored_optimizer` is the name of a resumed run's."""
-    if config.params.optimizer is not None:
-        return OptimizerDefaults()
-    rule = stored.rule
-    if not rule:
-        name = stored_optimizer or _default_optimizer(config, architecture)
-        if name == "Muon":
-            rule = _muon(architecture)
-        elif name == "Adafactor":
-            rule = _adafactor(last_step)
-        else:
-            rule = _adam(config, architecture)
-    if "decay_type" in config.params.model_fields_set:  # null asks for a constant rate
-        return OptimizerDefaults(rule)
-    has_short_warmup = rule["optimizer"] == "Muon" and architecture.qk_norm
-    return OptimizerDefaults(rule, stored.schedule or _schedule(last_step, has_short_warmup))
+    A run that names its optimizer stores one too, since the user may remove the name.
+    """
+    name = config.params.optimizer or _default_optimizer(config, architecture)
+    if name == "Muon":
+        rule = _muon(architecture)
+    elif name == "Adafactor":
+        rule = _adafactor(length)
+    else:
+        rule = _adam(config, architecture)
+    divisor = _QK_NORM_WARMUP_DIVISOR if name == "Muon" and architecture.qk_norm else 8
+    return {"rule": rule, "schedule": _SCHEDULE | {"warmup_divisor": divisor}}
 
 
-def as_keys(chosen: OptimizerDefaults, config: RunConfig, architecture: Architecture) -> Keys:
-    """The layer to put under `config`: `chosen`, and the keys that follow from the user's."""
-    params = _with_users_decay(chosen.rule, config.params) | chosen.schedule
-    params["average_loss_in_time"] = config.train.batch_type == "tokens"
+def as_keys(
+    chosen: Defaults, config: RunConfig, architecture: Architecture, length: int | None
+) -> Keys:
+    """The layer to put under `config`, for a schedule of `length` updates."""
+    params: Keys = {"average_loss_in_time": config.train.batch_type == "tokens"}
+    if config.params.optimizer is None:
+        params |= _with_users_decay(chosen["rule"], config.params)
+        if "decay_type" not in config.params.model_fields_set:  # null asks for a constant rate
+            params |= _schedule(chosen["schedule"], length)
     keys: Keys = {"params": params}
     needs_width = config.params.for_width(1) is not config.params  # Noam's schedule
     if needs_width:
@@ -107,9 +99,9 @@ def _muon(architecture: Architecture) -> Keys:
     }
 
 
-def _adafactor(last_step: int | None) -> Keys:
+def _adafactor(length: int | None) -> Keys:
     """The noise of n steps moves a weight √n times as far as one, so long runs step less."""
-    rate = min(_ADAFACTOR_RATE, _ADAFACTOR_DRIFT / (last_step or _OPEN_ENDED_STEPS) ** 0.5)
+    rate = min(_ADAFACTOR_RATE, _ADAFACTOR_DRIFT / (length or _OPEN_ENDED_STEPS) ** 0.5)
     return {"optimizer": "Adafactor", "learning_rate": _rounded(rate)}
 
 
@@ -138,12 +130,13 @@ def _with_users_decay(rule: Keys, given: ParamsConfig) -> Keys:
     return rule
 
 
-def _schedule(last_step: int | None, has_short_warmup: bool) -> Keys:
+def _schedule(recipe: Keys, length: int | None) -> Keys:
     """A warm-up, then a decay to the end of the run if it has one."""
-    if not last_step:
-        return {"decay_type": "InvSqrtDecay", "decay_params": {"warmup_steps": 400}}
-    warmup = last_step // (_QK_NORM_WARMUP_SHARE if has_short_warmup else 8)
-    shape = {"warmup_steps": min(warmup, 4000), "decay_share": 0.7}
+    if not length:
+        shape = {"warmup_steps": recipe["endless_warmup"]}
+        return {"decay_type": "InvSqrtDecay", "decay_params": shape}
+    warmup = min(length // recipe["warmup_divisor"], recipe["max_warmup"])
+    shape = {"warmup_steps": warmup, "decay_share": recipe["decay_share"]}
     return {"decay_type": "WarmupStableDecay", "decay_params": shape}
 
 
