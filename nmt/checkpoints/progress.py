@@ -1,7 +1,7 @@
 """How far a run has come: with the weights and the optimizer's state, all that a resume needs."""
 
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nmt.batching.updates import Cursor
@@ -22,9 +22,6 @@ class Progress:
     eval_data: dict[str, str] = field(default_factory=dict)  # identifies each validation set
     late: int = 0  # workers' shares that came too late for their update
     borders: tuple[int, ...] = ()  # the steps at which its stages have ended
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Progress":

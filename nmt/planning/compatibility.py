@@ -106,18 +106,11 @@ def optimizer_differences(
         if frozen != was_frozen or history != before["optimizer_params"].get("maxcor"):
             return [f"{name} cannot change its variables or history"]
         return []
-    stored = _stored_slots(checkpoint)
-    for weight in layout.shapes.keys() - frozen - was_frozen:
-        if slot_shapes(params.rule, weight, layout.shapes[weight]) != stored[weight]:
-            return [f"params.optimizer_params gives {name} other state than it had"]
-    return []
-
-
-def _stored_slots(checkpoint: Checkpoint) -> dict[str, dict[str, Shape]]:
-    """The shape of each optimizer slot, by weight."""
     slots: dict[str, dict[str, Shape]] = defaultdict(dict)
     for key, shape in checkpoint.optimizer_shapes.items():
-        if key.startswith("slots/"):
-            weight, _, slot = key.removeprefix("slots/").rpartition("/")
-            slots[weight][slot] = shape
-    return slots
+        owner, _, slot = key.rpartition("/")
+        slots[owner][slot] = shape
+    for weight in layout.shapes.keys() - frozen - was_frozen:
+        if slot_shapes(params.rule, weight, layout.shapes[weight]) != slots[f"slots/{weight}"]:
+            return [f"params.optimizer_params gives {name} other state than it had"]
+    return []

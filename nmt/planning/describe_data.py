@@ -9,7 +9,6 @@ from nmt.config.stages import FREEZING_KEYS
 from nmt.corpus.cleaning import CleanedText
 from nmt.corpus.dropped import describe_dropped
 from nmt.model.family import family_name
-from nmt.planning.job import stream_of
 from nmt.planning.plan import Plan
 from nmt.planning.sizing import Sizing, gigabytes
 from nmt.tokens.characters import listed
@@ -47,7 +46,7 @@ def stage_lines(plan: Plan, sizing: Sizing) -> Lines:
         parts.append(f"about {gigabytes(sizing.later_stages.get(number, sizing.total))}")
         yield f"Stage {number + 1}", ", ".join(parts)
         if len(plan.texts) > 1:
-            stream = stream_of(plan, number)
+            stream = plan.stream_of(number)
             for index, text in enumerate(plan.texts):
                 yield "", f"{text}: {_share_of_mix(stream, index, stage.steps)}"
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from nmt.batching.updates import UpdateStream
 from nmt.checkpoints.checkpoint import MODEL_FILE, Checkpoint
 from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
 from nmt.checkpoints.stored_settings import for_translating
@@ -14,7 +13,6 @@ from nmt.planning import checks
 from nmt.planning.plan import Plan
 from nmt.planning.planner import plan_run
 from nmt.planning.sizing import Sizing, choose_sizing
-from nmt.planning.stream import remixed
 from nmt.runtime.backend import Device
 
 
@@ -62,27 +60,13 @@ def fit(plan: Plan, device: Device) -> Sizing:
         make_optimizer(plan.stage_params, plan.schedule_end)
 
     decoded = longest_decoded(plan) if device.backend.compiles_search else 0
-
-    def sized(frozen: set[str], stream: UpdateStream) -> Sizing:
-        has_replica = plan.backups > 0
-        return choose_sizing(
-            plan.config, plan.layout, frozen, stream, device, plan.workers, has_replica, decoded
-        )
-
-    later = {}
-    for number in range(plan.stage_schedule.number + 1, len(plan.stage_schedule.stages)):
+    stages, later = plan.stage_schedule, {}
+    for number in range(stages.number + 1, len(stages.stages)):
         try:  # better to learn now that it will not fit
-            later[number] = sized(plan.frozen_by_stage[number], stream_of(plan, number)).total
+            later[number] = choose_sizing(plan, number, device, decoded).total
         except UserError as error:
             raise UserError(f"in stage {number + 1}, {error}") from None
-    return replace(sized(plan.frozen, plan.stream), later_stages=later)
-
-
-def stream_of(plan: Plan, stage: int) -> UpdateStream:
-    stages = plan.stage_schedule
-    if stages.mix(stage) == stages.mix(stages.number):
-        return plan.stream
-    return remixed(plan.stream, plan.config, plan.texts, stages.mix(stage))
+    return replace(choose_sizing(plan, stages.number, device, decoded), later_stages=later)
 
 
 def longest_decoded(plan: Plan) -> int:

@@ -1,7 +1,7 @@
 """Everything that is settled before step 1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from nmt.batching.updates import UpdateStream
@@ -18,6 +18,7 @@ from nmt.model.layout import Layout
 from nmt.planning.compatibility import changed_keys
 from nmt.planning.recipes.corpus_size import Defaults
 from nmt.planning.stages import StageSchedule
+from nmt.planning.stream import remixed
 from nmt.tokens.codec import Codec
 
 
@@ -86,11 +87,17 @@ class Plan:
         same = [f"model.{key}: unset -> {value}" for key, value in self.resumed.architecture]
         return [c for c in changed_keys(before, self.config.to_dict()) if c not in same]
 
+    def stream_of(self, stage: int) -> UpdateStream:
+        mix = self.stage_schedule.mix(stage)
+        if mix == self.stage_schedule.mix(self.stage_schedule.number):
+            return self.stream
+        return remixed(self.stream, self.config, self.texts, mix)
+
     def checkpoint_state(self, progress: Progress) -> dict[str, Any]:
         """What a checkpoint stores beside its tensors and its config, for a resumed run's plan."""
         return {
             "step": progress.step,
-            "progress": progress.to_json(),
+            "progress": asdict(progress),
             "frozen": sorted(self.frozen),
             "defaults": self.defaults,
             "optimizer_defaults": self.optimizer_defaults,
@@ -116,12 +123,8 @@ class Plan:
         """The reason, if early stopping ends the run. It does so only in the last stage."""
         stages, border = self.stage_schedule, self.config.params.unfreeze_at_step
         if border and self.last_step and border >= self.last_step:  # that stage never comes
-            stages = StageSchedule((StageConfig(),))
-        if not stages.is_last:
-            return None
-        return stages.lost_patience(progress, self.config.eval.early_stopping, self.best_set)
+            stages = replace(stages, stages=(StageConfig(),), borders=())
+        return stages.lost_patience(progress) if stages.is_last else None
 
     def is_at_border(self, progress: Progress) -> bool:
-        """Whether this stage is over, and another follows."""
-        rule = self.config.eval.early_stopping
-        return self.stage_schedule.is_at_border(progress, rule, self.best_set)
+        return self.stage_schedule.is_at_border(progress)

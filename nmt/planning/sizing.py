@@ -4,14 +4,13 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
-from nmt.batching.updates import UpdateStream
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.model.layout import Layout
 from nmt.optim.traits import traits
 from nmt.planning.estimate import Estimate
 from nmt.planning.micro_batches import micro_batches
+from nmt.planning.plan import Plan
 from nmt.runtime.backend import MARGIN, Device
 
 
@@ -38,19 +37,12 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:.2f} GB"
 
 
-def choose_sizing(
-    config: RunConfig,
-    layout: Layout,
-    frozen: set[str],
-    stream: UpdateStream,
-    device: Device,
-    workers: int = 1,
-    has_replica: bool = False,
-    decoded_length: int = 0,
-) -> Sizing:
+def choose_sizing(plan: Plan, stage: int, device: Device, decoded_length: int = 0) -> Sizing:
     """`decoded_length` is that of the longest source which a compiled search will translate."""
+    config, layout, workers = plan.config, plan.layout, plan.workers
+    stream, frozen = plan.stream_of(stage), plan.frozen_by_stage[stage]
     train, limit = config.train, device.memory_within(config.train.memory_budget)
-    estimate = Estimate(config, layout, frozen, device.backend, has_replica)
+    estimate = Estimate(config, layout, frozen, device.backend, plan.backups > 0)
     copies = estimate.decoding_copies if decoded_length else 0
 
     def sized(rows: int, room: float = 0) -> Sizing:

@@ -5,7 +5,7 @@ without a stage's changes, so that it resumes any stage.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nmt.checkpoints.progress import Progress
@@ -53,18 +53,20 @@ class Mix(NamedTuple):
 class StageSchedule:
     stages: tuple[StageConfig, ...]
     borders: tuple[int, ...] = ()  # the steps at which the stages so far have ended
+    stopping: EarlyStopping | None = None
+    best_set: str = ""  # the validation set that `stopping` follows
 
     @classmethod
     def of(cls, config: RunConfig, progress: Progress | None, best_set: str) -> "StageSchedule":
         """A run that is resumed at the end of a stage enters the next."""
-        stages = _stages_of(config)
+        schedule = cls(_stages_of(config), (), config.eval.early_stopping, best_set)
         if not progress:
-            return cls(stages)
+            return schedule
         if border := config.params.unfreeze_at_step:  # which may have changed since the checkpoint
-            return cls(stages, (border,) if progress.step >= border else ())
-        schedule = cls(stages, progress.borders[: len(stages) - 1])
-        if schedule.is_at_border(progress, config.eval.early_stopping, best_set):
-            return cls(stages, (*schedule.borders, progress.step))
+            return replace(schedule, borders=(border,) if progress.step >= border else ())
+        schedule = replace(schedule, borders=progress.borders[: len(schedule.stages) - 1])
+        if schedule.is_at_border(progress):
+            return replace(schedule, borders=(*schedule.borders, progress.step))
         return schedule
 
     @property
@@ -87,11 +89,10 @@ class StageSchedule:
     def end(self) -> int | None:
         return self.start_of(len(self.stages))
 
-    def is_at_border(self, progress: Progress, rule: EarlyStopping | None, best_set: str) -> bool:
+    def is_at_border(self, progress: Progress) -> bool:
         """Whether the current stage is over, and another follows."""
-        if self.is_last:
-            return False
-        return bool(self.lost_patience(progress, rule, best_set) or self.reached_end(progress.step))
+        is_over = self.lost_patience(progress) or self.reached_end(progress.step)
+        return bool(is_over) and not self.is_last
 
     def reached_end(self, step: int) -> str | None:
         end = self.start_of(self.number + 1)
@@ -99,15 +100,14 @@ class StageSchedule:
             return "the stage's steps are done; more of them continue it"
         return None
 
-    def lost_patience(
-        self, progress: Progress, rule: EarlyStopping | None, best_set: str
-    ) -> str | None:
+    def lost_patience(self, progress: Progress) -> str | None:
         """Counts only the stage's own evaluations, against the whole run's best score."""
+        rule = self.stopping
         if not (rule and self.stages[self.number].early_stopping):
             return None
         start = self.borders[-1] if self.borders else -1
         own = {record["step"] for record in progress.evaluations if record["step"] > start}
-        if len(own) < rule.steps or not progress.has_stalled(best_set, rule):
+        if len(own) < rule.steps or not progress.has_stalled(self.best_set, rule):
             return None
         return (
             f"{rule.metric} has not improved for {rule.steps} evaluations; "

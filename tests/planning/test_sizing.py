@@ -13,7 +13,7 @@ def size(tmp_path, corpus):
     def size(device=("CPU", 10**11), params=None, **train):
         train = {"effective_batch_size": 25000} | train
         plan = plan_of(tmp_path, corpus, model=BASE, params=params or {}, train=train)
-        return choose_sizing(plan.config, plan.layout, plan.frozen, plan.stream, Device(*device))
+        return choose_sizing(plan, 0, Device(*device))
 
     return size
 
