@@ -114,7 +114,7 @@ class Model:
         with self._with(keys, "n_best", "with_alignments") as model:
             if details:
                 return model.pipeline().translate(texts)
-            if model.config.infer.n_best > 1 or model.config.infer.with_alignments:
+            if keys.get("n_best", 1) != 1 or keys.get("with_alignments"):
                 raise UserError(
                     "n_best and with_alignments need details=True: without it, translate returns "
                     "one string for each source"

@@ -24,6 +24,7 @@ VERBS = {
     "update_vocab": ("convert.update_vocab", "add tokens to a model, or change its vocabulary"),
     "report": ("train.report", "draw the curves of one run or several"),
 }
+PLANNING_VERBS = ("train", "train_and_eval", "check")
 _USAGES: dict[str | None, str] = {
     "clean": "--config FILE... --output_dir DIR",
     "compare": "SYSTEM SYSTEM... --features_file FILE --labels_file FILE",
@@ -121,7 +122,7 @@ def _parser(verb: str | None) -> _Parser:
     def switch(name: str, help: str, **options: Any) -> None:
         parser.add_argument(f"--{name}", action="store_true", help=help, **options)
 
-    if verb in ("train", "train_and_eval", "check"):
+    if verb in PLANNING_VERBS:
         switch("with_eval", "insist on a validation set", default=verb == "train_and_eval")
         switch("continue_from_checkpoint", "take the optimizer and step from --checkpoint_path too")
     if verb == "check":
@@ -190,7 +191,7 @@ def _parser(verb: str | None) -> _Parser:
     parser.add_argument("--version", action="version", version=f"nmt {__version__}")
 
     def for_training(text: str) -> str:
-        return text if verb in ("train", "train_and_eval", "check") else argparse.SUPPRESS
+        return text if verb in PLANNING_VERBS else argparse.SUPPRESS
 
     workers = for_training("workers on this machine: one for each GPU, or share of the cores")
     value("num_workers", "N", workers, type=_count)

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from nmt.cli.flags import PLANNING_VERBS
 from nmt.config.layers import Layer, Rank, layers_of
 from nmt.config.model_file import model_layer
 from nmt.config.resolver import Reading, ResolvedConfig, resolve, users_layers
@@ -10,8 +11,6 @@ from nmt.config.writing import CONFIG_FILE
 from nmt.config.yaml_file import read_value
 from nmt.console import warn
 from nmt.errors import UserError
-
-_PLANNING_VERBS = ("train", "train_and_eval", "check")
 
 
 def request_of(verb: str, flags: Namespace) -> ResolvedConfig:
@@ -39,12 +38,9 @@ def _files(verb: str, flags: Namespace) -> list[Path]:
     """Without `--config`, a run or a checkpoint remembers its own."""
     if flags.config or verb in ("import", "report", "compare"):
         return flags.config or []
-    folders = [
-        flags.checkpoint_path,
-        flags.model_dir and Path(flags.run_dir or "", flags.model_dir),
-    ]
-    saved = [Path(folder, CONFIG_FILE) for folder in folders if folder]
-    starts_from_model = verb in _PLANNING_VERBS and flags.checkpoint_path
+    run = flags.model_dir and Path(flags.run_dir or "", flags.model_dir)
+    saved = [Path(folder, CONFIG_FILE) for folder in (flags.checkpoint_path, run) if folder]
+    starts_from_model = verb in PLANNING_VERBS and flags.checkpoint_path
     if starts_from_model or not (saved or flags.set):
         raise UserError("--config is required: nmt-main VERB --config run.yml")
     return [path for path in saved if path.is_file()][:1]
@@ -52,7 +48,7 @@ def _files(verb: str, flags: Namespace) -> list[Path]:
 
 def _flag_layers(verb: str, flags: Namespace) -> list[Layer]:
     """A flag counts as the last of the files."""
-    starts_run = verb in _PLANNING_VERBS and not flags.continue_from_checkpoint
+    starts_run = verb in PLANNING_VERBS and not flags.continue_from_checkpoint
     keys = {
         "model_dir": ("model_dir", flags.model_dir),
         "model_type": ("model.type", flags.model_type),

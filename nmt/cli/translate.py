@@ -11,13 +11,16 @@ from nmt.cli.workers import process_of
 from nmt.config.corpora import TextFiles
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import RunConfig
-from nmt.console import log
+from nmt.console import log, warn
 from nmt.corpus.input_files import input_files
+from nmt.corpus.languages import distance
+from nmt.corpus.validation_sets import read_eval_set, read_eval_sets
 from nmt.errors import UserError
-from nmt.evaluation.scoring import EvalSet, chosen_sets, eval_records
+from nmt.evaluation.scoring import EvalSet, evaluate_set, with_mean
 from nmt.files import write_file
 from nmt.inference.files import score_file, translate_file
 from nmt.inference.opening import OpenedModel, open_any
+from nmt.interop.description import is_export
 from nmt.text import STDIN
 
 
@@ -36,13 +39,20 @@ def evaluate(request: ResolvedConfig, flags: Namespace) -> None:
     if flags.glossary:
         scorers = (*model.config.eval.scorers, "terms")
         model = replace(model, config=model.config.updated("eval", scorers=scorers))
-    for record in eval_records(model, _sets(model.config, flags)):
-        print(json.dumps(record), flush=True)
+    config, results = model.config, {}
+    for name, eval_set in _sets(config, flags).items():
+        results[name] = evaluate_set(model, eval_set, {})
+        print(json.dumps(results[name].record(model.step, name)), flush=True)
+        if config.eval.save_eval_predictions:
+            results[name].save_predictions(Path(config.model_dir or "."), name, model.step)
+    if list(results) != ["eval"]:
+        for name, mean in with_mean(config.eval, results).items():
+            print(json.dumps(mean.record(model.step, name)))
 
 
 def compare(request: ResolvedConfig, flags: Namespace) -> None:
     # Imported only now, so that the other verbs start sooner.
-    from nmt.evaluation.comparing import best_set, compare_systems
+    from nmt.evaluation.comparing import compare_systems
     from nmt.evaluation.page import page
     from nmt.planning.job import stored_under
 
@@ -54,7 +64,11 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
             raise UserError(f"--output: {output} must be a file whose name ends in .html")
         inputs = [*flags.systems, flags.features_file, flags.labels_file, *input_files(request)]
         refuse_to_erase(output, filter(None, inputs))
-    test, process = best_set(_sets(config, flags), config.eval), process_of(flags)
+    sets = _sets(config, flags)
+    name = next((name for name in sets if name == config.eval.best_set), next(iter(sets)))
+    if len(sets) > 1:
+        warn(f"comparing on the {name} set; --set eval.best_set=NAME picks another")
+    test, process = sets[name], process_of(flags)
     systems, records, judge = compare_systems(flags.systems, test, config.eval, request, process)
     for record in records:
         print(json.dumps(record), flush=True)
@@ -65,11 +79,25 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
 
 
 def _model(request: ResolvedConfig, flags: Namespace) -> OpenedModel:
-    return open_any(request, flags.checkpoint_path, process_of(flags), asked_languages(flags))
+    model = open_any(request, flags.checkpoint_path, process_of(flags), asked_languages(flags))
+    threads = flags.intra_op_parallelism_threads or flags.inter_op_parallelism_threads
+    if threads and is_export(model.path):
+        warn("the flags for threads have no effect on an export; limit its cores with taskset")
+    return model
 
 
 def _sets(config: RunConfig, flags: Namespace) -> dict[str, EvalSet]:
-    if flags.labels_file and not flags.features_file:
+    """The set that the flags name, or else the config's that are in any `--target_language`."""
+    if flags.features_file:
+        files = TextFiles(tuple(filter(None, (flags.features_file, flags.labels_file))))
+        return {"eval": EvalSet(read_eval_set(files, config.data), config.data)}
+    if flags.labels_file:
         raise UserError("--labels_file needs --features_file")
-    files = TextFiles(tuple(filter(None, (flags.features_file, flags.labels_file))))
-    return chosen_sets(config, files, flags.target_language)
+    sets, language = {}, flags.target_language
+    for name, pairs in read_eval_sets(config).items():
+        data = config.data.for_eval_set(name)
+        if not language or distance(language, data.target_language or language) is not None:
+            sets[name] = EvalSet(pairs, data)
+    if not sets:
+        raise UserError("nothing to evaluate on; pass --features_file and --labels_file")
+    return sets

@@ -2,12 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sacrebleu.significance import PairedTest, estimate_ci
+from sacrebleu.significance import PairedTest, Result, estimate_ci
 
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import EvalConfig
@@ -33,13 +33,6 @@ class System(NamedTuple):
     texts: list[str]
 
 
-class _Result(NamedTuple):
-    score: float
-    mean: float  # of the resamples
-    margin: float  # half of the 95% interval
-    p: float | None
-
-
 def compared(
     systems: Sequence[System], pairs: Sequence[Pair], scorers: Sequence[str], judge: Judge
 ) -> list[Record]:
@@ -50,15 +43,16 @@ def compared(
             for index, (record, result) in enumerate(zip(records, results, strict=True)):
                 record |= {name: result.score, f"{name}_interval": _interval(name, result)}
                 if index:  # for equal scores, sacreBLEU's test would give its smallest p-value
-                    record[f"{name}_p"] = 1.0 if result.score == results[0].score else result.p
+                    is_tie = result.score == results[0].score
+                    record[f"{name}_p"] = 1.0 if is_tie else result.p_value
                 if signature:
                     record[f"{name}_signature"] = signature
     return records
 
 
-def _interval(name: str, result: _Result) -> list[float]:
+def _interval(name: str, result: Result) -> list[float]:
     """Within the metric's range, and wide enough to hold the score itself."""
-    low, high = max(result.mean - result.margin, 0), result.mean + result.margin
+    low, high = max(result.mean - result.ci, 0), result.mean + result.ci
     if name in ("bleu", "chrf", "chrf++", *PERCENTAGES):
         high = min(high, 100)
     return [float(min(low, result.score)), float(max(high, result.score))]
@@ -66,22 +60,21 @@ def _interval(name: str, result: _Result) -> list[float]:
 
 def _results(
     scorer: str, systems: Sequence[System], pairs: Sequence[Pair], judge: Judge
-) -> Iterator[tuple[str, list[_Result], str]]:
+) -> Iterator[tuple[str, list[Result], str]]:
     """Yields each metric of the scorer: its name, a result for each system, and its signature."""
     if metric := judge.sacrebleu(scorer, pairs):
         references = [[pair.target for pair in pairs]]
         logging.getLogger("sacrebleu").setLevel(logging.WARNING)
         signatures, columns = PairedTest(systems, {scorer: metric}, references, "bs", _RESAMPLES)()
         ((name, signature),) = signatures.items()
-        results = [_Result(r.score, r.mean, r.ci, r.p_value) for r in columns[name]]
-        yield scorer, results, str(signature)
+        yield scorer, columns[name], str(signature)
         return
     tallies = [judge.tallies(scorer, pairs, system.texts) for system in systems]
     for name in tallies[0]:
         yield name, _tested(name, [tally[name] for tally in tallies]), ""
 
 
-def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list[_Result]:
+def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list[Result]:
     """Tests a metric that is not sacreBLEU's, from each system's sum and count for each sentence.
 
     The test is approximate randomization: the bootstrap would call a difference sure that rests on
@@ -102,25 +95,21 @@ def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list
         gaps = scores(own.sum(0) - moved, empty) - scores(first.sum(0) + moved, empty)
         as_far = np.count_nonzero(np.abs(gaps) >= abs(score - base) * (1 - 1e-9))
         mean, margin = estimate_ci(scores(draws @ own, score))
-        results.append(_Result(score, mean, margin, float(as_far + 1) / (_RESAMPLES + 1)))
+        results.append(Result(score, float(as_far + 1) / (_RESAMPLES + 1), mean, margin))
     return results
 
 
 def compare_systems(
-    paths: Sequence[str],
-    eval_set: EvalSet,
-    config: EvalConfig,
-    request: ResolvedConfig,
-    process: Process,
+    paths: Sequence[str], test: EvalSet, config: EvalConfig, keys: ResolvedConfig, process: Process
 ) -> tuple[list[System], list[Record], Judge]:
-    """Each path is a file of translations or a model. `request` applies to every model."""
-    pairs, data = eval_set
+    """Each path is a file of translations or a model. `keys` apply to every model."""
+    pairs, data = test
     texts = {path: _read(path, len(pairs)) for path in paths if _is_text(path)}
     markup, beams = markup_of(data), {}
     for path in paths:
         if path in texts:
             continue
-        model = open_any(request, path, process)
+        model = open_any(keys, path, process)
         if model.codec.directions or has_own_tags(model.codec):
             model = model.with_keywords(data.model_dump(include=set(LANGUAGE_KEYS)))
         texts[path] = model.pipeline().best_texts([pair.source for pair in pairs])
@@ -142,13 +131,6 @@ def compare_systems(
     if judge.markup.glossary is not None:
         scorers.append("terms")
     return systems, compared(systems, pairs, list(dict.fromkeys(scorers)), judge), judge
-
-
-def best_set(sets: Mapping[str, EvalSet], config: EvalConfig) -> EvalSet:
-    name = config.best_set if config.best_set and config.best_set in sets else next(iter(sets))
-    if len(sets) > 1:
-        warn(f"comparing on the {name} set; --set eval.best_set=NAME picks another")
-    return sets[name]
 
 
 def _is_text(path: str) -> bool:

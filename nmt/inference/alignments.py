@@ -9,9 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from nmt.inference.lines import Alignment, decoded
+from nmt.inference.lines import decoded
 from nmt.tokens.codec import Codec
 from nmt.tokens.units import unit_name, words_of
+
+# Hard: (source, target) links. Soft: [target units, source units], in which each row sums to 1.
+Alignment = list[tuple[int, int]] | np.ndarray
 
 
 def with_unknowns_replaced(

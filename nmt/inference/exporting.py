@@ -113,7 +113,6 @@ def _ctranslate2(
 ) -> Pipeline:
     codec = stored.codec
     to_ctranslate2.write(stored, folder, config, quantization)
-    write_description(folder, stored.step, codec, config)
     if len(codec.directions) > 1 and not codec.source_prefix:
         codec = codec.with_prefix_ids(*codec.directions[1].prefixes)  # any direction will do
     # Its beam ends by another rule than ours, so only greedy translations must be equal.

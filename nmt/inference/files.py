@@ -3,9 +3,11 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from nmt.checkpoints.safekeeping import refuse_to_erase
 from nmt.config.schema import RunConfig
@@ -19,26 +21,26 @@ from nmt.errors import UserError
 from nmt.files import write_file
 from nmt.inference.alignments import formatted
 from nmt.inference.catalogs import Document, open_document
-from nmt.inference.lines import Translation
 from nmt.inference.opening import OpenedModel
-from nmt.inference.pipeline import Pipeline
+from nmt.inference.pipeline import Pipeline, Translation
+from nmt.interop.description import is_export
 from nmt.text import STDIN, read_line_blocks, read_lines, unreadable
 
 _BLOCK_LINES = 4096
 _SEPARATOR = " ||| "
+_EXPORT_FILES = "*.json", "*.vocab", "*model", "*.pb", "variables/*", "assets.extra/*"
 
 
 def translate_file(model: OpenedModel, source: str, output: str, log_time: bool = False) -> None:
     """Fills a catalog, or writes `infer.n_best` lines for each line of plain text."""
     document = open_document(source)
-    is_stream = source == STDIN or os.path.exists(source) and not os.path.isfile(source)
     if document:
         model = _for_catalog(model, document.language, source)
-    elif not is_stream:
+    elif not _is_stream(source):
         sum(1 for _ in read_lines(source))  # a fault in the file shows before any work is done
     _refuse_to_erase(output, model, source)
     pipeline = model.pipeline()
-    pipeline.check_translating()
+    pipeline.translate([])  # any refusal comes before the output is opened
     started = time.perf_counter()
     done = _fill(document, pipeline, output) if document else _translate(source, pipeline, output)
     if log_time:
@@ -52,18 +54,21 @@ def score_file(model: OpenedModel, source: str, target: str, output: str) -> Non
     pairs = [Pair(*texts) for texts in read_aligned(source, target)]
     _refuse_to_erase(output, model, source, target)
     pipeline, config = model.pipeline(), model.config.score
-    pipeline.check_scoring()
-    with _line_writer(output) as write:
+
+    def scored(block: list[Pair], first_line: int) -> list[str]:
+        losses = pipeline.token_losses(block, first_line)
+        columns = [[f"{row.sum():f}" for row in losses], [pair.target for pair in block]]
+        if config.with_token_level:
+            columns.append([" ".join(f"{loss:f}" for loss in row[:-1]) for row in losses])
+        if config.with_alignments:
+            alignments = pipeline.alignments(block, config.with_alignments, first_line)
+            columns.append(list(map(formatted, alignments)))
+        return [_SEPARATOR.join(fields) for fields in zip(*columns, strict=True)]
+
+    scored([], 1)  # any refusal comes before the output is opened
+    with _opened(output) as file:
         for start in range(0, len(pairs), _BLOCK_LINES):
-            block = pairs[start : start + _BLOCK_LINES]
-            losses = pipeline.token_losses(block, start + 1)
-            columns = [[f"{row.sum():f}" for row in losses], [pair.target for pair in block]]
-            if config.with_token_level:
-                columns.append([" ".join(f"{loss:f}" for loss in row[:-1]) for row in losses])
-            if config.with_alignments:
-                alignments = pipeline.alignments(block, config.with_alignments, start + 1)
-                columns.append(list(map(formatted, alignments)))
-            write([_SEPARATOR.join(fields) for fields in zip(*columns, strict=True)])
+            _write_lines(file, scored(pairs[start : start + _BLOCK_LINES], start + 1))
 
 
 def _translate(source: str, pipeline: Pipeline, output: str) -> int:
@@ -77,10 +82,9 @@ def _translate(source: str, pipeline: Pipeline, output: str) -> int:
         return _SEPARATOR.join(fields)
 
     done = 0
-    with _line_writer(output) as write, counter("Translated", "lines") as add:
+    with _opened(output) as file, counter("Translated", "lines") as add:
         for lines in read_line_blocks(source):
-            for translations in pipeline.translate(lines, done + 1):
-                write(list(map(output_line, translations)))
+            _write_lines(file, map(output_line, chain(*pipeline.translate(lines, done + 1))))
             done += len(lines)
             add(len(lines))
     return done
@@ -130,32 +134,34 @@ def _for_catalog(model: OpenedModel, language: str | None, path: str) -> OpenedM
 def _refuse_to_erase(output: str, model: OpenedModel, *inputs: str) -> None:
     if output != STDIN:
         corpus = data_files(RunConfig.parse(model.settings))
-        refuse_to_erase(output, [*inputs, *input_files(model.request), *corpus])
+        patterns = _EXPORT_FILES if is_export(model.path) else ()
+        own = [path for pattern in patterns for path in model.path.glob(pattern)]
+        refuse_to_erase(output, [*inputs, *input_files(model.request), *corpus, *own])
 
 
-@contextmanager
-def _line_writer(path: str) -> Iterator[Callable[[list[str]], None]]:
-    """Yields a function that writes lines as UTF-8, whatever the locale, and at once."""
+def _is_stream(path: str) -> bool:
+    return path == STDIN or os.path.exists(path) and not os.path.isfile(path)
+
+
+def _opened(path: str) -> AbstractContextManager[BinaryIO]:
     try:
-        output = nullcontext(sys.stdout.buffer) if path == STDIN else open(path, "wb")
+        return nullcontext(sys.stdout.buffer) if path == STDIN else open(path, "wb")
     except OSError as error:
         raise unreadable(path, error) from None
-    with output as file:
 
-        def write(lines: list[str]) -> None:
-            file.write("".join(f"{line}\n" for line in lines).encode())
-            file.flush()
 
-        yield write
+def _write_lines(file: BinaryIO, lines: Iterable[str]) -> None:
+    """As UTF-8, whatever the locale, and at once."""
+    file.write("".join(f"{line}\n" for line in lines).encode())
+    file.flush()
 
 
 def _write_whole(path: str, content: bytes) -> None:
     """A file that is there stays until the new one is complete."""
     try:
-        if path == STDIN:
-            sys.stdout.buffer.write(content)
-        elif Path(path).exists() and not Path(path).is_file():  # such as /dev/stdout
-            Path(path).write_bytes(content)
+        if _is_stream(path):
+            with _opened(path) as file:
+                file.write(content)
         else:
             write_file(Path(path).resolve(), content)
     except BrokenPipeError:

@@ -1,10 +1,7 @@
 """The pipeline's first and last steps: from lines to token ids, and from token ids to text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from nmt.config.schema import RunConfig
 from nmt.console import warn
@@ -13,20 +10,10 @@ from nmt.tokens.pieces import Pieces
 
 _LONGEST_SCORED_TARGET = 1024
 
-# Hard: (source, target) links. Soft: [target units, source units], in which each row sums to 1.
-Alignment = list[tuple[int, int]] | np.ndarray
-
 
 class Line(NamedTuple):
     number: int  # in its file, from 1
     text: str  # without white space around it
-
-
-@dataclass(frozen=True)
-class Translation:
-    text: str
-    score: float  # the log-probability, after any length penalty and the lexicon's
-    alignment: Alignment | None = None
 
 
 def numbered(texts: Sequence[str], first_line: int) -> list[Line]:

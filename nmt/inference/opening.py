@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -52,7 +52,7 @@ class OpenedModel:
     codec: Codec
     request: ResolvedConfig  # the user's keys
     config: RunConfig  # those, over the settings
-    asked: frozenset[str]  # the language keys of flags or keywords, which outrank a config's
+    asked: Set[str]  # the language keys of flags or keywords, which outrank a config's
     engine: Callable[[], Engine]
 
     def pipeline(self, data: DataConfig | None = None) -> Pipeline:
@@ -102,9 +102,7 @@ def open_any(
         path, step, codec, settings = stored.path, stored.step, stored.codec, stored.settings
         request = _without_lost_glossary(request, stored)
         engine = partial(_checkpoint_engine, stored, config, process)
-    return OpenedModel(
-        path, step, settings, codec, request, config, frozenset(asked), cache(engine)
-    )
+    return OpenedModel(path, step, settings, codec, request, config, set(asked), cache(engine))
 
 
 def open_for_use(

@@ -2,7 +2,7 @@
 
     line -> hidden codes -> token ids -> Engine -> token ids -> mended text -> reranked
 
-`translate` shows the steps. No line is ever dropped.
+`_translate_once` shows the steps. No line is ever dropped.
 """
 
 import math
@@ -16,20 +16,19 @@ from nmt.config.schema import Batching, RunConfig
 from nmt.console import warn
 from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
-from nmt.inference.alignments import aligned, output_bounds, with_unknowns_replaced
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count
-from nmt.inference.lines import (
-    Alignment,
-    Line,
-    Translation,
-    numbered,
-    restored,
-    source_ids,
-    target_ids,
-)
-from nmt.inference.wording import by_lexicon, following_terms
+from nmt.inference.alignments import Alignment, aligned, output_bounds, with_unknowns_replaced
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids
+from nmt.inference.lines import Line, numbered, restored, source_ids, target_ids
 from nmt.tokens.codec import Codec
+from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.units import Units
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the log-probability, after any length penalty and the lexicon's
+    alignment: Alignment | None = None
 
 
 @dataclass(frozen=True)
@@ -46,17 +45,40 @@ class Pipeline:
 
     def translate(self, texts: Sequence[str], first_line: int = 1) -> list[list[Translation]]:
         """`infer.n_best` translations of each line, best first. Missing ones score -inf."""
-        self.check_translating()
-        found = following_terms(numbered(texts, first_line), self.codec, self._translate_once)
+        self._check_alignments(self.config.infer.with_alignments)
+        self.engine.check_search(self.codec, self.config)
+        self.warn_of_unused_keys()
+        found = self._following_terms(numbered(texts, first_line))
         return [translations[: self.config.infer.n_best] for translations in found]
+
+    def _following_terms(self, lines: Sequence[Line]) -> list[list[Translation]]:
+        """Gives a line its glossary terms only if the model misses one unaided, and keeps a gain.
+
+        A model finds most terms itself, and then writes a better sentence than around given words.
+        """
+        codec, markup = self.codec, self.codec.markup
+        if markup.glossary is None:
+            return self._translate_once(lines, codec)
+
+        def misses(line: Line, translations: list[Translation]) -> int:
+            return len(markup.missed_terms(line.text, translations[0].text))
+
+        found = self._translate_once(lines, replace(codec, markup=markup.without_terms()))
+        missed = list(map(misses, lines, found))
+        if indices := [index for index, count in enumerate(missed) if count]:
+            with_terms = codec.markup_in_use.with_carried_terms
+            again = [Line(lines[index].number, with_terms(lines[index].text)) for index in indices]
+            for index, aided in zip(indices, self._translate_once(again, codec), strict=True):
+                if misses(lines[index], aided) < missed[index]:
+                    found[index] = aided
+        return found
 
     def _translate_once(self, lines: Sequence[Line], codec: Codec) -> list[list[Translation]]:
         """One attempt at each line. `codec` decides whether the model is shown its terms."""
         sources = source_ids(lines, codec, self.config)
         hypotheses = self.search(lines, sources)
-        hypotheses = self._with_attention(sources, hypotheses)
         translations = self._mended(lines, sources, hypotheses, codec)
-        return by_lexicon(lines, translations, self.codec, self.config.params)
+        return self.reranked(lines, translations)
 
     def search(self, lines: Sequence[Line], sources: Sequence[Ids]) -> list[list[Hypothesis]]:
         """Equally many hypotheses for each source. An empty source has one, which is empty."""
@@ -64,45 +86,60 @@ class Pipeline:
         filled = [ids for ids in sources if ids]
         found = iter(self.engine.search(filled, numbers, self.codec, self.config))
         results = [next(found) if ids else [Hypothesis(0.0, [])] for ids in sources]
-        count, missing = candidate_count(self.config), Hypothesis(-math.inf, [])
-        return [hypotheses + [missing] * (count - len(hypotheses)) for hypotheses in results]
-
-    def _with_attention(
-        self, sources: list[Ids], found: list[list[Hypothesis]]
-    ) -> list[list[Hypothesis]]:
-        """Asks the engine for the attention that `_mended` needs and the search did not give."""
-        config, unknown = self.config, self.codec.target.unknown_id
-        lacking: dict[tuple[int, int], IdPair] = {}
-        for index, hypotheses in enumerate(found):
-            for rank, (_, ids, attention) in enumerate(hypotheses):
-                replaces = config.params.replace_unknown_target and unknown in ids
-                if attention is None and (replaces or config.infer.with_alignments):
-                    lacking[index, rank] = sources[index], ids
-        given = self._attention(list(lacking.values()), config.infer)
-        for (index, rank), attention in zip(lacking, given, strict=True):
-            found[index][rank] = found[index][rank]._replace(attention=attention)
-        return found
+        count = self.config.params.candidate_count(self.config.infer.n_best)
+        missing = [Hypothesis(-math.inf, [])] * count
+        return [(hypotheses + missing)[:count] for hypotheses in results]
 
     def _mended(
         self, lines: Sequence[Line], sources: list[Ids], found: list[list[Hypothesis]], codec: Codec
     ) -> list[list[Translation]]:
         """Turns ids into text: replaces unknown words, puts the codes back, and aligns."""
         kind, units = self.config.infer.with_alignments, Units(codec.source)
+        replaces = self.config.params.replace_unknown_target
+
+        def lacks_attention(hypothesis: Hypothesis) -> bool:
+            has_unknown = replaces and codec.target.unknown_id in hypothesis.ids
+            return hypothesis.attention is None and bool(kind or has_unknown)
+
+        each = list(zip(lines, sources, found, strict=True))
+        lacking = [(ids, one.ids) for _, ids, best in each for one in best if lacks_attention(one)]
+        second_pass = iter(self._attention(lacking, self.config.infer))
 
         def mended(line: Line, source: Ids, hypothesis: Hypothesis) -> Translation:
+            attention = next(second_pass) if lacks_attention(hypothesis) else hypothesis.attention
             tokens: Sequence[int | str] = hypothesis.ids
-            attention, alignment = hypothesis.attention, None
-            if self.config.params.replace_unknown_target and attention is not None:
+            alignment = None
+            if replaces and attention is not None:
                 tokens = with_unknowns_replaced(hypothesis.ids, attention, line.text, codec)
             if kind and attention is not None:
                 bounds = units.bounds(line.text, source), output_bounds(tokens, codec)
                 alignment = aligned(kind, attention, *bounds)
             return Translation(restored(tokens, line, codec), hypothesis.score, alignment)
 
-        return [
-            [mended(line, source, hypothesis) for hypothesis in hypotheses]
-            for line, source, hypotheses in zip(lines, sources, found, strict=True)
-        ]
+        return [[mended(line, ids, one) for one in best] for line, ids, best in each]
+
+    def reranked(
+        self, lines: Sequence[Line], found: list[list[Translation]]
+    ) -> list[list[Translation]]:
+        """Best first. Each source word with none of its translations costs `lexicon_weight`."""
+        if not self.config.params.uses_lexicon:
+            return found
+        if (lexicon := lexicon_of(self.codec)) is None:
+            warn(
+                "params.lexicon_weight has no effect: the model was not trained with that key, or "
+                "not in this direction"
+            )
+            return found
+
+        def ranked(line: Line, translations: list[Translation]) -> list[Translation]:
+            words, charged = lexicon.terms(line.text), []
+            for translation in translations:
+                misses = sum(not word.is_used_in(translation.text) for word in words)
+                score = translation.score - self.config.params.lexicon_weight * misses
+                charged.append(replace(translation, score=score))
+            return sorted(charged, key=lambda translation: -translation.score)
+
+        return list(map(ranked, lines, found))
 
     def best_texts(self, texts: Sequence[str], first_line: int = 1) -> list[str]:
         """The best translation of each line, whatever else `infer` asks for."""
@@ -116,6 +153,7 @@ class Pipeline:
 
     def alignments(self, pairs: Sequence[Pair], kind: str, first_line: int = 1) -> list[Alignment]:
         """Links each given target to its source. `kind` is `hard` or `soft`."""
+        self._check_alignments(kind)
         encoded = self._pair_ids(pairs, first_line)
         found = self._attention(encoded, self.config.score)
         sources, targets = Units(self.codec.source), Units(self.codec.target)
@@ -123,17 +161,6 @@ class Pipeline:
             aligned(kind, rows, sources.bounds(pair.source, src), targets.bounds(pair.target, tgt))
             for pair, (src, tgt), rows in zip(pairs, encoded, found, strict=True)
         ]
-
-    def check_translating(self) -> None:
-        """Refuses what the model or its engine cannot do. Call it before an output is opened."""
-        self._check_alignments(self.config.infer.with_alignments)
-        self.engine.check_search(self.codec, self.config)
-        self.warn_of_unused_keys()
-
-    def check_scoring(self) -> None:
-        """The same, for `token_losses` and `alignments`."""
-        self._check_alignments(self.config.score.with_alignments)
-        self.engine.check_scoring()
 
     def warn_of_unused_keys(self) -> None:
         params, target = self.config.params, self.codec.target

@@ -16,7 +16,7 @@ from nmt.config.resolver import resolve
 from nmt.errors import RunError, UserError
 from nmt.inference.opening import open_any, open_for_use
 from nmt.interop import to_ctranslate2
-from nmt.interop.description import is_export, write_description
+from nmt.interop.description import is_export
 from nmt.interop.export import refuse_if_impossible
 from nmt.runtime.exceptions import as_our_errors
 from nmt.runtime.process import LibraryProcess
@@ -38,7 +38,6 @@ def fastest_form(source: str, keywords: dict[str, Any], scratch: Path) -> str:
     folder = Path(mkdtemp(dir=scratch))
     with quiet_tensorflow():
         to_ctranslate2.write(stored, folder, config, None)
-    write_description(folder, stored.step, stored.codec, config)
     return str(folder)
 
 

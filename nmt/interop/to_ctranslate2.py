@@ -11,6 +11,7 @@ import numpy as np
 from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.model import Architecture
 from nmt.config.schema import RunConfig
+from nmt.interop.description import write_description
 from nmt.interop.tokenizer_files import write_tokenizers
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import Pieces
@@ -41,6 +42,7 @@ def write(model: StoredModel, folder: Path, config: RunConfig, quantization: str
     if not is_framed_by_caller(codec):
         before, after = codec.source_prefix, ()
     write_tokenizers(folder, codec, [source[i] for i in before], [source[i] for i in after])
+    write_description(folder, model.step, codec, config)
 
 
 def is_framed_by_caller(codec: Codec) -> bool:
@@ -80,9 +82,8 @@ class _Filler:
     def __init__(self, model: StoredModel, positions: int) -> None:
         self.model, self.shape, self.positions = model, model.architecture, positions
         # Copies, as quantizing overwrites what it is given.
-        self.weights = {
-            n: model.weight(n, shape).copy() for n, shape in model.layout.shapes.items()
-        }
+        shapes = model.layout.shapes
+        self.weights = {name: model.weight(name, shapes[name]).copy() for name in shapes}
 
     def fill(self, spec: Any) -> None:
         layout, target = self.model.layout, self.model.codec.target
@@ -107,9 +108,8 @@ class _Filler:
         if not is_built_in and hasattr(spec, "position_encodings"):
             table = np.zeros((self.positions, shape.num_units), np.float32)
             if shape.has_sinusoids:
-                table += sinusoids(
-                    np.arange(len(table)), shape.num_units, shape.position_encoding
-                ).numpy()
+                positions = np.arange(self.positions)
+                table += sinusoids(positions, shape.num_units, shape.position_encoding).numpy()
             spec.position_encodings.encodings = table
         if shape.pre_norm:
             self._norm(spec.layer_norm, name)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -168,6 +169,22 @@ def test_what_a_saved_model_cannot_do_is_refused_by_name(saved_model, tmp_path, 
     flags = ["--features_file", text, "--predictions_file", text, "--output_file", output]
     assert main(["score", "--checkpoint_path", str(saved_model.path), *flags]) == 2
     assert "only translates" in capsys.readouterr().err and open(output).read() == "earlier\n"
+
+
+def test_no_output_replaces_a_part_of_the_export(served, tmp_path):
+    model = nmt.load(shutil.copytree(served.path, tmp_path / "copy"))
+    source = write_lines(tmp_path / "in", ["A dog"])
+    for part in filter(Path.is_file, model.path.rglob("*")):
+        with pytest.raises(UserError, match="would be lost"):
+            model.translate_file(source, part)
+    for _ in range(2):
+        model.translate_file(source, model.path / "out.de")
+
+
+def test_flags_that_an_export_cannot_follow_are_named(ctranslate2, tmp_path, capsys):
+    flags = ["--features_file", write_lines(tmp_path / "in", ["A dog"])]
+    flags += ["--checkpoint_path", str(ctranslate2.path), "--intra_op_parallelism_threads", "1"]
+    assert main(["infer", *flags]) == 0 and "no effect on an export" in capsys.readouterr().err
 
 
 def test_an_export_is_no_model_to_convert(ctranslate2, tmp_path, capsys):

@@ -9,10 +9,10 @@ import nmt
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.config.data import DataConfig
-from nmt.config.schema import ParamsConfig
+from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.inference.exporting import export
-from nmt.inference.lines import Line, Translation
-from nmt.inference.wording import by_lexicon
+from nmt.inference.lines import Line
+from nmt.inference.pipeline import Pipeline, Translation
 from nmt.tokens.directions import directed
 from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.markup.markup import Markup
@@ -43,7 +43,8 @@ def terms_of(codec):
 
 
 def ranked(codec, line="Open folders", **keys):
-    (found,) = by_lexicon([Line(1, line)], [FOUND], codec, ParamsConfig(**BEAM | keys))
+    pipeline = Pipeline(None, codec, RunConfig(params=ParamsConfig(**BEAM | keys)))
+    (found,) = pipeline.reranked([Line(1, line)], [FOUND])
     return [(one.score, one.text.split()[0]) for one in found]
 
 

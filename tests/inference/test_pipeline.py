@@ -9,13 +9,12 @@ import polib
 import pytest
 
 import nmt
-from nmt.config.resolver import resolve
+from nmt.config.resolver import resolve, users_layers
 from nmt.config.schema import RunConfig
 from nmt.errors import UserError
 from nmt.inference.engines.base import Engine, Hypothesis
-from nmt.inference.lines import Translation
 from nmt.inference.opening import OpenedModel
-from nmt.inference.pipeline import Pipeline
+from nmt.inference.pipeline import Pipeline, Translation
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
@@ -60,10 +59,10 @@ def codec():
     return Codec(pieces, pieces)
 
 
-def model_of(codec):
-    engine, request = Lookup(), resolve([])
+def model_of(codec, keys=None):
+    engine, request = Lookup(), resolve(users_layers([], keys))
     described = Path("lookup"), 1, {"data": {}}, codec
-    return nmt.Model(OpenedModel(*described, request, RunConfig(), frozenset(), lambda: engine))
+    return nmt.Model(OpenedModel(*described, request, request.config, set(), lambda: engine))
 
 
 @pytest.fixture
@@ -109,6 +108,13 @@ def test_details_have_n_best_results_for_every_source(model):
 def test_what_translate_cannot_return_is_refused(model, keys, message):
     with pytest.raises(UserError, match=message):
         model.translate(["a dog"], **keys)
+
+
+def test_a_configs_n_best_and_alignments_leave_plain_translating_alone(codec):
+    keys = {"infer.n_best": 2, "infer.with_alignments": "hard", "params.beam_width": 2}
+    model = model_of(codec, keys)
+    assert model.translate(["a dog"]) == ["ein Hund"]
+    assert len(model.translate(["a dog"], details=True)[0]) == 2
 
 
 def test_a_model_that_sees_markers_gives_no_alignments(codec):

@@ -11,8 +11,7 @@ from nmt.batching.batch import Batch, Example, RowShape, make_batch
 from nmt.config.schema import Batching, ParamsConfig, RunConfig
 from nmt.decoding.compiled_search import CompiledSearch, padded_rows
 from nmt.decoding.search import Search
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count, unframed
-from nmt.inference.engines.batcher import Batcher
+from nmt.inference.engines.base import Batcher, Engine, Hypothesis, IdPair, Ids, unframed
 from nmt.model import memory
 from nmt.model.transformer import Transformer
 from nmt.runtime.backend import Backend
@@ -40,7 +39,7 @@ class CheckpointEngine(Engine):
     def search(
         self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
-        params, count = config.params, candidate_count(config)
+        params, count = config.params, config.params.candidate_count(config.infer.n_best)
         searcher = self.searcher(codec, params)
         sentence_bytes = partial(self.sentence_bytes, codec, params)
         framed = [codec.frame_source(ids) for ids in sources]
@@ -58,8 +57,7 @@ class CheckpointEngine(Engine):
                 seeds = [(config.train.seed, line_numbers[row]) for row in rows]
                 draws = [searcher.sample(batch, [(*s, n) for s in seeds]) for n in range(count)]
                 found = [sorted(drawn, reverse=True) for drawn in zip(*draws, strict=True)]
-            found = found[: len(indices)]
-            return [[Hypothesis(one.score, one.ids) for one in best[:count]] for best in found]
+            return [[Hypothesis(*one) for one in best] for best in found[: len(indices)]]
 
         each = range(len(sources))
         return self.batcher.map(search_batch, each, lengths, config.infer, sentence_bytes)

@@ -10,7 +10,7 @@ from nmt.config.schema import DEFAULT_SIZES, Batching, RunConfig
 from nmt.console import warn
 from nmt.decoding.length_penalty import ranking_key, score_of
 from nmt.errors import RunError, UserError
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count, unframed
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, unframed
 from nmt.interop.to_ctranslate2 import is_framed_by_caller
 from nmt.tokens.codec import Codec
 
@@ -35,7 +35,8 @@ class CTranslate2Engine(Engine):
     def search(
         self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
-        params, count, prefix = config.params, candidate_count(config), len(codec.target_prefix)
+        params, prefix = config.params, len(codec.target_prefix)
+        count = params.candidate_count(config.infer.n_best)
         shortest, longest = params.minimum_decoding_length, params.maximum_decoding_length
         with_attention = bool(params.replace_unknown_target or config.infer.with_alignments)
         if params.sampling_topk == 1:

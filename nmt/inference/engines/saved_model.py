@@ -11,8 +11,7 @@ import tensorflow as tf
 from nmt.config.schema import Batching, RunConfig
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, candidate_count
-from nmt.inference.engines.batcher import Batcher
+from nmt.inference.engines.base import Batcher, Engine, Hypothesis, IdPair, Ids
 from nmt.interop.to_saved_model import plain_name
 from nmt.tokens.codec import Codec
 
@@ -26,9 +25,7 @@ class SavedModelEngine(Engine):
                 self._serve = self._loaded.signatures["serving_default"]
             except Exception as error:  # a damaged file can raise anything
                 cause = str(error).strip().split("\n")[0].replace(name, str(folder))
-                raise UserError(
-                    f"TensorFlow cannot load {folder} ({cause}); copy it again"
-                ) from None
+                raise UserError(f"cannot load {folder} ({cause}); copy it again") from None
         self._folder, self._codec, self._settings = folder, codec, settings
         self._source = codec.source.tokens()
         self._ids = {token.encode(): index for index, token in enumerate(codec.target.tokens())}
@@ -56,24 +53,19 @@ class SavedModelEngine(Engine):
         if not self._settings["params"]:
             warn(f"{self._folder} searches as it was exported, but does not record how")
 
-    def check_scoring(self) -> NoReturn:
+    def token_losses(self, pairs: Sequence[IdPair], codec: Codec, batching: Batching) -> NoReturn:
         raise UserError(
             f"{self._folder}: a saved_model only translates; to score, use its checkpoint, or "
             "export that as ctranslate2"
         )
 
+    attention = token_losses
+
     def search(
         self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
         lengths = list(map(len, sources))
-        found = self._batcher.map(self._search, sources, lengths, config.infer, lambda _: 1)
-        return [hypotheses[: candidate_count(config)] for hypotheses in found]
-
-    def token_losses(self, pairs: Sequence[IdPair], codec: Codec, batching: Batching) -> NoReturn:
-        self.check_scoring()
-
-    def attention(self, pairs: Sequence[IdPair], codec: Codec, batching: Batching) -> NoReturn:
-        self.check_scoring()
+        return self._batcher.map(self._search, sources, lengths, config.infer, lambda _: 1)
 
     @cached_property
     def _hypothesis_count(self) -> int:
