@@ -84,7 +84,7 @@ class Pipeline:
         """Equally many hypotheses for each source. An empty source has one, which is empty."""
         numbers = [line.number for line, ids in zip(lines, sources, strict=True) if ids]
         filled = [ids for ids in sources if ids]
-        found = iter(self.engine.search(filled, numbers, self.codec, self.config))
+        found = iter(self.engine.search(filled, numbers, self.codec, self.config) if filled else ())
         results = [next(found) if ids else [Hypothesis(0.0, [])] for ids in sources]
         count = self.config.params.candidate_count(self.config.infer.n_best)
         missing = [Hypothesis(-math.inf, [])] * count
