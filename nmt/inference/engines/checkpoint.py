@@ -11,7 +11,8 @@ from nmt.batching.batch import Batch, Example, RowShape, make_batch
 from nmt.config.schema import Batching, ParamsConfig, RunConfig
 from nmt.decoding.compiled_search import CompiledSearch, padded_rows
 from nmt.decoding.search import Search
-from nmt.inference.engines.base import Batcher, Engine, Hypothesis, IdPair, Ids, unframed
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, unframed
+from nmt.inference.engines.batcher import Batcher
 from nmt.model import memory
 from nmt.model.transformer import Transformer
 from nmt.runtime.backend import Backend

@@ -11,7 +11,8 @@ import tensorflow as tf
 from nmt.config.schema import Batching, RunConfig
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.inference.engines.base import Batcher, Engine, Hypothesis, IdPair, Ids
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids
+from nmt.inference.engines.batcher import Batcher
 from nmt.interop.to_saved_model import plain_name
 from nmt.tokens.codec import Codec
 
