@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def private_cache(tmp_path_factory):
     os.environ["NMT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def frozen_heap():
+    """Training collects garbage, which would scan all the graphs that earlier tests have left."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="module")
 def eager():
     """What `train_eagerly` is to the command line, for the library."""
@@ -53,8 +62,8 @@ def multi30k():
 
 
 def pytest_collection_modifyitems(items):
-    """The files that train take longest, so they start first and the workers end together."""
-    slowest = ("tests/distributed", "tests/training", "tests/test_cli")
+    """The longest files start first, so that the workers end together."""
+    slowest = ("tests/test_readme", "tests/distributed", "tests/training", "tests/test_cli")
     items.sort(key=lambda item: not item.nodeid.startswith(slowest))
 
 

@@ -12,5 +12,8 @@ def test_a_line_is_one_write_so_that_workers_cannot_split_it(monkeypatch):
             writes.append(text)
 
     monkeypatch.setattr(sys, "stderr", Stream())
-    console._Handler().emit(console.log.makeRecord("nmt", 30, "", 0, "rank %d", (1,), None))
+    monkeypatch.setattr(console.log, "handlers", [])
+    monkeypatch.setattr(console.log, "propagate", False)
+    with console.default_logging():
+        console.log.warning("rank %d", 1)
     assert list(filter(None, writes)) == ["warning: rank 1\n"]

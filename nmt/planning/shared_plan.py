@@ -37,14 +37,14 @@ def shared_plan(team: Team, config: RunConfig, make: Callable[[], Plan]) -> Plan
     if team.size == 1:
         return team.together(make)
     configs = team.gather(config.to_dict())
-    team.together(lambda: _refuse_other_config(configs[0], config))
+    team.together(lambda: refuse_other_config(configs[0], config))
     made = team.together(lambda: make() if team.leads else None)
     with team.slow():
         sent: Any = team.broadcast(made and _describe(made))
     return team.together(lambda: made or _follow(config, *sent))
 
 
-def _refuse_other_config(leaders: dict[str, Any], config: RunConfig) -> None:
+def refuse_other_config(leaders: dict[str, Any], config: RunConfig) -> None:
     changes = [
         change
         for change in changed_keys(leaders, config.to_dict())

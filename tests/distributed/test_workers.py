@@ -20,7 +20,7 @@ from nmt.cli import main
 from nmt.config.resolver import resolve, users_layers
 from nmt.distributed.launcher import launch
 from nmt.errors import UserError
-from nmt.planning.shared_plan import _refuse_other_config
+from nmt.planning.shared_plan import refuse_other_config
 from nmt.training.learner import Learner
 from tests.distributed.conftest import ip
 from tests.support import (
@@ -358,9 +358,9 @@ def test_replicas_must_fit_the_workers(corpus, tmp_path, capsys, flags, params, 
 
 def test_ranks_may_share_a_config_that_only_its_defaults_make_valid():
     config = resolve(users_layers({"infer": {"n_best": 2}})).config
-    _refuse_other_config(config.to_dict(), config)
+    refuse_other_config(config.to_dict(), config)
     with pytest.raises(UserError, match="train.seed: 1 -> 2"):
-        _refuse_other_config(config.to_dict(), config.updated("train", seed=2))
+        refuse_other_config(config.to_dict(), config.updated("train", seed=2))
 
 
 def test_without_horovod_the_remedy_is_named(corpus, tmp_path, capsys, monkeypatch):

@@ -108,7 +108,7 @@ def two_files(tmp_path_factory, corpus):
     bare(folder, corpus)
     flags = ["--set", "params.maximum_decoding_length=5"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(from_scratch, "_MODELS", {1000: from_scratch._Size(1, 16, 2, 32, 0.15)})
+        patch.setattr(from_scratch, "MODELS", {1000: from_scratch.ModelSize(1, 16, 2, 32, 0.15)})
         assert main(["train", "--config", str(folder / "run.yml"), *flags]) == 0
     return folder
 

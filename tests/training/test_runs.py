@@ -105,7 +105,7 @@ def test_a_newer_format_is_refused_and_left_alone(copy, corpus, capsys):
     state = copy / "run/ckpt-4/state.json"
     state.write_text(json.dumps(json.loads(state.read_text()) | {"format": 99}))
     assert train_eagerly(copy, corpus) == 2
-    assert "newer nmt (format 2" in capsys.readouterr().err and state.exists()
+    assert "newer nmt (format 99" in capsys.readouterr().err and state.exists()
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,8 @@ def test_early_stopping_saves_by_time_and_follows_the_chosen_set(tmp_path, corpu
 
 def test_small_gains_do_not_reset_the_patience():
     def progress(*scores):
-        return Progress("", evaluations=tuple({"eval_set": "e", "bleu": score} for score in scores))
+        rows = ({"step": n, "eval_set": "e", "bleu": score} for n, score in enumerate(scores))
+        return Progress("", evaluations=tuple(rows))
 
     rule = EarlyStopping(metric="bleu", min_improvement=0.5, steps=2)
     assert progress(10, 10.2, 10.4).has_stalled("e", rule) and progress(10, 10.2, 10.4).is_best(

@@ -9,7 +9,7 @@ from nmt.planning.recipes.corpus_size import SEARCH, CorpusSize, Defaults, held_
 _PASSES = 10
 
 
-class _Size(NamedTuple):
+class ModelSize(NamedTuple):
     layers: int
     width: int
     heads: int
@@ -18,10 +18,10 @@ class _Size(NamedTuple):
 
 
 # For corpora of under so many pairs.
-_MODELS = {
-    100_000: _Size(4, 128, 4, 256, 0.15),
-    1_000_000: _Size(6, 256, 4, 1024, 0.15),
-    float("inf"): _Size(6, 512, 8, 2048, 0.1),
+MODELS = {
+    100_000: ModelSize(4, 128, 4, 256, 0.15),
+    1_000_000: ModelSize(6, 256, 4, 1024, 0.15),
+    float("inf"): ModelSize(6, 512, 8, 2048, 0.1),
 }
 
 
@@ -47,7 +47,7 @@ def evaluation_interval(config: RunConfig, size: CorpusSize) -> Defaults:
 
 
 def _model(config: RunConfig, corpus: CorpusSize) -> dict[str, Any]:
-    size = next(size for limit, size in _MODELS.items() if corpus.pairs < limit)
+    size = next(size for limit, size in MODELS.items() if corpus.pairs < limit)
     model: dict[str, Any] = {
         "num_layers": size.layers,
         "num_units": size.width,
