@@ -33,6 +33,12 @@ def release(tmp_path, monkeypatch):
     return enter
 
 
+@pytest.fixture
+def short_windows(monkeypatch):
+    """For updates that are counted in pairs. A whole window is thousands of tiny passes."""
+    monkeypatch.setattr("nmt.batching.updates.WINDOW", 64)
+
+
 class Losses(nmt.Hook):
     def __init__(self, last_step):
         self.last_step, self.values = last_step, []
@@ -69,7 +75,7 @@ def test_the_models_of_0_4_0_translate_as_they_did(release):
     assert nmt.load("export").translate(sources) == expected["export"]["translations"]
 
 
-def test_a_run_of_0_1_0_opens_whole_and_resumes(release, eager, capsys):
+def test_a_run_of_0_1_0_opens_whole_and_resumes(release, eager, short_windows, capsys):
     expected = release("0.1.0")
     assert main(["infer", "--checkpoint_path", "run/best", "--features_file", "train.en"]) == 0
     assert capsys.readouterr().out.splitlines() == expected["translations"]
@@ -87,10 +93,14 @@ def test_a_run_of_0_1_0_opens_whole_and_resumes(release, eager, capsys):
 
     assert "window" in warnings_of(nmt.train, "run/config.yml", {"train.max_step": 41})
     assert not warnings_of(nmt.train, "run/config.yml", {"train.max_step": 42})
-    assert [row["step"] for row in records("run") if "eval_set" not in row][-2:] == [41, 42]
+    losses = {row["step"]: row["loss"] for row in records("run") if "eval_set" not in row}
+    # Both packers make the same rows of this update, so it has the dropout masks that it had.
+    assert losses[41] == pytest.approx(expected["next_losses"][0], rel=1e-4) and 42 in losses
 
 
-def test_a_run_of_0_3_1_keeps_its_place_in_files_that_are_now_read_better(release, eager):
+def test_a_run_of_0_3_1_keeps_its_place_in_files_that_are_now_read_better(
+    release, eager, short_windows
+):
     """Its TSV file is headed `de`, `en`, which that release took for the first pair's sides."""
     release("0.3.1")
     said = warnings_of(nmt.train, "run.yml", {"train.max_step": 3})
