@@ -1,12 +1,14 @@
 """Writes that a crash cannot leave half done: write aside, fsync, rename."""
 
+import errno
 import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 
 def sha256(path: str | Path) -> str:
@@ -15,11 +17,28 @@ def sha256(path: str | Path) -> str:
 
 
 def write_file(path: Path, content: bytes) -> None:
+    with new_file(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[IO[bytes]]:
+    """Yields an empty file, which takes the place and permissions of `path` once it is whole."""
     partial = _aside(path, "partial")
     try:
-        partial.write_bytes(content)
+        partial.unlink(missing_ok=True)
+        with open(partial, "xb") as file:
+            with suppress(OSError):  # there is no earlier file, or it is another user's
+                shutil.copymode(path, partial)
+                os.chown(partial, path.stat().st_uid, path.stat().st_gid)
+            yield file
         _sync(partial)
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            shutil.copyfile(partial, path)  # a file that is mounted into a container
     finally:
         partial.unlink(missing_ok=True)
     _sync(path.parent)

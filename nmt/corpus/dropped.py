@@ -5,6 +5,8 @@ from collections.abc import Mapping
 EMPTY = "an empty side"
 UNTRANSLATED = "not translated"
 FUZZY = "fuzzy"
+UNCONFIRMED = "unconfirmed"
+REJECTED = "rejected"
 FOREIGN = "in other languages"
 
 

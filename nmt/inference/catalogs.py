@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 
 import polib
@@ -13,15 +13,17 @@ from nmt.corpus.formats.files import reader_of
 from nmt.corpus.formats.finding import suffix
 from nmt.corpus.formats.inline import CLOSING_TAGS, CODE_TAGS, OPENING_TAGS, link_of
 from nmt.corpus.formats.xml import Element, name_of
+from nmt.corpus.languages import Direction, language_of
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
+from nmt.inference.wrapping import unwrapped, without_indents
 from nmt.text import STDIN, read_text_blocks
 from nmt.tokens.markup.placeholders import Protected
 
 Translate = Callable[[Sequence[str]], list[str]]
+Translators = Mapping[Direction, Translate]  # by those of a document's `directions` to fill
 
 _BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
-_WRAP = re.compile(r"(?<=[\w,]) ?\n(?=(\w))")
 _LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
 _CODE = re.compile(r"(</?nmt:\d+/?>)")
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -43,9 +45,8 @@ def open_document(path: str) -> "Document | None":
 
 
 def _translate_by_line(texts: Sequence[str], translate: Translate) -> list[str]:
-    """Keeps the white space around each line. A text that goes on in lower case only wraps."""
-    texts = [_WRAP.sub(lambda wrap: " " if wrap[1].islower() else wrap[0], text) for text in texts]
-    splits = [_BREAK.split(text) for text in texts]  # lines and breaks, in turn
+    """Keeps the white space around each line, except where a sentence only wraps."""
+    splits = [_BREAK.split(unwrapped(text)) for text in texts]  # lines and breaks, in turn
     lines = list(dict.fromkeys(line for parts in splits for line in parts[::2] if line))
     translations = dict(zip(lines, translate(lines), strict=True))
     return ["".join(translations.get(part) or part for part in parts) for parts in splits]
@@ -56,7 +57,8 @@ class PoDocument:
 
     def __init__(self, path: str) -> None:
         header, entries = po.parse(path)
-        self.language = header.get("Language") or None  # of its translations
+        languages = (header.get(key) or None for key in ("X-Source-Language", "Language"))
+        self.directions = [Direction(*languages)]
         self._numbers_by_form = _numbers_by_form(header)
         self._untranslated = [entry for entry in entries if _is_untranslated(entry.message)]
         self.filled = len(self._untranslated)
@@ -66,10 +68,11 @@ class PoDocument:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._lines = re.findall(r"[^\n]*\n|[^\n]+", text)
 
-    def translated(self, translate: Translate, protects: bool) -> bytes:
+    def translated(self, translators: Translators, protects: bool) -> bytes:
+        translate = translators[self.directions[0]]
         sources = [self._sources(entry.message) for entry in self._untranslated]
         texts = [text for by_keyword in sources for text in by_keyword.values()]
-        translations = map(polib.escape, _translate_by_line(texts, translate))
+        translations = map(po.escaped, _translate_by_line(texts, translate))
         output, done = [], 0
         for (_, lines), keywords in zip(self._untranslated, sources, strict=True):
             output += self._lines[done : lines.start]
@@ -128,22 +131,33 @@ def _numbers_by_form(header: dict[str, str]) -> list[set[int]]:
 class XliffDocument:
     def __init__(self, path: str) -> None:
         self._root = xml.whole_tree(path, xliff.UNIT_NAMES)
-        parts = [self._root, *self._root.iter("{*}file")]
-        languages = (part.get("trgLang") or part.get("target-language") for part in parts)
-        self.language = next(filter(None, languages), None)
-        gaps = []
-        for unit in list(self._root.iter("{*}trans-unit", "{*}unit")):
+        self._path, self.filled = path, 0
+        self._segments: dict[Direction, list[xliff.Segment]] = {}
+        for unit in self._root.iter("{*}trans-unit", "{*}unit"):
             for segment in xliff.segments(unit):
-                gaps += [(_TaggedSource(source), target) for source, target in _gaps(segment)]
-        self._gaps, self.filled = gaps, len(gaps)
+                self._segments.setdefault(segment.languages, []).append(segment)
+        self.directions = list(self._segments) or [Direction()]
 
-    def translated(self, translate: Translate, protects: bool) -> bytes:
-        """Returns the filled file. `protects` is true if `translate` keeps placeholders."""
-        if not protects:
-            translate = _around_codes(translate)
-        translations = _translate_by_line([source.text for source, _ in self._gaps], translate)
-        for (source, target), translation in zip(self._gaps, translations, strict=True):
-            source.write(translation, target)
+    def declare_language(self, language: str | None) -> None:
+        """Version 2 must name its target language as soon as it has a target."""
+        if self._root.get("version", "").startswith("2") and not self._root.get("trgLang"):
+            if not language:
+                raise UserError(
+                    f"{self._path}: XLIFF 2 needs a trgLang, and the model does not record its "
+                    "language; give it with --target_language"
+                )
+            self._root.set("trgLang", str(language_of(language) or language))
+
+    def translated(self, translators: Translators, protects: bool) -> bytes:
+        """Returns the filled file. `protects` is true if the translators keep placeholders."""
+        for direction, translate in translators.items():
+            if not protects:
+                translate = _around_codes(translate)
+            gaps = [gap for segment in self._segments.get(direction, []) for gap in _gaps(segment)]
+            translations = _translate_by_line([source.text for source, _ in gaps], translate)
+            for (source, target), translation in zip(gaps, translations, strict=True):
+                source.write(translation, target)
+            self.filled += len(gaps)
         tree = self._root.getroottree()
         return etree.tostring(tree, encoding="UTF-8", xml_declaration=True) + b"\n"
 
@@ -151,17 +165,19 @@ class XliffDocument:
 Document = PoDocument | XliffDocument
 
 
-def _gaps(segment: xliff.Segment) -> list[tuple[Element, Element]]:
+def _gaps(segment: xliff.Segment) -> list[tuple["_TaggedSource", Element]]:
     """Returns each source that needs a translation, with an empty target marked for review."""
-    if not segment.is_translatable or not _has_content(segment.source):
+    if not _has_content(segment.source) or segment.is_locked(segment.source):
         return []
     # Tools begin a target as a copy of its source.
     is_copy = segment.is_new and _text(segment.target) == _text(segment.source)
     if is_copy or not _has_content(segment.target):
         segment.target = _new_target(segment)
-    gaps = [(s, t) for s, t in segment.sentences() if t is not None and not _has_content(t)]
-    if gaps:
-        segment.mark_unreviewed()
+    gaps = []
+    for source, target in segment.sentences():
+        if target is not None and not _has_content(target) and not segment.is_locked(source):
+            segment.mark_unreviewed(source)
+            gaps.append((_TaggedSource(source), target))
     return gaps
 
 
@@ -172,6 +188,10 @@ class _TaggedSource:
         self._codes: dict[str, Element] = {}  # by tag
         self._spans: set[str] = set()  # the opening tags of elements that hold text
         self.text = "".join(self._pieces(source, {}))
+        # XLIFF 2 may ask for it on an inline element, which then holds for the whole text.
+        spaces = [xml.inherited_attributes(source), *source.iterdescendants("{*}*")]
+        if all(part.get(xml.SPACE) != "preserve" for part in spaces):
+            self.text = without_indents(self.text)
 
     def write(self, translation: str, target: Element) -> None:
         """Fills `target` with the text, and with a copy of its code in place of each tag."""

@@ -1,48 +1,48 @@
 """Translates and scores plain text, PO and XLIFF files. `-` is standard input or output."""
 
 import os
-import sys
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from nmt.checkpoints.safekeeping import refuse_to_erase
 from nmt.config.schema import RunConfig
 from nmt.console import counter, log, warn
 from nmt.corpus.formats.aligned import read_aligned
 from nmt.corpus.input_files import data_files, input_files
-from nmt.corpus.languages import distance
+from nmt.corpus.languages import Direction, distance
 from nmt.corpus.pairs import Pair
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
-from nmt.files import write_file
 from nmt.inference.alignments import formatted
-from nmt.inference.catalogs import Document, open_document
+from nmt.inference.catalogs import Document, XliffDocument, open_document
 from nmt.inference.opening import OpenedModel
+from nmt.inference.output import is_stream, open_output
 from nmt.inference.pipeline import Pipeline, Translation
 from nmt.interop.description import is_export
-from nmt.text import STDIN, read_line_blocks, read_lines, unreadable
+from nmt.text import STDIN, read_line_blocks, read_lines
+from nmt.tokens.directions import distinct, has_own_tags
 
 _BLOCK_LINES = 4096
 _SEPARATOR = " ||| "
-_EXPORT_FILES = "*.json", "*.vocab", "*model", "*.pb", "variables/*", "assets.extra/*"
 
 
 def translate_file(model: OpenedModel, source: str, output: str, log_time: bool = False) -> None:
     """Fills a catalog, or writes `infer.n_best` lines for each line of plain text."""
     document = open_document(source)
-    if document:
-        model = _for_catalog(model, document.language, source)
-    elif not _is_stream(source):
+    if not document and not is_stream(source):
         sum(1 for _ in read_lines(source))  # a fault in the file shows before any work is done
     _refuse_to_erase(output, model, source)
-    pipeline = model.pipeline()
-    pipeline.translate([])  # any refusal comes before the output is opened
+    if document:
+        work = partial(_fill, document, _catalog_pipelines(model, document, source))
+    else:
+        work = partial(_translate, source, _checked_pipeline(model))
     started = time.perf_counter()
-    done = _fill(document, pipeline, output) if document else _translate(source, pipeline, output)
+    with open_output(output) as file:
+        done = work(file)
     if log_time:
         seconds = time.perf_counter() - started
         each = seconds / (done or 1)
@@ -66,12 +66,18 @@ def score_file(model: OpenedModel, source: str, target: str, output: str) -> Non
         return [_SEPARATOR.join(fields) for fields in zip(*columns, strict=True)]
 
     scored([], 1)  # any refusal comes before the output is opened
-    with _opened(output) as file:
+    with open_output(output) as file:
         for start in range(0, len(pairs), _BLOCK_LINES):
             _write_lines(file, scored(pairs[start : start + _BLOCK_LINES], start + 1))
 
 
-def _translate(source: str, pipeline: Pipeline, output: str) -> int:
+def _checked_pipeline(model: OpenedModel) -> Pipeline:
+    pipeline = model.pipeline()
+    pipeline.translate([])  # any refusal comes before the output is opened
+    return pipeline
+
+
+def _translate(source: str, pipeline: Pipeline, file: IO[bytes]) -> int:
     """Writes each block of lines as soon as it is translated. Returns the number of lines."""
 
     def output_line(found: Translation) -> str:
@@ -82,7 +88,7 @@ def _translate(source: str, pipeline: Pipeline, output: str) -> int:
         return _SEPARATOR.join(fields)
 
     done = 0
-    with _opened(output) as file, counter("Translated", "lines") as add:
+    with counter("Translated", "lines") as add:
         for lines in read_line_blocks(source):
             _write_lines(file, map(output_line, chain(*pipeline.translate(lines, done + 1))))
             done += len(lines)
@@ -90,11 +96,12 @@ def _translate(source: str, pipeline: Pipeline, output: str) -> int:
     return done
 
 
-def _fill(document: Document, pipeline: Pipeline, output: str) -> int:
+def _fill(document: Document, pipelines: dict[Direction, Pipeline], file: IO[bytes]) -> int:
     """Returns the number of lines that were translated."""
-    protects, pairs = pipeline.codec.markup.patterns is not None, list[tuple[str, str]]()
+    protects = all(own.codec.markup.patterns is not None for own in pipelines.values())
+    pairs: list[tuple[str, str]] = []
 
-    def translate(lines: Sequence[str]) -> list[str]:
+    def translate(pipeline: Pipeline, lines: Sequence[str]) -> list[str]:
         texts: list[str] = []
         with counter("Translated", "lines", len(lines)) as add:
             for start in range(0, len(lines), _BLOCK_LINES):
@@ -103,7 +110,9 @@ def _fill(document: Document, pipeline: Pipeline, output: str) -> int:
         pairs.extend(zip(lines, texts, strict=True))
         return texts
 
-    _write_whole(output, document.translated(translate, protects))
+    translators = {direction: partial(translate, own) for direction, own in pipelines.items()}
+    file.write(document.translated(translators, protects))
+    file.flush()
     if broken := [line for line, text in pairs if not protects and not is_intact(line, text)]:
         warn(
             f"{len(broken):,} translations have broken placeholders, such as that of "
@@ -113,58 +122,72 @@ def _fill(document: Document, pipeline: Pipeline, output: str) -> int:
     return len(pairs)
 
 
-def _for_catalog(model: OpenedModel, language: str | None, path: str) -> OpenedModel:
-    """A model of several languages writes the file's, unless the user has asked for one."""
-    infer, written = model.config.infer, model.config.data.target_language
+def _catalog_pipelines(
+    model: OpenedModel, document: Document, path: str
+) -> dict[Direction, Pipeline]:
+    """Returns a pipeline for each of the document's directions that the model translates."""
+    infer = model.config.infer
     if infer.n_best > 1 or infer.with_scores or infer.with_alignments:
         raise UserError(
             "infer: a PO or XLIFF file takes one plain translation of each text; "
             "remove n_best, with_scores and with_alignments"
         )
-    if language and len(model.codec.directions) > 1 and "target_language" not in model.asked:
-        return model.with_keywords({"target_language": language})
-    if language and written and distance(written, language) is None:
+    languages = distinct([own.target for own in document.directions if own.target])
+    pipelines, faults = {}, {}
+    for direction in document.directions:
+        try:
+            directed = _in_direction(model, direction, path)
+            pipelines[direction] = _checked_pipeline(directed)
+        except UserError as error:
+            faults[direction.target or "no language"] = error
+            continue
+        written = _written_language(directed)
+        if len(languages) > 1 and not written:
+            raise UserError(
+                f"{path}: has several target languages, and the model does not record its own; "
+                "name the one to fill with --target_language"
+            )
+        if isinstance(document, XliffDocument):
+            document.declare_language(written)
+    if not pipelines:
+        raise next(iter(faults.values()))
+    for language, fault in faults.items():
+        warn(f"the entries for {language} are left as they are: {fault}")
+    return pipelines
+
+
+def _in_direction(model: OpenedModel, direction: Direction, path: str) -> OpenedModel:
+    """A model of several languages follows the file's, unless the user has asked for one."""
+    codec, data, written = model.codec, model.config.data, _written_language(model)
+    takes_any = has_own_tags(codec) and not (codec.directions or written or any(codec.prefixes))
+    if direction.target and (len(codec.directions) > 1 or takes_any):
+        if "target_language" not in model.asked:
+            source = {} if data.source_language else {"source_language": direction.source}
+            return model.with_keywords(source | {"target_language": direction.target})
+    if direction.target and written and distance(written, direction.target) is None:
         raise UserError(
-            f"{path}: is for {language}, and the model translates into {written}; "
+            f"{path}: is for {direction.target}, and the model translates into {written}; "
             "use another model, or correct the file's language"
         )
     return model
 
 
+def _written_language(model: OpenedModel) -> str | None:
+    trained = distinct([direction.target for direction in model.codec.directions])
+    return model.config.data.target_language or (trained[0] if len(trained) == 1 else None)
+
+
 def _refuse_to_erase(output: str, model: OpenedModel, *inputs: str) -> None:
-    if output != STDIN:
-        corpus = data_files(RunConfig.parse(model.settings))
-        patterns = _EXPORT_FILES if is_export(model.path) else ()
-        own = [path for pattern in patterns for path in model.path.glob(pattern)]
-        refuse_to_erase(output, [*inputs, *input_files(model.request), *corpus, *own])
+    if output == STDIN:
+        return
+    corpus = data_files(RunConfig.parse(model.settings))
+    own = list(model.path.rglob("*")) if is_export(model.path) else []
+    refuse_to_erase(output, [*inputs, *input_files(model.request), *corpus, *own])
+    if own and Path(os.path.realpath(output)).is_relative_to(model.path.resolve()):
+        raise UserError(f"{output}: is inside the export that is being read; write it elsewhere")
 
 
-def _is_stream(path: str) -> bool:
-    return path == STDIN or os.path.exists(path) and not os.path.isfile(path)
-
-
-def _opened(path: str) -> AbstractContextManager[BinaryIO]:
-    try:
-        return nullcontext(sys.stdout.buffer) if path == STDIN else open(path, "wb")
-    except OSError as error:
-        raise unreadable(path, error) from None
-
-
-def _write_lines(file: BinaryIO, lines: Iterable[str]) -> None:
+def _write_lines(file: IO[bytes], lines: Iterable[str]) -> None:
     """As UTF-8, whatever the locale, and at once."""
     file.write("".join(f"{line}\n" for line in lines).encode())
     file.flush()
-
-
-def _write_whole(path: str, content: bytes) -> None:
-    """A file that is there stays until the new one is complete."""
-    try:
-        if _is_stream(path):
-            with _opened(path) as file:
-                file.write(content)
-        else:
-            write_file(Path(path).resolve(), content)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise unreadable(path, error) from None

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from pathlib import Path
 
 import polib
 import pytest
@@ -7,8 +8,9 @@ from lxml import etree
 
 from nmt.errors import UserError
 from nmt.inference.catalogs import open_document
-from tests.corpus.formats import read
+from tests.corpus.formats import read, xliff_1
 
+CASES = Path(__file__).parents[1] / "cases"
 CATALOG = r"""# A comment that stays.
 msgid ""
 msgstr ""
@@ -51,7 +53,8 @@ def shout(lines):
 def filled(tmp_path, name, content, translate=shout, protects=True):
     (tmp_path / name).write_bytes(content)
     document = open_document(str(tmp_path / name))
-    (path := tmp_path / f"out-{name}").write_bytes(document.translated(translate, protects))
+    translators = dict.fromkeys(document.directions, translate)
+    (path := tmp_path / f"out-{name}").write_bytes(document.translated(translators, protects))
     return path
 
 
@@ -145,3 +148,72 @@ def test_plain_text_is_no_document_and_a_broken_one_is_refused(tmp_path):
     for name, content in (("a.xlf", VERSION_2[:-9]), ("a.po", b'msgid "a\nmsgstr ""\n')):
         with pytest.raises(UserError, match="broken"):
             filled(tmp_path, name, content)
+
+
+def targets_of(path):
+    return ["".join(target.itertext()) for target in etree.parse(path).iter("{*}target")]
+
+
+def test_a_sentence_that_wraps_onto_an_indented_line_is_one(tmp_path):
+    path = filled(tmp_path, "a.xlf", (CASES / "angular.xlf").read_bytes())
+    assert targets_of(path)[2:] == ["Please switch the kettle off before you clean it.!é"] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "where_default", "where_preserved"),
+    [
+        ("Ask\n    John <x/>\n\ttoday", "Ask John  today*", "Ask*\n    John *\n\ttoday*"),
+        ("Switch it\n    off", "Switch it off*", None),
+        ("Name\nAddress", "Name*\nAddress*", None),
+        ("\n  One\n\n  two\n", "\n  One*\n\n  two*\n", None),
+        ("Pick:\n  red\n  green", "Pick: red green*", "Pick:*\n  red*\n  green*"),
+        ("Use a\n  or: b\n   c  see", "Use a or: b c  see*", "Use a*\n  or: b*\n   c  see*"),
+        (
+            "Hi!\n{n, plural,\n\tone {A cup}\n=2\t{Two\nCups}\n}",
+            "Hi!*\n{n, plural, one {A cup} =2 {Two Cups} }*",
+            None,
+        ),
+    ],
+)
+def test_line_breaks_follow_xml_space(tmp_path, source, where_default, where_preserved):
+    unit = f"<trans-unit><source>{source}</source></trans-unit>"
+    undone = unit.replace("<source>", '<source xml:space="default">')
+    job = xliff_1(body=f'{unit}<group xml:space="preserve">{unit}{undone}</group>')
+    path = filled(tmp_path, "a.xlf", job.encode(), lambda lines: [f"{line}*" for line in lines])
+    assert targets_of(path) == [where_default, where_preserved or where_default, where_default]
+
+
+def test_a_locked_trados_segment_is_left_alone(tmp_path):
+    path = filled(tmp_path, "a.sdlxliff", (CASES / "locked.sdlxliff").read_bytes())
+    before, after = (etree.tostring(etree.parse(own)) for own in (CASES / "locked.sdlxliff", path))
+    assert before == after
+
+
+def test_only_open_segments_are_filled_and_each_tool_sees_them_as_drafts(tmp_path):
+    body = """<group xmlns:mq="MQXliff" xmlns:m="http://www.memsource.com/mxlf/2.0"
+      xmlns:sdl="http://sdl.com/FileTypes/SdlXliff/1.0">
+    <trans-unit mq:locked="locked"><source>a</source><target/></trans-unit>
+    <trans-unit m:locked="true"><source>b</source><target/></trans-unit>
+    <trans-unit approved="yes"><source>c</source><target/></trans-unit>
+    <trans-unit><source>d</source><target state="final"/></trans-unit>
+    <trans-unit mq:status="ManuallyConfirmed"><source>e</source><target/></trans-unit>
+    <trans-unit m:locked="false" m:confirmed="1"><source>f</source><target/></trans-unit>
+    <trans-unit><source>ghi</source><seg-source><mrk mtype="seg" mid="1_x0020_a">g</mrk>
+      <mrk mtype="seg" mid="2">h</mrk><mrk mtype="seg" mid="3">i</mrk></seg-source>
+      <target><mrk mtype="seg" mid="1_x0020_a"/><mrk mtype="seg" mid="2"/><mrk mtype="seg"
+      mid="3">I</mrk></target><sdl:seg-defs><sdl:seg id="1 a" locked="true"/><sdl:seg id="2"/>
+      <sdl:seg id="3" conf="Translated"/></sdl:seg-defs></trans-unit></group>"""
+    path = filled(tmp_path, "a.xlf", xliff_1(body=body).encode())
+    assert targets_of(path) == ["", "", "", "", "e!é", "f!é", "h!éI"]
+    assert '<sdl:seg id="2" conf="Draft" origin="mt"/>' in path.read_text()
+    assert read(path) == [("i", "I")]
+
+
+def test_octal_and_hexadecimal_escapes_are_characters(tmp_path):
+    msgid = r'"\033[1mCaf\303"' + "\n" + r'"\251\x21\a \\033 \42x\42\012End"'
+    seen = []
+    catalog = f'msgid {msgid}\nmsgstr ""\n\nmsgid "b"\nmsgstr "\\xc3\\xa4"\n'
+    path = filled(tmp_path, "a.po", catalog.encode(), lambda lines: seen.extend(lines) or lines)
+    assert seen == ['\x1b[1mCafé!\a \\033 "x"', "End"]
+    assert r'msgstr "\033[1mCafé!\a \\033 \"x\"\nEnd"' in path.read_text()
+    assert read(path) == [("b", "ä")]

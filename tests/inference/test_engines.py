@@ -177,8 +177,10 @@ def test_no_output_replaces_a_part_of_the_export(served, tmp_path):
     for part in filter(Path.is_file, model.path.rglob("*")):
         with pytest.raises(UserError, match="would be lost"):
             model.translate_file(source, part)
-    for _ in range(2):
-        model.translate_file(source, model.path / "out.de")
+    (tmp_path / "link").symlink_to(model.path)
+    for folder in (model.path, tmp_path / "link"):
+        with pytest.raises(UserError, match="is inside the export"):
+            model.translate_file(source, folder / "out.de")
 
 
 def test_flags_that_an_export_cannot_follow_are_named(ctranslate2, tmp_path, capsys):

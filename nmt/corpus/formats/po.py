@@ -18,6 +18,8 @@ from nmt.text import File, read_lines
 CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}
 _CHARSET = rb'(?m)^"Content-Type:[^"\n]*charset= *([\w.-]+)'
 _OTHER_LINE_ENDS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # polib would cut there
+_BYTE = r"\\([0-7]{1,3})|\\x([0-9a-fA-F]+)"
+_ESCAPE = re.compile(rf'((?:(?:{_BYTE})(?:"\n")?)+)|\\.')  # a character's bytes may span lines
 _BATCH_CHARACTERS = 200_000
 
 
@@ -28,13 +30,20 @@ class Entry(NamedTuple):
 
 def parse(file: File) -> tuple[dict[str, str], Iterator[Entry]]:
     """Returns the fields of the header, and a stream of the other entries."""
-    batches = (_parse_batch(file, lines, borders) for lines, borders in _batches(file))
+    encoding = encoding_of(file)
+    batches = (_parse_batch(file, encoding, *batch) for batch in _batches(file, encoding))
     header, first_entries = next(batches)
     return header, chain(first_entries, chain.from_iterable(entries for _, entries in batches))
 
 
 def encoding_of(file: File) -> str | None:
     return declared_encoding(file, _CHARSET)
+
+
+def escaped(text: str) -> str:
+    """Returns the text as it is written between a catalog's quotes."""
+    text = polib.escape(text).replace("\a", r"\a")
+    return re.sub(r"[\0-\x1f\x7f]", lambda control: f"\\{ord(control[0]):03o}", text)
 
 
 def plural_forms(header: dict[str, str], numbers: Iterable[int]) -> list[int] | None:
@@ -77,14 +86,14 @@ def _texts(message: polib.POEntry, singular: int, plural: int) -> list[tuple[str
     return [(msgid, message.msgstr_plural.get(form, "")) for form, msgid in msgids.items()]
 
 
-def _batches(file: File) -> Iterator[tuple[list[str], list[int]]]:
+def _batches(file: File, encoding: str | None) -> Iterator[tuple[list[str], list[int]]]:
     """Yields the lines of some entries, with comments other than flags made blank.
 
     With them come the borders: where the batch starts in the file, then where each entry ends.
     """
     lines: list[str] = []
     borders, end, size, is_in_msgstr = [0], 0, 0, False
-    for number, line in enumerate(read_lines(file, encoding_of(file)), 1):
+    for number, line in enumerate(read_lines(file, encoding), 1):
         line = line.strip()
         content = line.removeprefix("#~").lstrip()  # of an obsolete entry too
         if content.startswith(("|", "#")) and not content.startswith("#,"):
@@ -108,10 +117,26 @@ def _batches(file: File) -> Iterator[tuple[list[str], list[int]]]:
     yield lines, [*borders, end]
 
 
-def _parse_batch(file: File, lines: list[str], borders: list[int]) -> tuple[dict, list[Entry]]:
+def _unescaped(escape: re.Match[str], encoding: str | None) -> str:
+    r"""Reads the escapes that polib does not know: `\a`, and bytes in octal or hexadecimal."""
+    if not escape[1]:
+        return "\a" if escape[0] == r"\a" else escape[0]
+    codes = re.findall(_BYTE, escape[0])
+    content = bytes((int(octal, 8) if octal else int(digits, 16)) % 256 for octal, digits in codes)
+    try:
+        text = content.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        text = content.decode("latin-1")
+    return polib.escape(text.replace("\0", " ")) + '"\n"' * escape[0].count("\n")
+
+
+def _parse_batch(
+    file: File, encoding: str | None, lines: list[str], borders: list[int]
+) -> tuple[dict, list[Entry]]:
     start = borders[0]
+    text = _ESCAPE.sub(lambda escape: _unescaped(escape, encoding), "\n".join(lines))
     # With a line break in it, polib does not take the text for a path.
-    text = _OTHER_LINE_ENDS.sub(" ", "\n".join(lines)) + "\n"
+    text = _OTHER_LINE_ENDS.sub(" ", text) + "\n"
     try:
         catalog = polib.pofile(text, encoding="utf-8")
     except (OSError, ValueError) as error:

@@ -1,15 +1,29 @@
 """XLIFF 1.2 and 2.0, in which translation tools exchange a job."""
 
-from nmt.corpus.dropped import FOREIGN, FUZZY, UNTRANSLATED
+from nmt.corpus.dropped import FOREIGN, FUZZY, REJECTED, UNCONFIRMED, UNTRANSLATED
 from nmt.corpus.formats import xml
 from nmt.corpus.formats.inline import text_of
 from nmt.corpus.formats.reading import Reading, Texts
 from nmt.corpus.formats.xml import Element
+from nmt.corpus.languages import Direction
 from nmt.text import File
 
 UNIT_NAMES = ("trans-unit", "unit")
 _UNTRANSLATED_STATES = {"new", "needs-translation", "needs-l10n", "initial"}
 _FOR_REVIEW = "nmt:needs-review"  # a subState of version 2
+_FINAL_STATES = {"signed-off", "final"}
+_SUGGESTIONS = ("fuzzy-match", "id-match", "leveraged-", "mt-suggestion", "tm-suggestion")
+_TRADOS_SEGMENT = "{http://sdl.com/FileTypes/SdlXliff/1.0}seg"
+_MEMOQ_STATUS = "{MQXliff}status"
+_PHRASE_LEVEL = "{http://www.memsource.com/mxlf/2.0}confirmed"
+_TOOL_FAULTS = {  # by the status that a tool gives; every other one means confirmed
+    "NotStarted": UNTRANSLATED,
+    **dict.fromkeys(["Draft", "Unspecified"], UNCONFIRMED),  # Trados
+    **dict.fromkeys(["PreTranslated", "MachineTranslated", "PartiallyEdited"], UNCONFIRMED),
+    **dict.fromkeys(["AssembledFromFragments", "AutoJoined", "AutoSplit"], UNCONFIRMED),  # memoQ
+    **dict.fromkeys(["0", "false"], UNCONFIRMED),  # Phrase
+    **dict.fromkeys(["Rejected", "RejectedTranslation", "RejectedSignOff"], REJECTED),
+}
 
 
 class Segment:
@@ -25,25 +39,53 @@ class Segment:
         self._element, self._is_version_2 = element, xml.name_of(element) == "segment"
         self.is_translatable = attributes.get("translate") != "no"
         self.is_new = self._status("state") in _UNTRANSLATED_STATES  # whatever its target holds
+        self._is_approved = element.get("approved") == "yes"
+        self._trados = {own.get("id"): own for own in element.iter(_TRADOS_SEGMENT)}
         get = attributes.get
         target_language = self._status(xml.LANG) or get("target-language") or get("trgLang")
-        self.languages = get("source-language") or get("srcLang"), target_language
+        self.languages = Direction(get("source-language") or get("srcLang"), target_language)
 
-    @property
-    def is_unreviewed(self) -> bool:
-        """True if a memory or a machine gave the target, and nobody has looked at it since."""
-        state = self._status("state")
-        if state.startswith("needs"):
-            return self._status("state-qualifier") in ("fuzzy-match", "mt-suggestion")
-        return state == "translated" and self._status("subState") == _FOR_REVIEW
+    def is_locked(self, source: Element) -> bool:
+        """True if no tool may change the target of this source, or of this sentence of it."""
+        if not self.is_translatable or self._is_approved or self._status("state") in _FINAL_STATES:
+            return True
+        records = self._trados_records(source)
+        return _has_lock(self._element) or bool(records) and all(map(_has_lock, records))
 
-    def mark_unreviewed(self) -> None:
+    def fault(self, source: Element) -> str | None:
+        """Returns why the target of this source or sentence is not to be learned, if it is not."""
+        if not self.is_translatable:
+            return UNTRANSLATED
+        # These tools keep their own status up to date, and leave XLIFF's as they found it.
+        statuses = [self._element.get(key) for key in (_MEMOQ_STATUS, _PHRASE_LEVEL)]
+        for record in self._trados_records(source):
+            statuses.append(record.get("conf", "Unspecified" if record.get("origin") else None))
+        if any(statuses):
+            return next(filter(None, map(_TOOL_FAULTS.get, statuses)), None)
+        state, qualifier = self._status("state"), self._status("state-qualifier")
+        if self.is_new:
+            return UNTRANSLATED
+        if qualifier.startswith("rejected-"):
+            return REJECTED
+        if self._is_approved or state in _FINAL_STATES:
+            return None
+        if state == "translated":
+            return FUZZY if self._status("subState") == _FOR_REVIEW else None
+        return FUZZY if qualifier.startswith(_SUGGESTIONS) else None
+
+    def mark_unreviewed(self, source: Element) -> None:
+        """Marks the target of this source or sentence, for XLIFF and for the file's tool."""
         if self._is_version_2:
             self._element.set("state", "translated")
             self._element.set("subState", _FOR_REVIEW)
-        elif self.target is not None:
+        else:
             self.target.set("state", "needs-review-translation")
             self.target.set("state-qualifier", "mt-suggestion")
+        for record in self._trados_records(source):
+            record.attrib.update({"conf": "Draft", "origin": "mt"})
+        for key, status in ((_MEMOQ_STATUS, "MachineTranslated"), (_PHRASE_LEVEL, "0")):
+            if key in self._element.attrib:
+                self._element.set(key, status)
 
     def sentences(self) -> list[tuple[Element | None, Element | None]]:
         """Returns each source with its target: several, if a tool has split a paragraph."""
@@ -56,6 +98,19 @@ class Segment:
     def _status(self, key: str) -> str:
         holder = self._element if self._is_version_2 else self.target
         return "" if holder is None else holder.get(key, "")
+
+    def _trados_records(self, source: Element) -> list[Element]:
+        """Returns the `<sdl:seg>` of a sentence, or all of them for the whole source."""
+        if source is self.source:
+            return list(self._trados.values())
+        name = source.get("mid", "").replace("_x0020_", " ")  # a split one is `5 a`
+        return [self._trados[name]] if name in self._trados else []
+
+
+def _has_lock(element: Element) -> bool:
+    """Each tool has its own namespace for the attribute."""
+    locks = (value for key, value in element.items() if key.rpartition("}")[2] == "locked")
+    return any(value.lower() in ("true", "locked", "yes", "1") for value in locks)
 
 
 def segments(unit: Element) -> list[Segment]:
@@ -85,10 +140,8 @@ def read(file: File, reading: Reading) -> Texts:
             is_used = True
             for sides in segment.sentences():
                 source, target = (text_of(side, file, reading.keeps_codes, data) for side in sides)
-                if not target or segment.is_new or not segment.is_translatable:
-                    reading.left_out[UNTRANSLATED] += 1
-                elif segment.is_unreviewed:
-                    reading.left_out[FUZZY] += 1
+                if fault := segment.fault(sides[0]) if target else UNTRANSLATED:
+                    reading.left_out[fault] += 1
                 else:
                     yield orientation.apply(source, target)
     if foreign and not is_used:

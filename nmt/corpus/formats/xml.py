@@ -12,6 +12,7 @@ from nmt.text import File, read_text_blocks
 Element = Any  # lxml's
 
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _MAX_DEPTH = 100
 _ENCODING = rb"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*\?>")

@@ -1,0 +1,37 @@
+"""Tells the line breaks that only wrap a catalog's text from those that belong to it."""
+
+import re
+
+_ICU_MESSAGE = re.compile(r"(?s)\{\s*[\w.]+\s*,\s*(?:plural|select|selectordinal)\s*,.*\}")
+_INDENTED_BREAK = re.compile(r"(?<=\S)[ \t]*\r?\n[ \t]+(?=\S)")
+_COLUMNS = re.compile(r"\t|\w  |^\w+:")
+_FULL_LINE = 40  # characters; nobody wraps a shorter line, so that is an item of a list
+
+
+def without_indents(text: str) -> str:
+    """Joins each indented line to the one before, for XML that does not preserve its spaces."""
+    return _INDENTED_BREAK.sub(" ", text)
+
+
+def unwrapped(text: str) -> str:
+    """Puts each wrapped sentence, and any ICU message, on one line."""
+    text = _ICU_MESSAGE.sub(lambda found: re.sub(r"[ \t\r\n]{2,}|[\t\r\n]", " ", found[0]), text)
+    lines = text.split("\n")
+    joined = lines[:1]
+    for before, line in zip(lines, lines[1:], strict=False):
+        if _continues(before, line):
+            joined[-1] = f"{joined[-1].rstrip()} {line.lstrip()}"
+        else:
+            joined.append(line)
+    return "\n".join(joined)
+
+
+def _continues(before: str, line: str) -> bool:
+    """True if `line` goes on in lower case, and is no row of a list or a table."""
+    words = line.lstrip()
+    if not (words[:1].islower() and re.fullmatch(r"[\w,]", before.rstrip()[-1:])):
+        return False
+    indent, indent_before = len(line) - len(words), len(before) - len(before.lstrip())
+    if not indent:
+        return True
+    return not _COLUMNS.search(words) and (indent > indent_before or len(before) >= _FULL_LINE)
