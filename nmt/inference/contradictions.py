@@ -11,6 +11,7 @@ from nmt.errors import UserError
 from nmt.tokens.codec import SIDES
 from nmt.tokens.splitters import Splitter
 from nmt.tokens.storage import read_file
+from nmt.tokens.subwords import Subwords
 from nmt.tokens.words import Words, read_vocabulary
 
 
@@ -60,7 +61,8 @@ def _agrees(model: StoredModel, key: str, value: Any) -> bool:
     tokenizer = model.codec.source if key.startswith("source") else model.codec.target
     try:
         if key == "subwords.model":
-            return read_file(value) in tokenizer.store("")[1].values()
+            given = Subwords(read_file(value)).store("")[1][".model"]
+            return given in tokenizer.store("")[1].values()
         if not isinstance(tokenizer, Words):
             return False
         if key.endswith("vocabulary"):

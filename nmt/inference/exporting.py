@@ -1,6 +1,8 @@
 """Exports a model, and keeps the export only if it translates as the model does."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,7 @@ import numpy as np
 from nmt.checkpoints.checkpoint import Checkpoint, write_model
 from nmt.checkpoints.stored_model import StoredModel
 from nmt.config.schema import RunConfig
-from nmt.console import log, warn
+from nmt.console import counted, log, warn
 from nmt.corpus.validation_sets import read_eval_sets
 from nmt.errors import RunError, UserError
 from nmt.files import new_folder
@@ -21,6 +23,7 @@ from nmt.interop.description import kept_settings, write_description
 from nmt.interop.export import refuse_if_impossible
 from nmt.runtime.backend import Device
 from nmt.runtime.process import Process
+from nmt.tokens.lexicons import without_copies
 
 if TYPE_CHECKING:
     from nmt.model.transformer import Transformer
@@ -69,6 +72,7 @@ def export(
     """
     lines = [line for line in numbered(sentences, 1) if line.text][:_CHECKED_SENTENCES]
     lines = lines or numbered(_STOCK_SENTENCES, 1)
+    stored = _to_share(stored, config)
     try:
         with new_folder(path) as folder:
             if format == "saved_model":
@@ -83,7 +87,8 @@ def export(
                 to_huggingface.write(stored, folder, config)
                 report = _compare_weights(stored, hub.read(folder), lines)
             else:
-                write_model(folder, stored, config)
+                settings = RunConfig.parse(kept_settings(config))  # the rest names files
+                write_model(folder, stored, settings)
                 report = _compare_weights(stored, Checkpoint(folder), lines)
     except OSError as error:
         raise RunError(
@@ -91,6 +96,21 @@ def export(
             "make room or allow writing"
         ) from None
     log.info("Exported %s to %s; %s", format, path, report)
+    if words := sum(len(dict(lexicon.terms)) for lexicon in stored.codec.lexicons.values()):
+        log.info(
+            "The export holds a lexicon, with %s of the corpus in plain text; "
+            "params.lexicon_weight=0 leaves it out",
+            counted(words, "word"),
+        )
+
+
+def _to_share(stored: StoredModel, config: RunConfig) -> StoredModel:
+    """Without its Hugging Face account's name, and with a lexicon only if it is to be used."""
+    shared = copy(stored)
+    lexicons = stored.codec.lexicons if config.params.lexicon_weight else {}
+    lexicons = {direction: without_copies(own.terms) for direction, own in lexicons.items()}
+    shared.codec, shared.hub_name = replace(stored.codec, lexicons=lexicons), None
+    return shared
 
 
 def _saved_model(

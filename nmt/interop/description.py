@@ -21,10 +21,12 @@ _FILE, _FORMAT = "nmt_export.json", 1
 _HUB_FILE = "nmt_prefixes.json"
 HUB_DESCRIPTION_FILES = _HUB_FILE, GLOSSARY_FILE, storage.LEXICONS_FILE
 # What an export needs to translate and score as its checkpoint does.
-_KEPT_SETTINGS = {
-    "data": {"source_language", "target_language"},
+# No key here may name a file. The sizes let a run that starts from it keep its config.
+_KEPT_SETTINGS: dict[str, Any] = {
+    "data": dict.fromkeys(["source_language", "target_language", "vocabulary_size"], True)
+    | {"subwords": {"vocab_size"}},
     "params": set(ParamsConfig.DECODING_KEYS),
-    "train": {"maximum_features_length", "maximum_labels_length"},
+    "train": {"seed", "maximum_features_length", "maximum_labels_length"},
     "infer": {"maximum_features_length"},
     "eval": {"scorers", "bleu_tokenize"},
 }

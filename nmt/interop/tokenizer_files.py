@@ -8,6 +8,7 @@ from nmt.interop import hub_files
 from nmt.interop.hub_files import CONFIG, GENERATION, TOKENIZER, TOKENIZER_CONFIG, dump_json
 from nmt.tokens.codec import SIDES, Codec
 from nmt.tokens.pieces import TAG, Pieces, load_tokenizer_json
+from nmt.tokens.privacy import without_paths
 from nmt.tokens.storage import store_codec
 from nmt.tokens.tokenizer import Files
 
@@ -33,6 +34,7 @@ def updated_hub_files(codec: Codec) -> Files:
     for side in (codec.source, codec.target):
         assert isinstance(side, Pieces)
         files[side.model_name] = side.model
+    files = without_paths(files)
     config, tokens = json.loads(files[CONFIG]), codec.source.tokens()
     size, is_marian = config["vocab_size"], config["model_type"] == "marian"
     if size == len(tokens):

@@ -47,8 +47,17 @@ def with_lexicons(
     for direction, group in by_direction.items():
         key = [[text.identity for text in group], markup.store()[0], sorted(held_out)]
         links = Cache(data.cache_dir).value("lexicon", key, partial(_mine, group, markup, held_out))
-        lexicons[direction] = Glossary(json.loads(links))
+        lexicons[direction] = without_copies(json.loads(links))
     return replace(codec, lexicons=lexicons)
+
+
+def without_copies(links: Sequence[Sequence[str]]) -> Glossary:
+    """Leaves out each word that is only ever copied, with or without an ending, as names and
+    passwords are. A word that is also translated keeps its copy, which is then no fault."""
+    translated = {
+        source for source, target in links if source not in target and target not in source
+    }
+    return Glossary(link for link in links if link[0] in translated)
 
 
 def _mine(texts: Sequence[ParallelText], markup: Markup, held_out: LooseTextSet) -> bytes:

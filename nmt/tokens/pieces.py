@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from nmt.errors import UserError
+from nmt.tokens.privacy import without_paths
 from nmt.tokens.subwords import load_sentencepiece
 from nmt.tokens.tokenizer import SPACE_MARK, Files, ReadFile, Tokenizer
 
@@ -74,7 +75,7 @@ class Pieces(Tokenizer):
         keys |= {"start_id": self.start_id, "end_id": self.end_id}
         keys |= {"never_output": list(self.never_output), "needs_tag": self.needs_tag}
         tokens = json.dumps(self.vocabulary, ensure_ascii=False).encode()
-        return keys, {self.model_name: self.model, name: tokens}
+        return keys, without_paths({self.model_name: self.model, name: tokens})
 
     @classmethod
     def restore(cls, keys: dict[str, Any], read: ReadFile) -> "Pieces":

@@ -8,6 +8,7 @@ from typing import Any
 
 from nmt.config.data import Tokenization
 from nmt.errors import UserError
+from nmt.tokens.privacy import without_paths
 from nmt.tokens.subwords import load_sentencepiece
 from nmt.tokens.tokenizer import SPACE_MARK, Files, ReadFile
 
@@ -44,7 +45,7 @@ class Splitter:
     def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
         names = {key: f"{prefix}.{key.removesuffix('_path')}" for key in self.files}
         files = {names[key]: content for key, content in self.files.items()}
-        return {"type": self.type, "params": self.options | names}, files
+        return {"type": self.type, "params": self.options | names}, without_paths(files)
 
 
 def _opennmt_tokenizer(options: dict[str, Any], files: Files) -> Any:

@@ -12,6 +12,7 @@ from nmt.tokens.codec import Codec, TrainedDirection
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
 from nmt.tokens.pieces import Pieces
+from nmt.tokens.privacy import without_paths
 from nmt.tokens.splitters import Splitter
 from nmt.tokens.subwords import Subwords
 from nmt.tokens.tokenizer import Files, ReadFile, Tokenizer
@@ -29,7 +30,7 @@ def store_codec(codec: Codec) -> tuple[dict[str, Any], Files]:
     keys |= {"source": source, "target": target}
     keys |= {key: list(getattr(codec, key)) for key in (*_FRAME_KEYS, "hub_files")}
     keys["tags_last"] = codec.tags_last
-    files |= {f"hub.{name}": content for name, content in codec.hub_files.items()}
+    files |= {f"hub.{name}": content for name, content in without_paths(codec.hub_files).items()}
     kept = {key: keys[key] for key in keys if keys[key] or key in ("source_start", "source_end")}
     return kept, source_files | target_files | files
 

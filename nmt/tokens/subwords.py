@@ -9,6 +9,7 @@ from typing import Any
 import sentencepiece
 
 from nmt.errors import UserError
+from nmt.tokens.privacy import clean_sentencepiece, without_paths
 from nmt.tokens.tokenizer import SPACE_MARK, Files, Tokenizer
 
 SAMPLE_SENTENCES = 300_000
@@ -67,7 +68,8 @@ class Subwords(Tokenizer):
     def extends(self, other: "Subwords") -> bool:
         """True if this is the other model with pieces added by `with_pieces`."""
         added = self.tokens()[other._piece_count : self._piece_count]
-        return bool(added) and self.model == with_pieces(other.model, added)
+        own, extended = map(clean_sentencepiece, (self.model, with_pieces(other.model, added)))
+        return bool(added) and own == extended
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         encoded = self._processor.encode(lines, num_threads=1)
@@ -100,7 +102,8 @@ class Subwords(Tokenizer):
         return self._processor.id_to_piece(list(range(self._piece_count))) + self._added
 
     def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
-        return {"kind": "subwords", "model": f"{prefix}.model"}, {f"{prefix}.model": self.model}
+        name = f"{prefix}.model"
+        return {"kind": "subwords", "model": name}, without_paths({name: self.model})
 
 
 def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:

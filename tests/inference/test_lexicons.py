@@ -93,6 +93,13 @@ def test_a_lexicon_has_no_word_of_a_held_out_pair(tmp_path, corpus):
     assert len(held_out) == 3 and set(terms_of(plan.codec)) == set(pairs) - held_out
 
 
+def test_a_word_that_is_only_copied_is_not_listed(tmp_path, corpus):
+    copied = ["Hunter2x\tHunter2x", "By Kowalczyk\tKowalczyks", "Nowaks\tVon Nowak"]
+    either = ["A server\tEin Server", "The server\tDer Dienst"]
+    plan = planned(tmp_path, corpus, {"a": {"file": copied + either}})
+    assert terms_of(plan.codec) == [("server", "dienst"), ("server", "server")]
+
+
 def test_a_corpus_counts_if_any_stage_trains_on_it(tmp_path, corpus):
     corpora = {
         "a": {"file": MEMORY},
@@ -123,11 +130,9 @@ def test_it_outlasts_a_new_vocabulary_but_not_a_new_corpus(tmp_path, corpus):
     assert ("book", "buch") in terms_of(Checkpoint(start).codec)
     data = {"train_file": write_lines(tmp_path / "a.tsv", MEMORY), "placeholders": True}
     config = {"model_dir": tmp_path / "new", "data": data, "train": {"init_from": start}}
-    tuned = terms_of(make_plan(config).codec)
+    assert lexicon_of(make_plan(config).codec) is None  # it is off unless asked for
+    tuned = terms_of(make_plan(config, overrides={"params.lexicon_weight": 1}).codec)
     assert tuned == [("folder", "ordner"), ("window", "fenster")]
-    off = {"params.beam_width": 2, "params.lexicon_weight": 0, "data.placeholders": False}
-    for key, value in off.items():
-        assert lexicon_of(make_plan(config, overrides={key: value}).codec) is None
 
 
 def test_a_stored_run_gains_one_only_when_asked(run):

@@ -108,7 +108,9 @@ def tune_with_markup(marian, folder):
     data = {"placeholders": [r"\[\w\]"], "glossary": glossary, "hold_out": 4}
     data |= {"source_language": "en", "target_language": "de"}
     keys = {"moving_average_decay": 0.5, "frozen_precision": "int8"}
-    config = config_of(folder, marian, "marian", data=data, train=keys)
+    config = config_of(
+        folder, marian, "marian", data=data, train=keys, params={"lexicon_weight": 1}
+    )
     return config, nmt.train(config)
 
 

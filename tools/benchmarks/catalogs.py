@@ -35,8 +35,11 @@ RUNS: dict[str, dict[str, Any]] = {
         "data": {"add_missing_characters": False},
         "params": {"learning_rate": 5e-4, "beam_width": 1},
     },
-    "placeholders": {"data": {"placeholders": True}},
-    "terms": {"data": {"placeholders": True, "glossary": "glossary.jsonl"}},
+    "placeholders": {"data": {"placeholders": True}, "params": {"lexicon_weight": 1}},
+    "terms": {
+        "data": {"placeholders": True, "glossary": "glossary.jsonl"},
+        "params": {"lexicon_weight": 1},
+    },
 }
 Texts = tuple[str, str]
 

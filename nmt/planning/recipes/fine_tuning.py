@@ -14,8 +14,6 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     chosen: Defaults = {"data": {}, "train": {}, "eval": {}}
     if config.params.model_fields_set.isdisjoint(_SEARCH_KEYS):
         chosen["params"] = dict(SEARCH)
-        if data.placeholders or data.glossary:  # its exports are served through nmt anyway
-            chosen["params"]["lexicon_weight"] = 1
     if traits(config.params).searches_line:  # each step of L-BFGS is a whole pass
         return chosen
     updates_per_pass = size.updates_per_pass(train)
