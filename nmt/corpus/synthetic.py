@@ -19,6 +19,7 @@ from nmt.files import remove_folder, sha256, write_file
 from nmt.text import read_lines
 
 TAG = "\U000f0040"  # opens a source that a model wrote (Caswell et al., 2019)
+_VERSION = 2  # raise it when the same model would write other text
 _FILE = "made.txt"
 _CHUNK = 512  # lines; a killed job loses at most these
 
@@ -30,7 +31,7 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
     asked = data if corpus.distill else data.reversed_direction
     keywords = asked.model_dump(include={"source_language", "target_language"}, exclude_none=True)
     job = {"model": str(corpus.maker), "keywords": keywords | corpus.decoding}
-    key = [file_digest(given), _fingerprint(str(corpus.maker)), job["keywords"]]
+    key = [_VERSION, file_digest(given), _fingerprint(str(corpus.maker)), job["keywords"]]
     chunks = cache.root / f"unfinished-{digest(key)}"
 
     def build(folder: Path) -> None:
@@ -48,12 +49,15 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
 
 
 def _fingerprint(model: str) -> object:
-    """Returns digests of a run's latest checkpoint or of a model's files, or a name on the hub."""
+    """Returns digests of the checkpoint that a run stands for, or of a model; or a hub name."""
     path = Path(model)
     if not path.is_dir():
         return model
     steps = [int(p.name[5:]) for p in path.glob("ckpt-*") if p.is_dir() and p.name[5:].isdecimal()]
-    path = path / f"ckpt-{max(steps)}" if steps else path
+    if (path / "best" / "state.json").exists():
+        path /= "best"
+    elif steps:
+        path /= f"ckpt-{max(steps)}"
     files = [path / "state.json"] if (path / "state.json").exists() else sorted(path.iterdir())
     return {file.name: sha256(file) for file in files if file.is_file()}
 
@@ -67,14 +71,14 @@ def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:
     lines = islice(read_lines(given), done * _CHUNK, None)
     # In another process: planning comes before TensorFlow starts here, and the run needs all the
     # memory afterwards.
-    command = [sys.executable, "-P", "-m", "nmt.inference.teacher", json.dumps(job), str(chunks)]
+    command = [sys.executable, "-P", "-m", "nmt.inference.teacher", json.dumps(job)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     child = Popen(command, stdin=PIPE, stdout=PIPE, env=environment, process_group=0)
     try:
         with counter(f"Making {name}", "lines", total) as add:
             add(done * _CHUNK)
             while chunk := list(islice(lines, _CHUNK)):
-                texts = _translated(chunk, child, job["model"])
+                texts = _translated(chunk, done * _CHUNK + 1, child, job["model"])
                 write_file(chunks / f"{done}.txt", "".join(f"{text}\n" for text in texts).encode())
                 add(len(chunk))
                 done += 1
@@ -83,11 +87,10 @@ def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:
         child.communicate()  # closes the pipes, and waits
 
 
-def _translated(lines: list[str], child: Popen[bytes], model: str) -> list[str]:
+def _translated(lines: list[str], first_line: int, child: Popen[bytes], model: str) -> list[str]:
     assert child.stdin and child.stdout
-    # Sampling is seeded by line number, so other numbers would need another cache key.
-    with suppress(BrokenPipeError):
-        child.stdin.write(json.dumps({"first_line": 1, "lines": lines}).encode() + b"\n")
+    with suppress(BrokenPipeError):  # sampling is seeded by each line's number
+        child.stdin.write(json.dumps({"first_line": first_line, "lines": lines}).encode() + b"\n")
         child.stdin.flush()
     answer = json.loads(child.stdout.readline() or "{}")
     if not answer:

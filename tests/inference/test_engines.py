@@ -262,10 +262,10 @@ assert "tensorflow" not in sys.modules
     subprocess.run([sys.executable, "-c", script, copy, text], cwd=ROOT, check=True)
 
 
-def test_a_teacher_draws_by_each_lines_number_in_the_corpus(checkpoint, tmp_path, monkeypatch):
+def test_a_teacher_draws_by_each_lines_number_in_the_corpus(checkpoint, monkeypatch):
     keys = {"beam_width": 1, "sampling_topk": 0, "sampling_temperature": 3}
     chunks = [{"lines": LINES[:1] * 2, "first_line": number} for number in (1, 3)]
     monkeypatch.setattr(sys, "stdin", map(json.dumps, chunks))
-    found = answers({"model": str(checkpoint.path), "keywords": keys}, tmp_path)
+    found = answers({"model": str(checkpoint.path), "keywords": keys})
     texts = [text for answer in found for text in answer["texts"]]
     assert texts == checkpoint.translate(LINES[:1] * 4, **keys) and len(set(texts)) == 4

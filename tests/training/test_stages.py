@@ -144,7 +144,8 @@ def test_early_stopping_ends_each_stage_and_the_last_ends_the_run(tmp_path, corp
 def test_a_made_side_is_tagged_cached_and_goes_on_where_it_was(calm, tmp_path, corpus, monkeypatch):
     teacher = str(calm[1].folder)
     corpora = {"back": {"target_file": f"{corpus}/val.de", "back_translate": teacher}}
-    corpora["back"]["decoding"] = {"minimum_decoding_length": 3}
+    corpora["back"]["decoding"] = drawn = {"beam_width": 1, "sampling_topk": 0}
+    drawn["minimum_decoding_length"] = 3
     data = {
         "corpora": corpora | {"real": files(corpus)},
         "source_language": "en",
@@ -167,7 +168,7 @@ def test_a_made_side_is_tagged_cached_and_goes_on_where_it_was(calm, tmp_path, c
     assert chunks == ["0.txt", "1.txt", "1.txt", "2.txt"]
     sources, targets, _ = zip(*plan.texts[0], strict=True)
     assert list(targets) == (corpus / "val.de").read_text().splitlines()
-    wanted = nmt.load(teacher).translate(targets, target_language="en", minimum_decoding_length=3)
+    wanted = nmt.load(teacher).translate(targets, target_language="en", **drawn)
     assert list(sources) == [text.strip() for text in wanted]
     tag = plan.codec.source.tokens().index(synthetic.TAG)
     firsts = [c.examples(np.arange(1))[0].source[0] for c in plan.stream.mixture.corpora]
