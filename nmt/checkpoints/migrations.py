@@ -4,6 +4,7 @@ No other module knows of earlier formats. To change what a checkpoint stores, or
 points into, raise `FORMAT` and add a function to `_MIGRATIONS`.
 """
 
+import re
 from typing import Any
 
 from nmt.config.model import Architecture
@@ -27,7 +28,7 @@ def migrate(state: Data, settings: Data, model: Data) -> list[str]:
 
 
 def _from_format_1(state: Data, settings: Data, model: Data) -> list[str]:
-    """Releases 0.1.0 to 0.4.0. Only the last has today's packer and readers."""
+    """Releases 0.1.0 to 0.4.0. Only the last has today's packer, and reads TSV and TMX as today."""
     data = settings["data"]
     has_todays_readers = data.pop("reader_version", 1) == 2
     if "progress" not in state:  # an average or an imported model
@@ -59,6 +60,14 @@ def _from_format_1(state: Data, settings: Data, model: Data) -> list[str]:
         )
     if notices:  # the window has other rows now
         progress["cursor"] = [progress["cursor"][0], 0]
+    unchanged = r"(?i)\.(tsv|tab|txt|csv|jsonl|parquet|tmx|tbx|xlf|\w*xliff)\b[^/]*$"
+    given = data.get("train_file")
+    paths = [*(given if isinstance(given, list) else [given]), *corpus_files]
+    if any(path and not re.search(unchanged, path) for path in paths):
+        notices.append(
+            "a workbook's numbers and dates are now read as its cells show them, and a PO file's "
+            "octal escapes as characters; any such pairs of the run change from here on"
+        )
     return notices
 
 

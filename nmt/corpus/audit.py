@@ -9,12 +9,10 @@ import numpy as np
 from nmt.console import counter
 from nmt.corpus.cleaning import CleanedText
 from nmt.corpus.pairs import Pair, ParallelText
-from nmt.corpus.placeholder_syntax import find
 
 _BLOCK = 200  # pairs whose lengths are compared at once
 _LARGEST_SHIFT = 5
 _FIRST_PAIRS = 20_000  # of a corpus, which are all looked at
-_PLACEHOLDER_SHARE = 0.01
 
 
 class Audit(NamedTuple):
@@ -43,7 +41,6 @@ def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]
                 add(len(block))
             if shift:
                 findings.append(shift)
-    findings += filter(None, map(_unprotected, texts))
     for name, eval_pairs in eval_sets.items():
         if shift := _shift(f"the {name} set", 1, eval_pairs):
             findings.append(shift)
@@ -54,22 +51,6 @@ def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]
                 f"in training (the first is on line {lines[0]}), so it scores too well"
             )
     return Audit(findings, sample)
-
-
-def _unprotected(text: ParallelText) -> str | None:
-    """Returns a finding if many sources have placeholders, and nothing protects them."""
-    if text.config.placeholders is not None:
-        return None
-    with_codes = ParallelText(text.files, text.config.model_copy(update={"placeholders": True}))
-    sources = [pair.source for pair in islice(with_codes, _FIRST_PAIRS)]
-    found = [line[start:stop] for line in sources for start, stop in find(line)[:1]]
-    if len(found) <= _PLACEHOLDER_SHARE * len(sources):
-        return None
-    return (
-        f"{text}: {len(found) / len(sources):.0%} of the sources have placeholders, tags or inline "
-        f"codes, such as {found[0][:40]!r}, which a model may break; data.placeholders: true "
-        "protects them"
-    )
 
 
 def _shift(name: str, first_line: int, pairs: Sequence[Pair]) -> str | None:

@@ -25,8 +25,8 @@ class ReversedText(ParallelText):
         return self.forward.left_out
 
     @property
-    def identity(self) -> list[object]:
-        return [self.forward.identity, "reversed"]
+    def fingerprint(self) -> list[object]:
+        return [self.forward.fingerprint, "reversed"]
 
     @property
     def label(self) -> str:

@@ -20,9 +20,9 @@ from nmt.errors import UserError
 from nmt.files import sha256
 from nmt.text import read_lines, unreadable
 
-# Raise it when a file is read in a new way. That renews the cache, and a stored run then needs a
-# migration, since its cursor points into the old pairs.
-_READERS_VERSION = 2
+# Raise it when a file is read in a new way, which renews the cache. A stored run notices if that
+# changes its number of pairs; for any other change, it needs a notice from a migration.
+_READERS_VERSION = 3
 
 
 class Pair(NamedTuple):
@@ -69,19 +69,24 @@ class ParallelText:
         """The units that make no pair, by reason. It is filled once all pairs have been read."""
         return Counter()
 
-    @cached_property
+    @property
     def identity(self) -> list[object]:
-        """All that the pairs depend on: the files' contents, and how they are read."""
+        """All that the pairs depend on, for the keys of the cache."""
+        return [self.fingerprint, _READERS_VERSION]
+
+    @cached_property
+    def fingerprint(self) -> list[object]:
+        """The files' contents and their keys. Checkpoints store a digest, so its form is fixed."""
         paths = [*(str(path) for part in self._parts for path in part), self.files.weights]
         digests = [file_digest(path) for path in paths if path]
         count = len(self.files.paths)
-        identity: list[object] = [digests, count, self.config.columns, *self.direction]
+        found: list[object] = [digests, count, self.config.columns, *self.direction]
         if count == 2:
-            return identity
+            return found
         # A headerless CSV file is known only by its name.
         named = [(len(part), suffix(part[0]) == "csv") for part in self._parts]
-        identity += [named, _READERS_VERSION]
-        return identity if self.config.placeholder_patterns is None else [*identity, "codes"]
+        found += [named, 2]
+        return found if self.config.placeholder_patterns is None else [*found, "codes"]
 
     def outcomes(self) -> Iterator[tuple[Pair, Pair | None]]:
         """Yields each pair of the files with what iterating gives for it: None if it is dropped."""

@@ -57,7 +57,7 @@ def _data_digest(
     """Covers all that decides which pair a cursor points to. Checkpoints store it."""
     mixture = stream.mixture
     sizes = [len(corpus) for corpus in mixture.corpora]
-    parts: list[object] = [[text.identity for text in texts], sizes, mixture.shares]
+    parts: list[object] = [[text.fingerprint for text in texts], sizes, mixture.shares]
     if markup:
         parts.append(markup.store())
     if config.data.augment:

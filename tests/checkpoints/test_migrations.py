@@ -67,6 +67,16 @@ def test_a_run_of_0_4_0_goes_on_exactly(release, eager, monkeypatch, name):
     assert first.values + second.values == pytest.approx(expected["next_losses"], rel=1e-5)
 
 
+@pytest.mark.parametrize("name", ["strings.xlsx", "po", "strings.tsv.gz"])
+def test_a_run_of_0_4_0_is_told_if_its_files_may_be_read_differently(release, name):
+    release("0.4.0")
+    state, settings, model = stored_files("tuned/ckpt-23")
+    settings["data"]["train_file"] = name
+    notices = migrate(state, settings, model)
+    assert ("as its cells show them" in "".join(notices)) == ("tsv" not in name)
+    assert state["progress"]["cursor"] == [209, 64] and state["progress"]["data"]
+
+
 def test_the_models_of_0_4_0_translate_as_they_did(release):
     expected = release("0.4.0")
     sources = expected["sources"]

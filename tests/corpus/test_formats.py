@@ -345,7 +345,7 @@ OTHER_KINDS = {
     "HTML whose root is <html>": "<!DOCTYPE html>\n<html><body>Not found</body></html>",
     "XML .*<resources>": '<?xml version="1.0"?>\n<!-- <tmx> -->\n<resources/>',
     "XML .*<TS>": "<TS>\n\t<context/></TS>",
-    "one JSON document.*jq": '[\n\t{"en": "a", "de": "b"}\n]',
+    "one JSON document.*jq": '{\n\t"rows": [{"en": "a", "de": "b"}]\n}',
     "a Git LFS pointer": "version https://git-lfs.github.com/spec/v1\noid sha256:1\n",
     "a subtitle file": "1\n00:00:01,000 --> 00:00:02,000\nHello\n",
     "plain text.*train_features_file": "Well, hello.\nGood, thanks.\n",

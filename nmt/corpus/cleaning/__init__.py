@@ -25,7 +25,7 @@ from nmt.corpus.selection import LooseTextSet
 from nmt.errors import UserError
 from nmt.files import new_folder, sha256
 
-_VERSION = 1  # raise it when a rule would judge a pair otherwise
+_VERSION = 2  # raise it when a rule would judge a pair otherwise
 _HARMFUL_SHARE = 0.01  # a corpus that people checked loses about half as much
 _ENOUGH_TO_RELATE = 1000  # pairs; from so many on, unrelated sides are a fault of the corpus
 # JSON allows these as they are, but some programs end a line at them.
@@ -74,10 +74,10 @@ class CleanedText(ParallelText):
         return self.original.left_out + Counter(self.tally.in_words(self.rules))
 
     @cached_property
-    def identity(self) -> list[object]:
+    def fingerprint(self) -> list[object]:
         """Includes the faults found, so that a resumed run or another worker notices a change."""
         outcome = sha256(self._folder / scan.FAULTS_FILE)
-        return [self.original.identity, outcome, self.rules.model_dump()]
+        return [self.original.fingerprint, outcome, self.rules.model_dump()]
 
     @cached_property
     def tally(self) -> scan.Tally:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from nmt.corpus.dropped import FOREIGN
+from nmt.corpus.dropped import FOREIGN, FUZZY
 from nmt.corpus.formats.reading import OtherLanguages, Reading, Texts, listed
 from nmt.corpus.languages import SOURCE, TARGET, Direction, is_surely_language, language_of
 from nmt.errors import UserError
@@ -18,7 +18,7 @@ _SIDE_WORDS = (  # the earlier a word stands, the surer it is
 )
 _TEXT_WORDS = "text texts texte texto sentence sentences sent segment string strings".split()
 _TEXT_WORDS += "phrase content translations column".split()
-_METADATA = "id key index note notes comment comments context status url file".split()
+_METADATA = "id key index note notes comment comments context status url file fuzzy".split()
 
 
 class Label(NamedTuple):
@@ -77,7 +77,8 @@ class Header(NamedTuple):
     is_certain: bool = True  # false if it may be a pair that looks like a header
 
     def choose(self, reading: Reading) -> list[int]:
-        """Returns the source's and the target's column, then any two with a row's languages."""
+        """Returns the source's and the target's column, then any two with a row's languages,
+        then any that marks it as fuzzy, as Weblate's does."""
         chosen = [self._given(column) for column in reading.columns]
         chosen = chosen or self._inferred(reading.direction)
         if chosen[SOURCE] == chosen[TARGET]:
@@ -91,7 +92,7 @@ class Header(NamedTuple):
         by_row = {label.side: index for index, label in labels.items() if label.names_language}
         if {source.side, target.side} == set(_SIDES) and SOURCE in by_row and TARGET in by_row:
             chosen += [by_row[source.side], by_row[target.side]]
-        return chosen
+        return chosen + [i for i, name in enumerate(self.names) if name.lower() == "fuzzy"][:1]
 
     def named(self, name: str) -> list[int]:
         """Returns the columns with this name: exactly, in any case, nested, or as a language."""
@@ -171,7 +172,9 @@ def pairs_of(rows: Iterable[Sequence[str]], place: object, reading: Reading) -> 
     """Yields the pairs of rows that hold the cells of the columns that `Header.choose` gave."""
     foreign, is_used = "", False
     for source, target, *languages in rows:
-        if not languages:
+        if len(languages) % 2 and languages.pop().lower() in ("true", "yes", "1"):
+            reading.left_out[FUZZY] += 1
+        elif not languages:
             yield source, target
         elif orientation := reading.orient(place, *languages):
             is_used = True

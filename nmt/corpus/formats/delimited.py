@@ -65,9 +65,16 @@ def _parser(lines: Iterable[str], separator: str, skips_spaces: bool = True) -> 
 
 
 def _csv_rows(file: File, separator: str) -> Iterator[Row]:
-    rows, line = _parser(read_lines(file), separator), 1
+    rows, line, width = _parser(read_lines(file), separator), 1, 2
     try:
         for cells in rows:
+            if rows.line_num > line and _has_merged_rows(cells, separator, width):
+                raise UserError(
+                    f"{file}:{line}: a quote here is not closed until line {rows.line_num}, which "
+                    'would merge these rows; put its cell in quotes, with each " inside it '
+                    "doubled. If the cell does hold these lines, save the file as XLSX"
+                )
+            width = max(len(cells), 2) if cells else width
             cells = [sentence(cell, file, line) for cell in cells]
             if any(cells) and not (line == 1 and cells[0].startswith("sep=")):
                 yield line, cells
@@ -77,6 +84,19 @@ def _csv_rows(file: File, separator: str) -> Iterator[Row]:
             f"{file}:{line}: broken CSV ({error}); a cell that starts with a quote must end with "
             'one, and have each " inside it doubled'
         ) from None
+
+
+def _has_merged_rows(cells: list[str], separator: str, width: int) -> bool:
+    """True if one cell spans lines that each look like a row. `width` is that of the row before."""
+    if sum("\n" in cell for cell in cells) > 1:  # a text and its translation
+        return False
+    lines = [line for line in separator.join(cells).split("\n") if line.strip()]
+    needed = max(min(width, len(cells)), 2) - 1
+    if len(lines) > 3 and all(line.count(separator) == needed for line in lines):
+        return True
+    # In prose, a comma or a semicolon comes before a space or inside a number.
+    border = re.compile(rf"(?<!\d)[{separator}](?=\S)|[{separator}](?=[^\s\d])")
+    return len(lines) > 1 and all(len(border.findall(line)) >= needed for line in lines)
 
 
 def _tsv_rows(file: File) -> Iterator[Row]:

@@ -19,7 +19,7 @@ from nmt.text import File, open_raw, reporting_damage
 
 Reader = Callable[[File, Reading], Texts]
 
-_FORMATS = "TSV, CSV, XLSX, JSON Lines, Parquet, TMX, XLIFF or PO"
+_FORMATS = "TSV, CSV, XLSX, JSON, Parquet, TMX, XLIFF or PO"
 _BY_ROOT = {"tmx": tmx.read_tmx, "xliff": xliff.read, "martif": tmx.read_tbx, "tbx": tmx.read_tbx}
 _BY_SUFFIX = {"po": po.read, "jsonl": records.read_jsonl, "csv": delimited.read_csv}
 _PROLOG = re.compile(r"(?s)(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\]\s*)?>)*+")
@@ -36,7 +36,7 @@ _OTHER_TEXTS = {
     r"version https://git-lfs": "a Git LFS pointer; fetch the file itself with: git lfs pull",
     r"\{\\rtf": "an RTF document; save it as plain text",
     r"WEBVTT|\d+\s+\d\d:\d\d:\d\d,\d+ -->": "a subtitle file; align it with its translation",
-    r'\[\s*[\[{"\]]|\{\s*"': "one JSON document; put an object on each line, as in: jq -c '.[]'",
+    r'\[\s*[\[{"\]]|\{\s*"': "one JSON document, but no array of objects; extract that with jq",
 }
 
 
@@ -112,6 +112,8 @@ def _text_reader(file: File, head: bytes) -> Reader:
         return _xml_reader(file, text)
     if _PO.match(text):
         return po.read
+    if re.match(r'\[\s*\{\s*"', text) and not has_tab:
+        return records.read_json_array
     with suppress(ValueError, RecursionError):
         is_cut = len(head) == HEAD_BYTES and len(lines) == 1
         if text.startswith("{") and (is_cut or isinstance(json.loads(lines[0]), dict)):

@@ -1,7 +1,8 @@
-"""JSON Lines and Parquet: records, flat or as in `{"translation": {"en": ..., "de": ...}}`."""
+"""JSON and Parquet: records, flat or as in `{"translation": {"en": ..., "de": ...}}`."""
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
@@ -11,17 +12,25 @@ from typing import Any
 
 from nmt.compression import refuse_expansion
 from nmt.corpus.formats.columns import Header, pairs_of
-from nmt.corpus.formats.reading import Reading, Texts, sentence
+from nmt.corpus.formats.reading import MAX_UNIT_SIZE, Reading, Texts, sentence
 from nmt.errors import UserError
-from nmt.text import File, open_raw, read_lines, reporting_damage
+from nmt.text import File, open_raw, read_lines, read_text_blocks, reporting_damage
 
 _Records = Iterator[tuple[int, dict[str, Any]]]  # each with its line, and with flattened keys
 _SAMPLED_RECORDS, _BATCH_ROWS = 1000, 256
+_BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
 _BUFFER_BYTES = 2**20  # without a buffer, PyArrow reads a whole row group at once
 
 
 def read_jsonl(file: File, reading: Reading) -> Texts:
-    records = _json_records(file)
+    return _read_json(_json_records(file), file, reading)
+
+
+def read_json_array(file: File, reading: Reading) -> Texts:
+    return _read_json(_array_records(file), file, reading)
+
+
+def _read_json(records: _Records, file: File, reading: Reading) -> Texts:
     head = list(islice(records, _SAMPLED_RECORDS))
     if not head:
         return
@@ -47,6 +56,31 @@ def _json_records(file: File) -> _Records:
             raise UserError(f"{file}:{line}: {fault}; each line needs one whole object") from None
 
 
+def _array_records(file: File) -> _Records:
+    """Decodes one item at a time, so that a large array streams."""
+    decode, rest, line, fault = json.JSONDecoder().raw_decode, "", 1, ""
+    for block in read_text_blocks(file):
+        text, end, fault = rest + block, 0, "expected , or ]"
+        while before := _BEFORE_ITEM.match(text, end):
+            try:
+                item, stop = decode(text, before.end())
+                record = _flat(item)
+            except (ValueError, RecursionError) as error:  # the next block may complete it
+                fault = str(getattr(error, "msg", error))
+                break
+            yield line + before[0].count("\n"), record
+            line, end = line + text.count("\n", end, stop), stop
+        rest = text[end:]
+        if len(rest) > MAX_UNIT_SIZE:
+            break
+    if rest.strip() != "]":
+        line += rest.removesuffix(rest.lstrip("[, \t\r\n")).count("\n")
+        raise UserError(
+            f"{file}:{line}: broken JSON ({fault}); it must be an array of objects, each of "
+            f"under {MAX_UNIT_SIZE:,} characters"
+        )
+
+
 def read_parquet(file: File, reading: Reading) -> Texts:
     if not find_spec("pyarrow"):
         raise UserError(f"{file}: Parquet needs PyArrow: pip install pyarrow")
@@ -65,7 +99,7 @@ def read_parquet(file: File, reading: Reading) -> Texts:
         ]
         header = Header(str(file), [leaf.path for leaf in leaves], texts, is_ordered=False)
         chosen = header.choose(reading)
-        if not set(chosen) <= set(texts):
+        if not set(chosen[:2]) <= set(texts):
             raise header.unclear("data.columns names a column that holds no text")
         keys = [header.names[index] for index in chosen]
         batches = table.iter_batches(_BATCH_ROWS, columns=keys, use_threads=False)

@@ -18,6 +18,10 @@ _LONGEST_LABEL = 4  # words
 _SENTENCE_CHARACTERS = 16
 
 
+class Number(str):
+    """A cell that holds a number or a date, whatever it looks like."""
+
+
 class Table:
     """`separator` is the name of a text file's delimiter, such as `tab`. A sheet has none."""
 
@@ -85,7 +89,7 @@ class Table:
     def _cells(self, chosen: list[int], width: int) -> Iterator[list[str]]:
         """Yields the chosen cells of each row."""
         names, separator = self.header.names if self.header else [], self.separator
-        needed, first = max(chosen) + 1, chosen[0]
+        needed, first = max(chosen[:2]) + 1, chosen[0]
         is_strict = separator and not self.reading.columns
         for line, cells in self._rows:
             if len(cells) < needed:
@@ -101,7 +105,7 @@ class Table:
                     f"{separator}, or choose the source and the target with data.columns"
                 )
             if cells[first] not in names or sorted(cells) != sorted(names):
-                yield [cells[index] for index in chosen]
+                yield [cells[index] if index < len(cells) else "" for index in chosen]
             elif cells != names:  # joined files repeat their header
                 raise UserError(
                     f"{self.place}:{line}: the header comes again in another order; "
@@ -118,7 +122,7 @@ def _text_columns(names: list[str], rows: Sequence[Row]) -> list[int]:
     found = []
     for index, label in enumerate(map(label_of, names)):
         cells = _column(index, rows)
-        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+        numbers = sum(isinstance(cell, Number) or bool(NUMBER.fullmatch(cell)) for cell in cells)
         if numbers < 0.9 * len(cells) or label.side is not None or label.is_surely_language:
             found.append(index)
     return found

@@ -8,8 +8,9 @@ from datetime import datetime, time
 from typing import Any
 
 from nmt.console import warn
+from nmt.corpus.formats.number_formats import shown_date, shown_number
 from nmt.corpus.formats.reading import Reading, Texts, sentence
-from nmt.corpus.formats.table import Row, Table
+from nmt.corpus.formats.table import Number, Row, Table
 from nmt.errors import UserError
 from nmt.text import File, open_raw, reporting_damage
 
@@ -53,19 +54,21 @@ def read(file: File, reading: Reading) -> Texts:
 def _rows(sheet: Any, place: str) -> Iterator[Row]:
     """Yields the rows that have any text, from column A to their last text."""
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the rows short
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = ["" if value is None else sentence(_shown(value), place, line) for value in values]
+    for line, row in enumerate(sheet.iter_rows(), 1):
+        cells = ["" if cell.value is None else _shown(cell, place, line) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
             yield line, cells
 
 
-def _shown(value: object) -> str:
+def _shown(cell: Any, place: str, line: int) -> str:
+    value = cell.value
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    return "" if value in _ERRORS else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(value))
+    if isinstance(value, (int, float)):
+        return Number(sentence(shown_number(value, cell.number_format), place, line))
+    if isinstance(value, (datetime, time)):
+        return Number(sentence(shown_date(value, cell.number_format), place, line))
+    text = "" if value in _ERRORS else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(value))
+    return sentence(text, place, line)

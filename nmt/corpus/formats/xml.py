@@ -16,6 +16,9 @@ SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _MAX_DEPTH = 100
 _ENCODING = rb"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*\?>")
+_CONTROL = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_REFERENCES = re.compile(r"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|(?:&#(?:x[0-9a-fA-F]{1,8}|\d{1,8});)+")
+_OPEN_REFERENCES = re.compile(r"(?:&#?\w*;?)+\Z")
 
 
 def units(file: File, names: Collection[str]) -> Iterator[Element]:
@@ -78,6 +81,7 @@ def _parse(file: File, names: Collection[str], is_lossless: bool) -> Iterator[tu
         strip_cdata=not is_lossless,
     )
     blocks = read_text_blocks(file, declared_encoding(file, _ENCODING))
+    blocks = blocks if is_lossless else _without_forbidden_characters(blocks)
     first = _DECLARATION.sub("", next(blocks).lstrip())  # its encoding is no longer the text's
     root, open_unit, unit_size = None, None, 0
     for text in chain([first], blocks, [None]):
@@ -104,6 +108,28 @@ def _parse(file: File, names: Collection[str], is_lossless: bool) -> Iterator[tu
             yield root, finished
     if root is None:
         raise UserError(f"{file}: this XML is not TMX, XLIFF or TBX; convert it to one of them")
+
+
+def _without_forbidden_characters(blocks: Iterator[str]) -> Iterator[str]:
+    """Tools write characters that XML forbids, such as Word's line break `&#xB;`."""
+    held = ""
+    for block in blocks:
+        text = held + block
+        unfinished = _OPEN_REFERENCES.search(text, max(len(text) - 40, 0))
+        held = unfinished[0] if unfinished else ""
+        text = _CONTROL.sub(" ", text.removesuffix(held))
+        yield _REFERENCES.sub(_allowed, text) if "&#" in text else text
+    yield held
+
+
+def _allowed(found: re.Match[str]) -> str:
+    """Returns references with a space for each forbidden one, and UTF-16's pairs joined."""
+    if found[0].startswith("<"):
+        return found[0]
+    codes = (int(n[1:], 16) if n[0] == "x" else int(n) for n in re.findall(r"\w+", found[0]))
+    text = "".join(chr(code) if 0 < code <= 0x10FFFF else " " for code in codes)
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return "".join(f"&#{ord(character)};" for character in _CONTROL.sub(" ", text))
 
 
 def _feed(parser: Any, text: str | None, file: File) -> None:
