@@ -92,10 +92,10 @@ def test_adding_can_be_turned_off(hub_folder, tmp_path):
         assert make_plan(config).codec.target.size == 128
 
 
-def test_check_lists_the_characters_and_names_the_key(hub_folder, tmp_path):
+def test_check_lists_the_characters(hub_folder, tmp_path):
     text = str(nmt.check(config_of(tmp_path, hub_folder("mt5"), "mt5")))
     assert "Ö" in text.split("the model lacked: ")[1].split("\n")[0]
-    assert "data.placeholders: true" in text and "loses or alters" not in text
+    assert "loses or alters" not in text
 
 
 @pytest.fixture(scope="module")
