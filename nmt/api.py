@@ -85,7 +85,7 @@ def check(
 
 
 def load(source: _Path, overrides: Mapping[str, Any] | None = None) -> "Model":
-    """Opens a run's latest checkpoint, a checkpoint, a Hugging Face model or an export."""
+    """Opens a run's best checkpoint (or else its latest), any other model, or an export."""
     if not isinstance(source, str | os.PathLike):  # such as `best` of a run without validation
         raise UserError(f"source: expected a model's path or name, not {source!r}; try run.folder")
     with as_our_errors(), LibraryProcess() as process:

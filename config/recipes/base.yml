@@ -20,3 +20,6 @@ params:
 train:
   batch_type: tokens
   effective_batch_size: 1024
+
+eval:
+  steps: 5000  # so only at the end of these short runs

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint, DamagedCheckpoint, read_progress
 from nmt.checkpoints.progress import Progress
-from nmt.checkpoints.run_folder import RunFolder
+from nmt.checkpoints.run_folder import BEST, RunFolder
 from nmt.checkpoints.safekeeping import set_aside
 from nmt.console import warn
 from nmt.errors import UserError
 from nmt.files import new_folder
-
-BEST = "best"
 
 
 class Best(NamedTuple):
@@ -46,6 +44,8 @@ class Best(NamedTuple):
     def mend(self, progress: Progress) -> None:
         """Replaces one that is damaged, or that a checkpoint beats since the metric changed."""
         path = self.path
+        if not self.eval_set:  # or the run folder would mean it for ever
+            self.make_way("cannot follow a run without a validation set")
         if path.exists():
             try:
                 Checkpoint(path, for_training=(path / OPTIMIZER_FILE).exists())

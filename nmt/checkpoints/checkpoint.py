@@ -83,7 +83,7 @@ class Checkpoint(StoredModel):
     """Opening one verifies it. Without `for_training`, the optimizer's file may be left behind."""
 
     def __init__(self, path: Path, for_training: bool = False) -> None:
-        self.path = path
+        self.path, self._version = path, _version(path)
         self.state = _verified_state(path, skipped=() if for_training else (OPTIMIZER_FILE,))
         self._settings = read_yaml(path / CONFIG_FILE)[0]
         model = json.loads(self._read(MODEL_FILE))
@@ -123,6 +123,8 @@ class Checkpoint(StoredModel):
     def tensor(self, file_name: str, name: str) -> np.ndarray:
         # Opened for each tensor, so that the mapped file never counts as our memory all at once.
         with safe_open(self.path / file_name, "numpy") as file:
+            if _version(self.path) != self._version:  # as a live run does to best/
+                raise RunError(f"{self.path} was replaced while it was being read; try again")
             return file.get_tensor(name)
 
     def _read(self, name: str) -> bytes:
@@ -136,6 +138,10 @@ def read_progress(path: Path) -> Progress:
     state, model = (json.loads((path / name).read_bytes()) for name in (STATE_FILE, MODEL_FILE))
     migrate(state, read_yaml(path / CONFIG_FILE)[0], model)
     return Progress.from_json(state["progress"])
+
+
+def _version(path: Path) -> bytes:
+    return (path / STATE_FILE).read_bytes() if (path / STATE_FILE).is_file() else b""
 
 
 def _verified_state(path: Path, skipped: Collection[str]) -> dict[str, Any]:

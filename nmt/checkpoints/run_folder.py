@@ -19,7 +19,7 @@ from nmt.console import warn
 from nmt.errors import UserError
 from nmt.files import recover, remove_folder
 
-METRICS_FILE = "metrics.jsonl"
+METRICS_FILE, BEST = "metrics.jsonl", "best"
 _OWN_NAMES = r"\.?(ckpt-\d+|best|avg|config\.yml|metrics\.jsonl|trackers\.json)(\.previous)?"
 
 
@@ -84,6 +84,14 @@ class RunFolder:
             )
         return None
 
+    def best(self) -> Checkpoint | None:
+        """`best/`, if it is there and whole."""
+        try:
+            return Checkpoint(self.path / BEST) if (self.path / BEST).exists() else None
+        except DamagedCheckpoint as error:
+            warn(f"{self.path / BEST} is damaged ({error.fault}); using the latest checkpoint")
+            return None
+
     def keep_only(self, steps: Collection[int]) -> None:
         for step in set(self.steps()) - set(steps):
             safekeeping.rescue_strays(self.checkpoint_path(step))
@@ -91,13 +99,15 @@ class RunFolder:
 
 
 def open_checkpoint(path: str | Path, for_training: bool = False) -> Checkpoint:
-    """Opens a checkpoint folder, or the latest checkpoint of a run folder."""
+    """Opens a checkpoint. A run folder means its best one, or its latest for training on."""
     path = Path(path).expanduser()
     if path.name in (WEIGHTS_FILE, STATE_FILE):
         path = path.parent
     if (path / STATE_FILE).exists() or (path / MODEL_FILE).exists():
         return Checkpoint(path, for_training)
-    if checkpoint := RunFolder(path).latest(for_training):
+    folder = RunFolder(path)
+    best = None if for_training else folder.best()
+    if checkpoint := best or folder.latest(for_training):
         return checkpoint
     fault = "holds no checkpoint" if path.exists() else "does not exist"
     raise UserError(f"{path} {fault}; give the folder of a trained run, or one of its checkpoints")

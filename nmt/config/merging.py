@@ -33,9 +33,7 @@ _CANCELLED_DEFAULTS = {
     "params.dropout": [f"model.{key}" for key in DROPOUTS],
     "params.beam_width": ["params.num_hypotheses"],
     "eval.eval_delay": ["eval.steps"],
-    "train.max_step": ["train.max_epochs", "eval.early_stopping"],
-    "train.max_epochs": ["train.max_epochs", "eval.early_stopping"],
-    "train.single_pass": ["train.max_epochs", "eval.early_stopping"],
+    "train.max_step": ["train.max_epochs"],
 }
 # Elsewhere null undoes the user's earlier layers, and leaves the key to our defaults.
 _NULL_IS_OFF = {("params", "decay_type"), ("params", "weight_decay"), ("eval", "early_stopping")}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from nmt.config.corpora import FilePath
 from nmt.config.data import DataConfig
@@ -219,8 +219,13 @@ class TrainConfig(Options):
             yield Problem(("stages",), "are counted in steps; remove max_epochs and single_pass")
 
 
+def _default_metric(scorers: tuple[str, ...]) -> str:
+    """chrF before BLEU, which is mostly noise while it is low."""
+    return next((name for name in ("chrf", "bleu") if name in scorers), "loss")
+
+
 class EarlyStopping(Options):
-    metric: _MetricName = "loss"
+    metric: _MetricName = "chrf"  # but see `EvalConfig`
     min_improvement: NonNegative = 0
     steps: Count
 
@@ -241,8 +246,8 @@ class EvalConfig(Batching):
     scorers: tuple[Scorer, ...] = ("bleu", "chrf")
     bleu_tokenize: _BleuTokenizer = "13a"  # a new run chooses one by its target language
     save_eval_predictions: bool = False
-    early_stopping: EarlyStopping | None = None
     best_metric: _MetricName | None = None
+    early_stopping: EarlyStopping | None = None
     best_set: str | None = None
     export_on_best: _MetricName | None = None
     exporters: tuple[Literal["last", "final", "best"], ...] = ()
@@ -258,6 +263,14 @@ class EvalConfig(Batching):
     def _translate_scorers(cls, names: list[Any]) -> list[Any]:
         return [_SCORER_SPELLINGS.get(str(name).lower(), name) for name in names]
 
+    @field_validator("early_stopping")
+    @classmethod
+    def _follow_best(cls, rule: EarlyStopping | None, info: ValidationInfo) -> EarlyStopping | None:
+        if rule is None or "metric" in rule.model_fields_set:
+            return rule
+        metric = info.data.get("best_metric") or _default_metric(info.data.get("scorers", ()))
+        return rule.model_copy(update={"metric": metric})
+
     @property
     def is_exporting(self) -> bool:
         return bool(self.export_on_best or self.exporters)
@@ -269,7 +282,7 @@ class EvalConfig(Batching):
             return self.best_metric
         if self.early_stopping:
             return self.early_stopping.metric
-        return "bleu" if "bleu" in self.scorers else "loss"
+        return _default_metric(self.scorers)
 
     @property
     def followed_metrics(self) -> list[str]:

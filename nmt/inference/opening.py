@@ -90,7 +90,7 @@ class OpenedModel:
 def open_any(
     request: ResolvedConfig, source: str | None, process: Process, asked: Collection[str] = ()
 ) -> OpenedModel:
-    """The model or export that `source` names, or else the latest checkpoint in `model_dir`."""
+    """The model or export that `source` names, or else the run in `model_dir`."""
     if source and is_export(Path(source)):
         path, data = Path(source).expanduser(), request.config.data
         step, codec, settings = read_description(path)

@@ -94,10 +94,9 @@ class DefaultedConfig:
         if from_scratch.applies_to(self.config):
             size = corpus_size(self.config.data, texts)
             keys = from_scratch.defaults(self.config, size)
-            if _has_the_named_weights(self._with_recipe("this corpus", keys).config):
-                self._add_and_store("this corpus", keys)
-            else:
-                size = None  # those names are of the catalog's default model
+            if not _has_the_named_weights(self._with_recipe("this corpus", keys).config):
+                keys.pop("model", None)  # those names are of the catalog's default model
+            self._add_and_store("this corpus", keys)
         architecture = _architecture(self.config)
         self._choose_update_size(architecture, workers)
         if size:

@@ -83,6 +83,8 @@ def _validation(plan: Plan) -> Lines:
     for name, pairs in plan.eval_sets.items():
         followed = f"; best/ follows its {config.metric}" if name == plan.best_set else ""
         yield "Validation", f"{name}: {len(pairs):,} pairs{every}{followed}"
+    if not plan.eval_sets:
+        yield "Validation", "none, and so no best/; set data.eval_file or data.hold_out"
     if plan.best_set not in ("", *plan.eval_sets):
         yield "Validation", f"best/ follows the mean of their {config.metric}"
 

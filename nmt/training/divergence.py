@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nmt.batching.updates import Cursor
-from nmt.checkpoints.best import BEST, copy_checkpoint
+from nmt.checkpoints.best import copy_checkpoint
 from nmt.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
-from nmt.checkpoints.run_folder import RunFolder
+from nmt.checkpoints.run_folder import BEST, RunFolder
 from nmt.checkpoints.safekeeping import set_aside
 from nmt.console import warn
 from nmt.errors import RunError

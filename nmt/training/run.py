@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nmt.checkpoints.best import BEST
 from nmt.checkpoints.records import read_records
+from nmt.checkpoints.run_folder import BEST
 from nmt.config.schema import RunConfig
 from nmt.errors import RunError, UserError
 

@@ -118,7 +118,8 @@ def test_every_verb_sees_the_runs_settings(two_files, corpus, capsys):
         assert main([verb, "--config", str(two_files / "run.yml"), *flags]) == 0
         return capsys.readouterr().out
 
-    assert json.loads(output("eval")) == records(two_files / "run")[-1]
+    evaluations = [record for record in records(two_files / "run") if "eval_set" in record]
+    assert json.loads(output("eval")) == max(evaluations, key=lambda record: record["chrf"])
     infer = "infer", "--features_file", f"{corpus}/val.en", "--set", "infer.with_scores=true"
     spelled = "beam_width=4", "length_penalty=1", "maximum_decoding_length=5"
     assert output(*infer) == output(*infer, *(f"--set=params.{key}" for key in spelled))
@@ -200,7 +201,7 @@ def test_a_config_that_names_weights_gets_those_of_transformer(tmp_path, corpus,
 )
 def test_a_config_that_counts_on_transformer_base_keeps_it(tmp_path, corpus, text):
     plan = make_plan(bare(tmp_path, corpus, text), None)
-    assert (plan.layout.config.num_units, plan.defaults) == (512, {})
+    assert plan.layout.config.num_units == 512 and "model" not in plan.defaults
     assert plan.layout.config.position_encoding == "opennmt"
 
 
@@ -222,6 +223,10 @@ def test_with_no_model_and_no_optimizer_named_the_model_follows_the_corpus(tmp_p
     plan = make_plan([tmp_path / "run.yml", tmp_path / "more.yml"])
     assert (plan.layout.config.num_units, plan.config.params.beam_width) == (128, 4)
     assert plan.config.train.max_epochs == (None if text.startswith(("train", "eval")) else 10)
+
+
+def test_a_config_that_names_both_model_and_optimizer_gets_no_recipe(tmp_path, corpus):
+    assert make_plan(bare(tmp_path, corpus, "model: Transformer\nauto_config: true")).defaults == {}
 
 
 def test_what_the_user_wrote_wins_even_where_it_is_the_schemas_default(tmp_path, corpus):

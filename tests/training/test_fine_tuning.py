@@ -144,13 +144,12 @@ def test_the_starting_model_is_a_layer_and_null_turns_a_default_off(base, corpus
     [
         ({}, (4, 1)),
         ({"optimizer": "L-BFGS"}, (4, 1)),
-        ({"beam_width": 2}, (2, 0)),
+        ({"beam_width": 2}, (2, 1)),
+        ({"length_penalty": 0}, (4, 0)),
         ({"sampling_topk": 5}, (1, 0)),
     ],
 )
-def test_a_tuned_model_gets_a_beam_unless_its_config_says_how_to_search(
-    base, corpus, tmp_path, params, search
-):
+def test_a_tuned_model_gets_a_beam_unless_it_samples(base, corpus, tmp_path, params, search):
     start = {"init_from": str(base)}
     chosen = plan_of(tmp_path, corpus, train=start, params=params).config.params
     assert (chosen.beam_width, chosen.length_penalty) == search

@@ -94,8 +94,8 @@ def race(bench: Bench) -> None:
 def ours(bench: Bench, steps: int) -> list[Point]:
     config = {
         "model": SMALL.model | {"type": "TransformerModern", "ffn_inner_dim": _GATED_FFN},
-        "data": bench.pieces,
-        "params": {"label_smoothing": 0.1, "dropout": 0},
+        "data": bench.pieces | {"hold_out": 0},
+        "params": {"label_smoothing": 0.1, "dropout": 0, "length_penalty": 0},
         "train": _length(steps) | {"effective_batch_size": 1024, "batch_type": "tokens"},
     }
     return _scored(bench, bench.command("train", config, keeps_checkpoints=True)[0])

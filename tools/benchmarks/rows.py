@@ -73,7 +73,7 @@ def _corpora(bench: Bench) -> dict[str, Bench]:
 def _stream(bench: Bench, tokens: int, **train: Any) -> UpdateStream:
     config = {
         "model": SMALL.model,
-        "data": bench.pieces | {"cache_dir": str(bench.folder / "cache")},
+        "data": bench.pieces | {"cache_dir": str(bench.folder / "cache"), "hold_out": 0},
         "train": {"batch_type": "tokens", "effective_batch_size": tokens, "max_step": 1} | train,
     }
     with chdir(bench.folder):

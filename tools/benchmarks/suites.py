@@ -96,6 +96,7 @@ def preparation(bench: Bench) -> None:
             "data": {
                 "train_file": "large.tsv",
                 "deduplicate": True,
+                "hold_out": 0,
                 "subwords": {"vocab_size": 8000},
             },
             "train": {"max_step": 20},

@@ -38,7 +38,7 @@ def tuning(bench: Bench) -> None:
     def ours(params: dict[str, Any]) -> Run:
         train: dict[str, Any] = {"init_from": "google-t5/t5-small", "effective_batch_size": _PAIRS}
         train |= {"max_step": _STEPS, "save_summary_steps": 2, "keep_checkpoint_max": 1}
-        data = bench.raw | {"source_prefix": _PREFIX}
+        data = bench.raw | {"source_prefix": _PREFIX, "hold_out": 0}
         return bench.timed({"data": data, "params": params, "train": train})
 
     def peer() -> Run:
@@ -75,7 +75,8 @@ def nllb(bench: Bench) -> None:
             FROZEN | {"optimizer": "Adafactor", "learning_rate": 1e-3},
         ),
     ):
-        process, _ = bench.command("train", {"data": bench.raw, "params": params, "train": train})
+        data = bench.raw | {"hold_out": 0}
+        process, _ = bench.command("train", {"data": data, "params": params, "train": train})
         estimate = float(re.findall(r"about ([\d.]+) GB", process.first("Memory ")[1])[0]) * 1e9
         row(name, megabytes(estimate), megabytes(process.peak))
 

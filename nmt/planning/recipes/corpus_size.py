@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nmt.cache import Cache
 from nmt.config.data import DataConfig
-from nmt.config.schema import TrainConfig
+from nmt.config.schema import ParamsConfig, RunConfig, TrainConfig
 from nmt.corpus.corpora import mixing_weights
 from nmt.corpus.pairs import ParallelText
 from nmt.tokens.codec import Codec
@@ -65,12 +65,21 @@ def _measure(texts: Sequence[ParallelText], codec: Codec | None) -> bytes:
     return json.dumps([counts, tokens / len(sample) if sample else 1]).encode()
 
 
-def held_out_pairs(data: DataConfig, size: CorpusSize) -> int:
+def search(params: ParamsConfig) -> dict[str, Any]:
+    """A beam, unless the config samples."""
+    return dict(SEARCH) if params.sampling_topk == 1 else {}
+
+
+def held_out_pairs(config: RunConfig, size: CorpusSize) -> int:
     """How many pairs to validate on, for a config that does not say."""
+    data = config.data
     has_validation = data.eval_texts or "hold_out" in data.model_fields_set
     is_synthetic = any(corpus.maker for corpus in data.corpora.values())
-    # Pairs from a mixture would be mostly of its largest corpus, which is seldom the domain.
-    if has_validation or size.pairs < 200 or len(data.train_texts) > 1 or is_synthetic:
+    # A mixture's pairs would be mostly of its largest corpus, and choose a best/ for that alone.
+    directions = {(view.source_language, view.target_language) for view in data.directions}
+    is_uneven = data.is_weighted or any(stage.weights for stage in config.train.stages)
+    is_mixture = len(data.train_texts) > 1 and (is_uneven or len(directions) > 1)
+    if has_validation or size.pairs < 200 or is_mixture or is_synthetic:
         return 0
     return min(size.pairs // 20, 500)
 

@@ -2,27 +2,24 @@
 
 from nmt.config.schema import RunConfig
 from nmt.optim.traits import traits
-from nmt.planning.recipes.corpus_size import SEARCH, CorpusSize, Defaults, held_out_pairs, within
+from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, held_out_pairs, search, within
 
 _UPDATES, _PATIENCE = 2000, 4
-_SEARCH_KEYS = {*SEARCH, "sampling_topk", "sampling_temperature"}  # one turns off all of SEARCH
 
 
 def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
-    """The search, the evaluation interval and, unless the config has an end, the length."""
-    data, train, evaluation = config.data, config.train, config.eval
-    chosen: Defaults = {"data": {}, "train": {}, "eval": {}}
-    if config.params.model_fields_set.isdisjoint(_SEARCH_KEYS):
-        chosen["params"] = dict(SEARCH)
+    """The search, the validation, and the length. A key of the user's replaces only its own."""
+    data, train = config.data, config.train
+    chosen: Defaults = {"data": {}, "params": search(config.params), "train": {}, "eval": {}}
+    if held_out := held_out_pairs(config, size):
+        chosen["data"]["hold_out"] = held_out
     if traits(config.params).searches_line:  # each step of L-BFGS is a whole pass
         return chosen
     updates_per_pass = size.updates_per_pass(train)
     chosen["eval"]["steps"] = within(updates_per_pass / 2, 20, 5000) // 10 * 10
-    if not (train.max_step or train.passes or train.stages or evaluation.early_stopping):
+    if data.eval_texts or data.hold_out or held_out:
+        chosen["eval"]["early_stopping"] = {"steps": _PATIENCE}
+    if not train.stages:
         passes = within(_UPDATES / updates_per_pass, 2, 10) * size.pass_pairs / size.pairs
         chosen["train"]["max_epochs"] = float(f"{passes:.3g}")
-        if held_out := held_out_pairs(data, size):
-            chosen["data"]["hold_out"] = held_out
-        if data.eval_texts or data.hold_out or held_out:
-            chosen["eval"]["early_stopping"] = {"metric": evaluation.metric, "steps": _PATIENCE}
     return chosen

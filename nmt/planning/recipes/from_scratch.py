@@ -1,10 +1,11 @@
-"""The model and the length of a new run that names no model and no optimizer."""
+"""The model, the validation and the length of a new run from scratch."""
 
 from typing import Any, NamedTuple
 
 from nmt.config.model import ALL_DROPOUTS
 from nmt.config.schema import RunConfig
-from nmt.planning.recipes.corpus_size import SEARCH, CorpusSize, Defaults, held_out_pairs, within
+from nmt.optim.traits import traits
+from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, held_out_pairs, search, within
 
 _PASSES = 10
 
@@ -26,16 +27,22 @@ MODELS = {
 
 
 def applies_to(config: RunConfig) -> bool:
-    """True if the config names no model, optimizer or starting model."""
-    shape = config.model.model_dump(exclude_none=True, exclude=set(ALL_DROPOUTS))
-    return not (shape or config.params.optimizer or config.train.init_from)
+    """False if the config names both model and optimizer: it is then complete, as OpenNMT-tf's."""
+    return not (_names_model(config) and config.params.optimizer)
+
+
+def _names_model(config: RunConfig) -> bool:
+    return bool(config.model.model_dump(exclude_none=True, exclude=set(ALL_DROPOUTS)))
 
 
 def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
-    chosen: Defaults = {"model": _model(config, size), "params": {"label_smoothing": 0.1, **SEARCH}}
-    if held_out := held_out_pairs(config.data, size):
+    chosen: Defaults = {"params": {"label_smoothing": 0.1, **search(config.params)}}
+    if not (_names_model(config) or config.params.optimizer):  # a rate is meant for one model
+        chosen["model"] = _model(config, size)
+    if held_out := held_out_pairs(config, size):
         chosen["data"] = {"hold_out": held_out}
-    if not (config.eval.early_stopping or config.train.stages):
+    has_an_end = config.eval.early_stopping or config.train.stages
+    if not (has_an_end or traits(config.params).searches_line):
         chosen["train"] = {"max_epochs": _PASSES}
     return chosen
 
