@@ -44,6 +44,7 @@ def _from_format_1(state: Data, settings: Data, model: Data) -> list[str]:
     state["overrides"] = [entry for entry in overrides if entry[0] != ["data", "reader_version"]]
     architecture = Architecture.parse(model["architecture"])
     state["optimizer_defaults"] = _optimizer_defaults(settings, architecture)
+    _keep_metrics(settings["eval"], state["defaults"].setdefault("eval", {}))
 
     notices = []
     if progress.pop("packing", 1) == 1:
@@ -69,6 +70,19 @@ def _from_format_1(state: Data, settings: Data, model: Data) -> list[str]:
             "octal escapes as characters; any such pairs of the run change from here on"
         )
     return notices
+
+
+def _keep_metrics(evaluation: Data, defaults: Data) -> None:
+    """`best/` followed BLEU by default and early stopping the loss, which a length turned off."""
+    stopping = evaluation.get("early_stopping")
+    if not stopping:
+        defaults.pop("early_stopping", None)
+    if "best_metric" not in evaluation:
+        metric = "bleu" if "bleu" in evaluation["scorers"] else "loss"
+        metric = stopping["metric"] if stopping else metric
+        evaluation["best_metric"] = defaults["best_metric"] = metric
+    elif stopping and stopping["metric"] == "loss" != evaluation["best_metric"]:
+        defaults["early_stopping"] = stopping
 
 
 def _optimizer_defaults(settings: Data, architecture: Architecture) -> Data:

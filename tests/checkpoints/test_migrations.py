@@ -17,7 +17,7 @@ from nmt.cli import main
 from nmt.config.yaml_file import read_yaml
 from nmt.planning.recipes import optimizer
 from nmt.training.learner import Learner
-from tests.support import make_plan, records, weights_of, write_lines
+from tests.support import load_config, make_plan, records, weights_of, write_lines
 
 
 @pytest.fixture
@@ -151,6 +151,26 @@ def test_a_key_removed_from_a_run_of_0_4_0_gets_that_releases_default(
     rule, schedule = state["optimizer_defaults"].values()
     assert (rule["optimizer"], rule["learning_rate"], schedule["warmup_divisor"]) == wanted
     assert (rule.get("optimizer_params") == {"momentum": 0.5}) == (wanted[0] == "Muon")
+
+
+@pytest.mark.parametrize(
+    ("keys", "wanted"),
+    [
+        ({"early_stopping": {"steps": 3}}, ("loss", "loss")),
+        ({"early_stopping": {"steps": 3}, "best_metric": "ter"}, ("ter", "loss")),
+        ({"scorers": ["chrf"]}, ("loss", None)),
+    ],
+)
+def test_a_run_of_0_4_0_keeps_the_metrics_that_its_config_left_unsaid(release, keys, wanted):
+    release("0.4.0")
+    state, settings, model = stored_files("tuned/ckpt-23")  # its defaults have early stopping
+    stopping = "early_stopping" in keys and {"metric": "loss", "steps": 3}
+    settings["eval"] |= keys | {"early_stopping": stopping or None}
+    if stopping:  # the recipe added none to the user's
+        del state["defaults"]["eval"]["early_stopping"]
+    migrate(state, settings, model)
+    evaluation = load_config([{"eval": state["defaults"]["eval"]}, {"eval": keys}]).eval
+    assert (evaluation.metric, getattr(evaluation.early_stopping, "metric", None)) == wanted
 
 
 def test_a_cursor_into_the_first_packers_rows_goes_back_to_its_window(release):
