@@ -1,13 +1,12 @@
 """Scores several systems on one test set, and tests each against the first."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sacrebleu.significance import PairedTest, Result, estimate_ci
+from sacrebleu.significance import Result, estimate_ci
 
 from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import EvalConfig
@@ -26,6 +25,7 @@ from nmt.tokens.markup.settings import markup_of
 Record = dict[str, Any]
 
 _RESAMPLES, _SEED = 1000, 12345  # as sacreBLEU's
+_BLOCK = 500  # sentences whose n-grams are in memory at once
 
 
 class System(NamedTuple):
@@ -63,15 +63,36 @@ def _results(
 ) -> Iterator[tuple[str, list[Result], str]]:
     """Yields each metric of the scorer: its name, a result for each system, and its signature."""
     if metric := judge.sacrebleu(scorer, pairs):
-        references = [[pair.target for pair in pairs]]
-        logging.getLogger("sacrebleu").setLevel(logging.WARNING)
-        signatures, columns = PairedTest(systems, {scorer: metric}, references, "bs", _RESAMPLES)()
-        ((name, signature),) = signatures.items()
-        yield scorer, columns[name], str(signature)
+        results = _bootstrapped(metric, systems, [pair.target for pair in pairs])
+        signature = metric.get_signature()
+        signature.update("seed", _SEED)
+        signature.update("bs", _RESAMPLES)
+        yield scorer, results, str(signature)
         return
     tallies = [judge.tallies(scorer, pairs, system.texts) for system in systems]
     for name in tallies[0]:
         yield name, _tested(name, [tally[name] for tally in tallies]), ""
+
+
+def _bootstrapped(metric: Any, systems: Sequence[System], references: list[str]) -> list[Result]:
+    """sacreBLEU's paired bootstrap, to the digit. Its own holds every resample in memory at once,
+    and only its metrics' private methods give each sentence's statistics."""
+    scores, resampled, size = [], [], len(references)
+    for system in systems:
+        rows = []
+        for start in range(0, size, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            rows += metric._extract_corpus_statistics(system.texts[block], [references[block]])
+        scores.append(metric._aggregate_and_compute(rows).score)
+        table, random = np.array(rows, np.float32), np.random.default_rng(_SEED)
+        totals = (table[random.choice(size, size)].sum(0) for _ in range(_RESAMPLES))
+        resampled.append(np.array([metric._compute_score_from_stats(t).score for t in totals]))
+    results = []
+    for score, own in zip(scores, resampled, strict=True):
+        gaps = np.abs(own - resampled[0])
+        as_far = np.count_nonzero(gaps - gaps.mean() > abs(score - scores[0]))
+        results.append(Result(score, float(as_far + 1) / (_RESAMPLES + 1), *estimate_ci(own)))
+    return results
 
 
 def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list[Result]:
@@ -81,20 +102,22 @@ def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list
     one sentence with a term.
     """
     random, size = np.random.default_rng(_SEED), len(tallies[0])
-    draws = random.multinomial(size, np.full(size, 1 / size), _RESAMPLES)  # [resamples, sentences]
-    swaps, first = random.integers(2, size=draws.shape), np.array(tallies[0], float)
+    tables, chances = np.array(tallies, float), np.full(size, 1 / size)  # [systems, sentences, 2]
+    changes, first = tables - tables[0], tables[0]
+    # Both are [systems, resamples, 2], and made one resample at a time.
+    drawn = np.stack([random.multinomial(size, chances) @ tables for _ in range(_RESAMPLES)], 1)
+    swapped = np.stack([random.integers(2, size=size) @ changes for _ in range(_RESAMPLES)], 1)
 
     def scores(totals: np.ndarray, empty: float) -> np.ndarray:
         sums, counts = totals.T
         return np.where(counts > 0, sums / np.maximum(counts, 1), empty)
 
     results, base = [], total(name, tallies[0])
-    for tally in tallies:
-        own, score, empty = np.array(tally, float), total(name, tally), total(name, [(0, 0)])
-        moved = swaps @ (own - first)
+    for tally, own, totals, moved in zip(tallies, tables, drawn, swapped, strict=True):
+        score, empty = total(name, tally), total(name, [(0, 0)])
         gaps = scores(own.sum(0) - moved, empty) - scores(first.sum(0) + moved, empty)
         as_far = np.count_nonzero(np.abs(gaps) >= abs(score - base) * (1 - 1e-9))
-        mean, margin = estimate_ci(scores(draws @ own, score))
+        mean, margin = estimate_ci(scores(totals, score))
         results.append(Result(score, float(as_far + 1) / (_RESAMPLES + 1), mean, margin))
     return results
 
