@@ -1,20 +1,29 @@
-"""A folder of results that are slow to make, each named by a hash of all that it depends on."""
+"""A folder of results that are slow to make, each named by a hash of all that it depends on.
 
+It stays under a size, by dropping the entries that were used longest ago. A process holds those
+that it uses with shared locks, which the system frees if it dies.
+"""
+
+import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from nmt.console import warn
-from nmt.errors import RunError
-from nmt.files import new_folder, sha256
+from nmt.errors import RunError, UserError
+from nmt.files import new_folder, remove_folder, sha256
 
-_VERSION = 1  # raise it when the same input should give another entry
+COMPILED_SHARE = 0.05  # of the size, for `compile_cache.py`
+_VERSION = 2  # raise it when the same input should give another entry
 _CHECKSUM = "checksum"
-_UNCHECKED = (_CHECKSUM, "sizes.json")  # stored entries may have the second, which nothing reads
+_ENTRY = re.compile(r"\.*([a-z-]+-[0-9a-f]{32})(\.partial|\.previous)*")  # or a killed job's rest
+_held: dict[Path, int] = {}  # each entry's locked file descriptor
 
 
 def digest(key: object) -> str:
@@ -25,10 +34,26 @@ class Cache:
     def __init__(self, folder: str | None = None) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "nmt")
         self.root = Path(folder or os.environ.get("NMT_CACHE_DIR") or home).expanduser()
+        size = os.environ.get("NMT_CACHE_GB") or "10"
+        if not re.fullmatch(r"\d*\.?\d+", size):
+            raise UserError(f"NMT_CACHE_GB: is {size!r}; set it to a number of gigabytes")
+        self.limit = float(size) * 1e9
 
     def folder(self, kind: str, key: object, build: Callable[[Path], object]) -> Path:
         """The entry's folder. If it is absent or damaged, `build` fills a new one."""
+        path = self._entry(kind, key, build)
+        self._evict()
+        return path
+
+    def value(self, kind: str, key: object, build: Callable[[], bytes]) -> bytes:
+        path = self._entry(kind, key, lambda folder: (folder / kind).write_bytes(build()))
+        content = (path / kind).read_bytes()
+        _release(path)
+        return content
+
+    def _entry(self, kind: str, key: object, build: Callable[[Path], object]) -> Path:
         path = self.root / f"{kind}-{digest([_VERSION, key])}"
+        hold(path)
         if _is_whole(path):
             return path
         try:
@@ -43,9 +68,64 @@ class Cache:
             ) from None
         return path
 
-    def value(self, kind: str, key: object, build: Callable[[], bytes]) -> bytes:
-        path = self.folder(kind, key, lambda folder: (folder / kind).write_bytes(build()))
-        return (path / kind).read_bytes()
+    def _evict(self) -> None:
+        entries = []
+        for path in self.root.iterdir():
+            match = _ENTRY.fullmatch(path.name)
+            with suppress(OSError):  # another process may be evicting too
+                # The folder may have the user's own files as well.
+                if match and (
+                    _marker(self.root / match[1]).exists() or (path / _CHECKSUM).exists()
+                ):
+                    size = sum(file.stat().st_size for file in path.iterdir())
+                    entries.append((path.stat().st_mtime, size, path, match[1]))
+        excess = sum(size for _, size, *_ in entries) - self.limit * (1 - COMPILED_SHARE)
+        for _, size, path, name in sorted(entries):
+            if excess <= 0:
+                break
+            marker = _marker(self.root / name)
+            with suppress(OSError), open(_locked(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)):
+                remove_folder(path)
+                excess -= size
+                marker.with_suffix(".lock").unlink(missing_ok=True)
+                marker.unlink()
+
+
+def hold(path: Path) -> None:
+    """Marks an entry as just used, and keeps it until `holding` or the process ends."""
+    with suppress(OSError):  # it is not built yet, or the cache is read-only
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path not in _held:
+            _held[path] = _locked(_marker(path), fcntl.LOCK_SH)
+        os.utime(path)
+
+
+@contextmanager
+def holding() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for path in list(_held):
+            _release(path)
+
+
+def _release(path: Path) -> None:
+    with suppress(KeyError):
+        os.close(_held.pop(path))
+
+
+def _marker(path: Path) -> Path:
+    return path.with_name(f".{path.name}.held")
+
+
+def _locked(marker: Path, mode: int) -> int:
+    """Returns a locked descriptor. Whoever evicts an entry removes its marker, so it may retry."""
+    while True:
+        access = os.O_RDONLY if mode == fcntl.LOCK_SH else os.O_RDWR  # as NFS requires
+        with open(os.open(marker, access | os.O_CREAT, 0o666)) as file:
+            fcntl.flock(file, mode)
+            if os.fstat(file.fileno()).st_nlink:
+                return os.dup(file.fileno())
 
 
 def _build(path: Path, build: Callable[[Path], object]) -> None:
@@ -59,7 +139,7 @@ def _build(path: Path, build: Callable[[Path], object]) -> None:
 
 
 def _checksum(folder: Path, entry: str) -> str:
-    files = (file for file in folder.iterdir() if file.name not in _UNCHECKED)
+    files = (file for file in folder.iterdir() if file.name != _CHECKSUM)
     return digest([entry, {file.name: sha256(file) for file in files}])
 
 

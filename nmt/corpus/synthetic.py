@@ -9,7 +9,7 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import Any
 
-from nmt.cache import Cache, digest
+from nmt.cache import Cache, digest, hold
 from nmt.config.corpora import CorpusConfig
 from nmt.config.data import DataConfig
 from nmt.console import counter, log, warn
@@ -30,11 +30,14 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
     cache = Cache(data.cache_dir)
     asked = data if corpus.distill else data.reversed_direction
     keywords = asked.model_dump(include={"source_language", "target_language"}, exclude_none=True)
-    job = {"model": str(corpus.maker), "keywords": keywords | corpus.decoding}
-    key = [_VERSION, file_digest(given), _fingerprint(str(corpus.maker)), job["keywords"]]
+    best = Path(str(corpus.maker), "best")  # which a run folder stands for
+    model = str(best if (best / "state.json").exists() else corpus.maker)
+    job = {"model": model, "keywords": keywords | corpus.decoding}
+    key = [_VERSION, file_digest(given), _fingerprint(model), job["keywords"]]
     chunks = cache.root / f"unfinished-{digest(key)}"
 
     def build(folder: Path) -> None:
+        hold(chunks)
         try:
             _make(name, given, job, chunks)
         except UserError as error:
@@ -49,14 +52,12 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
 
 
 def _fingerprint(model: str) -> object:
-    """Returns digests of the checkpoint that a run stands for, or of a model; or a hub name."""
+    """Returns digests of a run's latest checkpoint or of a model's files, or a name on the hub."""
     path = Path(model)
     if not path.is_dir():
         return model
     steps = [int(p.name[5:]) for p in path.glob("ckpt-*") if p.is_dir() and p.name[5:].isdecimal()]
-    if (path / "best" / "state.json").exists():
-        path /= "best"
-    elif steps:
+    if steps:
         path /= f"ckpt-{max(steps)}"
     files = [path / "state.json"] if (path / "state.json").exists() else sorted(path.iterdir())
     return {file.name: sha256(file) for file in files if file.is_file()}

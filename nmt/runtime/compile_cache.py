@@ -15,11 +15,11 @@ from google.protobuf.empty_pb2 import Empty  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from google.protobuf.unknown_fields import UnknownFieldSet  # type: ignore[import-untyped]
 
-from nmt.cache import Cache, digest
+from nmt.cache import COMPILED_SHARE, Cache, digest
 from nmt.errors import RunError
 from nmt.runtime.machine import usable_cores
 
-_LIMIT = 500e6  # bytes
+_FREE = 1e9  # bytes that the disk must have left
 _ONE_RUN = 64 * 2**20  # more than the programs of one run take
 _LOST_BLOCK = bytes(4096)  # sound entries have under 100 zeros in a row
 
@@ -36,7 +36,7 @@ def keep_compiled_programs(cache: Cache, threads: int = 0) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.stat().st_uid != os.getuid():  # it holds machine code
             return
-        evict(folder, _LIMIT)
+        evict(folder, cache.limit * COMPILED_SHARE - _ONE_RUN)
     except OSError:
         return
     if "'" not in str(folder):  # which XLA's quoting cannot spell
@@ -66,7 +66,7 @@ def _has_room(folder: Path) -> bool:
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
             os.posix_fallocate(file.fileno(), 0, _ONE_RUN)
-        return shutil.disk_usage(folder).free > 2 * _LIMIT
+        return shutil.disk_usage(folder).free > _FREE
     except OSError:
         return False
 

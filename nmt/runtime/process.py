@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from nmt.cache import Cache
+from nmt.cache import Cache, holding
 from nmt.console import default_logging
 from nmt.errors import Interrupted
 from nmt.runtime import allocator
@@ -58,6 +58,7 @@ class LibraryProcess(ExitStack):
         super().__init__()
         self.began = time.time()
         self.enter_context(_default_logging())
+        self.enter_context(_holding())
 
     def start(self, cache_dir: str | None, has_budget: bool = False) -> Device:
         self.enter_context(tensorflow_options())
@@ -94,6 +95,7 @@ class _Shared:
 
 _freed_memory = _Shared(allocator.keeping_freed_memory)
 _default_logging = _Shared(default_logging)
+_holding = _Shared(holding)
 
 
 @_Shared
