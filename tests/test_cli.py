@@ -105,7 +105,7 @@ def test_eval_agrees_with_training_with_sacrebleu_and_with_score(
     output, translations, folder, corpus
 ):
     (evaluation,) = map(json.loads, output("eval"))
-    assert "ckpt-300 (step 300)" in output.log
+    assert "run/best (step 300)" in output.log
     assert evaluation == records(folder / "run")[-1]
     references = (corpus / "val.de").read_text().splitlines()
     assert evaluation["bleu"] == sacrebleu.corpus_bleu(translations, [references]).score > 10

@@ -66,7 +66,7 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
         refuse_to_erase(output, filter(None, inputs))
     sets = _sets(config, flags)
     name = next((name for name in sets if name == config.eval.best_set), next(iter(sets)))
-    if len(sets) > 1:
+    if len(sets) > 1 and name != config.eval.best_set:
         warn(f"comparing on the {name} set; --set eval.best_set=NAME picks another")
     test, process = sets[name], process_of(flags)
     systems, records, judge = compare_systems(flags.systems, test, config.eval, request, process)

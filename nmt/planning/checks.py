@@ -130,7 +130,8 @@ def evaluation(config: RunConfig, names: list[str]) -> None:
     for key in ("early_stopping", "export_on_best", "exporters"):
         if getattr(config.eval, key) and not names:
             raise UserError(
-                f"eval.{key} needs a validation set; set data.eval_features_file or hold_out"
+                f"eval.{key} needs a validation set; set data.eval_features_file or hold_out, "
+                f"or set it to {'[]' if key == 'exporters' else 'null'}"
             )
     data = config.data
     _refuse_training_on_validation(data)

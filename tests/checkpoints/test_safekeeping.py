@@ -101,7 +101,8 @@ def test_an_earlier_output_outlives_a_command_that_fails(copy):
 def test_eval_on_other_files_leaves_the_runs_predictions(copy, capsys):
     saved, other = copy / "run/eval/predictions.txt.3", write_lines(copy / "other", ["A dog."])
     before = saved.read_bytes()
-    assert command(f"eval --features_file {other} --labels_file {other}") == 0
+    files = f"--features_file {other} --labels_file {other}"
+    assert command(f"eval --checkpoint_path run/ckpt-3 {files}") == 0
     assert saved.read_bytes() == before and "predictions.txt.3.new" in capsys.readouterr().err
     assert (copy / "run/eval/predictions.txt.3.new").read_text().count("\n") == 1
 

@@ -174,7 +174,7 @@ def test_init_from_takes_the_weights_and_a_frozen_encoder_keeps_them(tmp_path, t
         if "encoder" in name
     ]
     assert [record["step"] for record in records(tmp_path / "run") if "bleu" in record] == [0, 2]
-    config = load_config([write_config(tmp_path, corpus, params=params)])
+    config = load_config([write_config(tmp_path, corpus, with_eval=True, params=params)])
     assert (
         make_plan(config, Checkpoint(tmp_path / "run/ckpt-2")).config.train.init_from
         == keys["init_from"]
@@ -217,7 +217,7 @@ def test_early_stopping_saves_by_time_and_follows_the_chosen_set(tmp_path, corpu
     evaluation = {
         "steps": 2,
         "best_set": "wrong",
-        "early_stopping": {"steps": 2},
+        "early_stopping": {"metric": "loss", "steps": 2},
         "save_eval_predictions": True,
     }
     sections = {"data": {"eval_sets": {"wrong": wrong}}, "eval": evaluation}
