@@ -12,7 +12,18 @@ from langcodes import Language
 SOURCE, TARGET = 0, 1  # the sides of a pair, as indices
 _CODE = re.compile(r"(?i)[a-z]{2,3}([-_ ][a-z]{4})?([-_ ]([a-z]{2}|\d{3}))?")
 _LONGEST_NAME = 6  # words
-_SAME, _GENERAL, _REGIONAL, _MACROLANGUAGE = 1, 2, 3, 4  # values of `distance`
+_SAME, _GENERAL, _MACROLANGUAGE, _REGIONAL = 1, 2, 3, 4  # values of `distance`
+# Languages that stand for their macrolanguage in models and files, beside those that CLDR names.
+_STANDS_FOR = {"nb": "no", "pbt": "ps", "quy": "qu", "fuv": "ff", "gom": "kok", "taq": "tmh"}
+_RESPELLINGS = {
+    r"^pob$": "pt-BR",  # OPUS
+    r"^ns$": "nso",  # M2M100
+    r"^zh[-_]ch([st])$": r"zh-Han\1",  # .NET
+    r"^zh[-_](?=(cmn|yue|nan)\b)": "",  # BCP 47's extended subtags
+    r"-r(?=[a-z]{2}$)": "-",  # Android
+    r"(?<=_[a-z]{2})\.[^@]*": "",  # a POSIX locale's encoding
+    r"@(ijekavianlatin|iqtelif)$": "@latin",  # gettext
+}
 
 
 @lru_cache(4096)
@@ -81,7 +92,8 @@ def _by_whole_name(kind: str, name: str) -> Language | None:
 
 def _named(kind: str, name: str, written_in: str) -> Language | None:
     with suppress(LookupError, UnicodeError):
-        return Language.find_name(kind, name, written_in) if len(name.encode()) > 2 else None
+        if len(name.encode()) > 2:  # `get` makes Tagalog's code Filipino's, as it does for `tl`
+            return Language.get(str(Language.find_name(kind, name, written_in)))
     return None
 
 
@@ -101,6 +113,8 @@ def _qualified(language: Language, words: list[str]) -> Language | None:
 @lru_cache(4096)
 def _declared(spelling: str) -> Language | None:
     """Where a language is expected, subtags that we do not know are passed over: `de-DE-1996`."""
+    for pattern, usual in _RESPELLINGS.items():
+        spelling = re.sub(pattern, usual, spelling, flags=re.IGNORECASE)
     shorter = re.sub(r"[-_@][^-_@]*$", "", spelling)
     language = language_of(spelling)
     if language or shorter == spelling or len(spelling) > 40:
@@ -110,7 +124,28 @@ def _declared(spelling: str) -> Language | None:
 
 def _base(language: Language) -> str | None:
     base = language.prefer_macrolanguage().language
-    return "no" if base == "nb" else base
+    return _STANDS_FOR.get(str(base), base)
+
+
+def base_of(spelling: str) -> str | None:
+    """The language's code, without its script or region: `zh` for `cmn_Hant`."""
+    language = _declared(spelling)
+    return _base(language) if language else None
+
+
+@lru_cache(4096)
+def script_of(spelling: str) -> str | None:
+    """The ISO 15924 code of the script that the spelling names, or of its language's usual one."""
+    language, base = _declared(spelling), base_of(spelling)
+    if not language or not (language.script or Language.make(base).speaking_population()):
+        return None  # CLDR would guess Latin
+    script = language.update_dict({"language": base}).maximize().script
+    return "Kore" if script == "Hang" else script  # Korean has few other letters than Hangul
+
+
+def names_script(spelling: str) -> bool:
+    language = _declared(spelling)
+    return bool(language and language.script)
 
 
 def _plain(spelling: str) -> str:
@@ -125,13 +160,13 @@ def distance(wanted: str, offered: str) -> int | None:
     one, other = _declared(wanted), _declared(offered)
     if not one or not other:  # a code of the user's own
         return _REGIONAL if _plain(wanted).split("-")[0] == _plain(offered).split("-")[0] else None
-    if _base(one) != _base(other) or one.maximize().script != other.maximize().script:
+    if _base(one) != _base(other) or len({script_of(wanted), script_of(offered)} - {None}) > 1:
         return None
+    if other.territory not in (None, one.territory):
+        return _REGIONAL
     if one.language != other.language:
         return _MACROLANGUAGE
-    if one.territory == other.territory:
-        return _SAME
-    return _REGIONAL if other.territory else _GENERAL
+    return _SAME if one.territory == other.territory else _GENERAL
 
 
 def as_written(wanted: str | None, offered: Iterable[str]) -> str | None:

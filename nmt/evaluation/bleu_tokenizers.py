@@ -6,13 +6,14 @@ from importlib.util import find_spec
 from itertools import islice
 
 import regex
-from sacrebleu.metrics import BLEU
+from sacrebleu.metrics import BLEU, TER
 
 from nmt.console import warn
-from nmt.corpus.languages import language_of
+from nmt.corpus.languages import script_of
 from nmt.errors import UserError
 
-_BY_SCRIPT = dict.fromkeys(("Hans", "Hant"), "zh") | {"Jpan": "ja-mecab", "Kore": "ko-mecab"}
+_BY_SCRIPT = dict.fromkeys(("Hans", "Hant", "Hani"), "zh") | {"Kore": "ko-mecab"}
+_BY_SCRIPT |= dict.fromkeys(("Jpan", "Hira", "Kana", "Hrkt"), "ja-mecab")
 _BY_SCRIPT |= dict.fromkeys(("Thai", "Laoo", "Khmr", "Mymr", "Tibt"), "char")
 _LETTERS = {
     "ja-mecab": r"[\p{Hiragana}\p{Katakana}]",
@@ -26,15 +27,25 @@ _MIN_SHARE = 0.1  # of the letters, to tell the script; software's strings have 
 _SAMPLED_LINES = 2000
 
 
-def chosen_tokenizer(language: str | None, references: Iterable[str]) -> str:
+def _usual_tokenizer(language: str | None, references: Iterable[str]) -> str:
     """By the language or, without one that we know, by the script of the references."""
-    if language and (known := language_of(language)):
-        name = _BY_SCRIPT.get(str(known.maximize().script), "13a")
-    else:
-        text = "".join(islice(references, _SAMPLED_LINES))
-        least = _MIN_SHARE * sum(map(str.isalpha, text))
-        found = (name for name in _LETTERS if len(regex.findall(_LETTERS[name], text)) > least)
-        name = next(found, "13a")
+    if language and (script := script_of(language)):
+        return _BY_SCRIPT.get(script, "13a")
+    text = "".join(islice(references, _SAMPLED_LINES))
+    least = _MIN_SHARE * sum(map(str.isalpha, text))
+    found = (name for name in _LETTERS if len(regex.findall(_LETTERS[name], text)) > least)
+    return next(found, "13a")
+
+
+def ter(language: str | None, references: Iterable[str]) -> TER:
+    """sacreBLEU's Asian support splits Chinese characters, but only while it normalises."""
+    is_asian = _usual_tokenizer(language, references) in ("zh", "ja-mecab")
+    return TER(normalized=is_asian, asian_support=is_asian)
+
+
+def chosen_tokenizer(language: str | None, references: Iterable[str]) -> str:
+    """BLEU's usual tokenizer, or a stand-in if that is not installed."""
+    name = _usual_tokenizer(language, references)
     if name not in _OPTIONAL:
         return name
     module, extra, fallback = _OPTIONAL[name]

@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any, get_args
 
 import numpy as np
-from sacrebleu.metrics import CHRF, TER
+from sacrebleu.metrics import CHRF
 
 from nmt.config.schema import Metric, Scorer
 from nmt.corpus.pairs import Pair
 from nmt.corpus.placeholder_syntax import find, is_intact
 from nmt.errors import UserError
-from nmt.evaluation.bleu_tokenizers import bleu, chosen_tokenizer
+from nmt.evaluation.bleu_tokenizers import bleu, chosen_tokenizer, ter
 from nmt.evaluation.word_scores import WORD_SCORERS, Tallies
 from nmt.tokens.markup.markup import Markup
 
@@ -22,7 +22,7 @@ from nmt.tokens.markup.markup import Markup
 CallersScorer = Callable[[list[str], list[str], list[str]], float | Sequence[float]]
 
 PERCENTAGES = ("placeholders", "terms")
-_SACREBLEU = {"chrf": CHRF, "chrf++": partial(CHRF, word_order=2), "ter": TER}
+_SACREBLEU = {"chrf": CHRF, "chrf++": partial(CHRF, word_order=2)}
 _RESERVED_NAMES = {*get_args(Metric), *get_args(Scorer), "step", "system", "eval_set"}
 
 
@@ -37,8 +37,11 @@ class Judge:
 
     def sacrebleu(self, name: str, pairs: Sequence[Pair]) -> Any:
         """sacreBLEU's metric of that name, or None for another scorer."""
+        references = (pair.target for pair in pairs)
+        if name == "ter":
+            return ter(self.language, references)
         if name == "bleu" and self.tokenizer == "auto":
-            return bleu(chosen_tokenizer(self.language, (pair.target for pair in pairs)))
+            return bleu(chosen_tokenizer(self.language, references))
         if name == "bleu":
             return bleu(self.tokenizer)
         return _SACREBLEU[name]() if name in _SACREBLEU else None

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from nmt.config.data import DataConfig
-from nmt.corpus.languages import Direction, distance, language_of
+from nmt.corpus.languages import Direction, as_written, base_of, distance, names_script
 from nmt.errors import UserError
 from nmt.tokens.characters import abridged
 from nmt.tokens.codec import Codec, Ids, TrainedDirection
@@ -29,7 +29,7 @@ def new_tags(codec: Codec, corpora: Sequence[DataConfig]) -> list[str]:
     for language in languages:
         first = next(data for data in corpora if _is_same(data.target_language, language))
         code = re.sub(r"[^A-Za-z0-9-]", "_", str(language))
-        if not _gives_prefix(first) and _closest_tag(code, known, languages) is None:
+        if not _gives_prefix(first) and not _closest_tags(code, known, languages):
             tags.append(f">>{code}<<")
     return tags
 
@@ -43,7 +43,11 @@ def with_directions(codec: Codec, corpora: Sequence[DataConfig], has_tags: bool)
     trained: list[TrainedDirection] = []
     for data in corpora:
         if data.target_language and not _matching(trained, data, exactly=True):
-            tagged = _with_tags(bare, data, targets, has_tags)
+            learned = [old for old in codec.directions if old.languages == _languages(data)]
+            if learned and has_own_tags(codec) and not has_tags:  # the tags that it was tuned with
+                tagged = with_prefixes(codec.with_prefix_ids(*learned[0].prefixes), data)
+            else:
+                tagged = _with_tags(bare, data, targets, has_tags)
             trained.append(TrainedDirection(*_languages(data), *tagged.prefixes))
     if not trained and len(codec.directions) > 1:
         return directed(codec, corpora[0])
@@ -118,12 +122,7 @@ def _with_tags(
     tags = list(filter(TAG.fullmatch, codec.source.tokens()))  # also those added to subwords
 
     def prefix(side: str, language: str) -> Ids:
-        if (tag := _closest_tag(language, tags, targets)) is None:
-            raise UserError(
-                f"the model has no tag for {language}, only {abridged(tags, 12)}; "
-                f"set data.{side}_prefix to one of them, or add one with update_vocab"
-            )
-        return getattr(codec, side).tokens_to_ids([tag])
+        return getattr(codec, side).tokens_to_ids([tag_for(language, tags, targets, side)])
 
     source_prefix, target_prefix = codec.prefixes
     if codec.target.needs_tag:
@@ -137,21 +136,35 @@ def _with_tags(
     return with_prefixes(codec.with_prefix_ids(source_prefix, target_prefix), data)
 
 
-def _closest_tag(language: str, tags: Sequence[str], targets: Sequence[str | None]) -> str | None:
+def tag_for(language: str, tags: Sequence[str], targets: Sequence[str | None], side: str) -> str:
+    """The one of a model's `tags` that means `language`. Refuses if none or several do."""
+    found = _closest_tags(language, tags, targets)
+    if len(distinct(list(map(_code, found)))) == 1:
+        # Opus-MT's `cmn` has both scripts in it, and its `cmn_Hans` only the one that is wanted.
+        return max(found, key=lambda tag: names_script(_code(tag)))
+    remedy = f"set data.{side}_prefix to one of them"
+    if found:
+        raise UserError(f"the model has several tags for {language}: {' '.join(found)}; {remedy}")
+    related = [tag for tag in tags if base_of(_code(tag)) == base_of(language)]
+    raise UserError(
+        f"the model has no tag for {language}, only {abridged(related or tags, 12)}; "
+        f"{remedy}, or add one with update_vocab"
+    )
+
+
+def _closest_tags(language: str, tags: Sequence[str], targets: Sequence[str | None]) -> list[str]:
     """A tag that fits another of the `targets` too, as `>>pt<<` might, does not count."""
-    codes = [tag.strip("><_") for tag in tags]
+    codes = list(map(_code, tags))
     others = [other for other in targets if other and not _is_same(other, language)]
     rival = min(others, key=lambda other: distance(language, other) is None, default=None)
-    places = Direction(language, rival).closest(0, codes)
-    # `ar` fits all of NLLB's Arabic dialects. The standard one has the macrolanguage's own code.
-    if wanted := _macrolanguage(language):
-        places.sort(key=lambda place: _macrolanguage(codes[place]) != wanted)
-    return tags[places[0]] if places else None
+    # Beside `zh-TW` in one run, a bare `zh` is the other script, even if the model lacks that.
+    has_sibling = base_of(language) in map(base_of, others)
+    wanted = language if has_sibling else as_written(language, codes)
+    return [tags[place] for place in Direction(wanted, rival).closest(0, codes)]
 
 
-def _macrolanguage(code: str) -> str | None:
-    language = language_of(code)
-    return language.prefer_macrolanguage().language if language else None
+def _code(tag: str) -> str:
+    return tag.strip("><_")
 
 
 def _gives_prefix(data: DataConfig) -> bool:
