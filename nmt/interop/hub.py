@@ -14,7 +14,15 @@ from nmt.console import log, warn
 from nmt.errors import RunError, UserError
 from nmt.interop.description import HUB_DESCRIPTION_FILES, read_hub_description
 from nmt.interop.families import family
-from nmt.interop.hub_files import CONFIG, PICKLE, SAFETENSORS, read_json, read_tensors, weight_files
+from nmt.interop.hub_files import (
+    CONFIG,
+    PICKLE,
+    SAFETENSORS,
+    read_json,
+    read_tensors,
+    safe_torch,
+    weight_files,
+)
 from nmt.interop.hub_tokenizers import SMALL_FILES, read_codec
 from nmt.interop.imported import ForeignTensors, Imported, Naming
 
@@ -39,6 +47,7 @@ def download(name: str) -> Path:
     commit = folder.name  # a branch may move meanwhile
     _fetch(model, commit, ["model*.safetensors", f"{SAFETENSORS}.index.json"])
     if not weight_files(folder):
+        safe_torch(name)
         _fetch(model, commit, ["pytorch_model*.bin", f"{PICKLE}.index.json"])
     return folder
 

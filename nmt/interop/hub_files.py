@@ -1,6 +1,7 @@
 """The files of a Hugging Face folder: JSON, and weights in one file or in shards."""
 
 import json
+import re
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -72,15 +73,21 @@ def _read_safetensors(files: list[Path]) -> ForeignTensors:
     return ForeignTensors(shapes, read)
 
 
-def _read_pickles(files: list[Path]) -> ForeignTensors:
-    try:
+def safe_torch(model: object) -> Any:
+    """PyTorch, from 2.6 on. Before that, a file could run code in spite of `weights_only`."""
+    with suppress(ImportError):
         torch = import_module("torch")
-    except ImportError:
-        raise UserError(
-            f"{files[0].parent} holds its weights only as {PICKLE}, which needs PyTorch to read; "
-            "install its CPU build, as pytorch.org shows: a plain `pip install torch` "
-            "would replace TensorFlow's CUDA libraries"
-        ) from None
+        if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) >= (2, 6):
+            return torch
+    raise UserError(
+        f"{model} holds its weights only as {PICKLE}, which needs PyTorch 2.6 or later to read "
+        "safely; install its CPU build, as pytorch.org shows: a plain `pip install torch` "
+        "would replace TensorFlow's CUDA libraries"
+    )
+
+
+def _read_pickles(files: list[Path]) -> ForeignTensors:
+    torch = safe_torch(files[0].parent)
     tensors: dict[str, Any] = {}
     for path in files:
         try:

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nmt.console import warn
 from nmt.errors import UserError
 from nmt.interop.hub_files import CONFIG, GENERATION, TOKENIZER, TOKENIZER_CONFIG, read_json
 from nmt.tokens.codec import Codec
@@ -39,14 +38,14 @@ def read_codec(folder: Path, config: dict[str, Any]) -> Codec:
 
     def tokenizer(name: str, tokens: Numbered, rows: int, needs_tag: bool) -> Pieces:
         vocabulary = _vocabulary(folder, _with_added_tokens(folder, tokens, settings), rows)
-        words = set(filter(is_text, set(vocabulary) - set(tokens.values())))
-        if words and name not in (TOKENIZER, "target.spm"):
-            _warn_of_split_words(folder, name, words)
+        added = set(filter(is_text, set(vocabulary) - set(tokens.values())))
+        words = sorted(added - set(_pieces(folder, name))) if added and name != TOKENIZER else []
         model = _plain_tokenizer_json(folder) if name == TOKENIZER else _model(folder, name)
         # Marian starts a target with `<pad>`, whose embedding is zero. An export still keeps that
         # token, because tuning may move the embedding, and a bias keeps it out of the output.
         never_output = (start,) if kind == "marian" else ()
-        return Pieces(model, name, vocabulary, start, end, never_output, needs_tag)
+        ids = start, end, never_output
+        return Pieces(model, name, vocabulary, *ids, needs_tag, added_words=tuple(words))
 
     tags_last = False
     if kind == "marian":
@@ -85,14 +84,6 @@ def _needs_json(folder: Path, name: str) -> bool:
         return True
     added = {token["content"] for token in read_json(folder / TOKENIZER).get("added_tokens", [])}
     return any(map(is_text, added - set(_pieces(folder, name))))
-
-
-def _warn_of_split_words(folder: Path, name: str, added: set[str]) -> None:
-    if words := added.difference(_pieces(folder, name)):
-        warn(
-            f"{folder}: {name} lacks {len(words):,} added word(s), such as {min(words)!r}, so they "
-            "are cut into pieces here, where `transformers` keeps them whole"
-        )
 
 
 def _json_tokens(folder: Path, settings: dict[str, Any], end: int) -> Numbered:

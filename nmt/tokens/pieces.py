@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from nmt.errors import UserError
@@ -15,6 +15,7 @@ from nmt.tokens.tokenizer import SPACE_MARK, Files, ReadFile, Tokenizer
 # Marian's, M2M100's and NLLB's ways to name a language.
 TAG = re.compile(r">>\S+<<|__[a-z]{2,3}(?:_[A-Za-z]+)?__|[a-z]{3}_[A-Z][a-z]{3}")
 _CONTROL = re.compile(r"</?s>|<(pad|unk|mask|extra_id_\d+|unused_\d+)>")
+_LONGEST_PIECE = 16  # characters, as SentencePiece learns them
 _LEADING_TAG = re.compile(rf"\s*({TAG.pattern})")
 
 
@@ -33,6 +34,8 @@ class Pieces(Tokenizer):
     end_id: int
     never_output: tuple[int, ...]
     needs_tag: bool
+    respells: bool = True  # whether a piece that the vocabulary lacks is spelled with others
+    added_words: tuple[str, ...] = ()  # which the SentencePiece model lacks; they stay whole
 
     def __post_init__(self) -> None:
         self.size, self.unknown_id = len(self.vocabulary), self.vocabulary.index("<unk>")
@@ -44,7 +47,7 @@ class Pieces(Tokenizer):
             controls = ids.keys() - self._text_ids.keys()
             self._segmenter = _JsonSegmenter(self.model, self.model_name, controls)
         else:
-            self._segmenter = _SentencePieceSegmenter(self.model, self.model_name)
+            self._segmenter = _SentencePieceSegmenter(self.model, self.model_name, self.added_words)
 
     @property
     def is_json(self) -> bool:
@@ -52,7 +55,7 @@ class Pieces(Tokenizer):
 
     def encode(self, lines: list[str]) -> list[list[int]]:
         parts = [self._split_tags(line) for line in lines]
-        pieces = self._segmenter.segment([text for _, text in parts])
+        pieces = self._segment([text for _, text in parts])
         return [
             tags + [self._text_ids.get(piece, self.unknown_id) for piece in line]
             for (tags, _), line in zip(parts, pieces, strict=True)
@@ -72,8 +75,9 @@ class Pieces(Tokenizer):
     def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
         name = f"{prefix}.vocab.json"
         keys: dict[str, Any] = {"kind": "pieces", "model": self.model_name, "vocabulary": name}
-        keys |= {"start_id": self.start_id, "end_id": self.end_id}
+        keys |= {"start_id": self.start_id, "end_id": self.end_id, "respells": self.respells}
         keys |= {"never_output": list(self.never_output), "needs_tag": self.needs_tag}
+        keys["added_words"] = list(self.added_words)
         tokens = json.dumps(self.vocabulary, ensure_ascii=False).encode()
         return keys, without_paths({self.model_name: self.model, name: tokens})
 
@@ -81,11 +85,35 @@ class Pieces(Tokenizer):
     def restore(cls, keys: dict[str, Any], read: ReadFile) -> "Pieces":
         name, vocabulary = keys["model"], json.loads(read(keys["vocabulary"]))
         ids = keys["start_id"], keys["end_id"], tuple(keys["never_output"])
-        return cls(read(name), name, vocabulary, *ids, keys["needs_tag"])
+        spelling = keys.get("respells", False), tuple(keys.get("added_words", ()))
+        return cls(read(name), name, vocabulary, *ids, keys["needs_tag"], *spelling)
 
     def texts_of(self, line: str) -> list[str]:
         tags, text = self._split_tags(line)
-        return [""] * len(tags) + self._segmenter.segment([text])[0]
+        return [""] * len(tags) + self._segment([text])[0]
+
+    def _segment(self, texts: list[str]) -> list[list[str]]:
+        lines = self._segmenter.segment(texts)
+        if self.is_json or not self.respells:
+            return lines
+        return [[part for piece in line for part in self._spelled(piece)] for line in lines]
+
+    def _spelled(self, piece: str) -> list[str]:
+        """The piece in the vocabulary's longest parts, or whole if it has none for a character.
+
+        Opus-MT's vocabulary lacks some pieces of its SentencePiece models, such as `▁—`.
+        """
+        if piece in self._text_ids:
+            return [piece]
+        parts, start = [], 0
+        while start < len(piece):
+            candidates = (piece[start : start + size] for size in range(_LONGEST_PIECE, 0, -1))
+            part = next(filter(self._text_ids.__contains__, candidates), None)
+            if part is None:
+                return [piece]
+            parts.append(part)
+            start += len(part)
+        return parts
 
     def _split_tags(self, line: str) -> tuple[list[int], str]:
         """The ids of the tags that the line begins with, and the rest of it."""
@@ -97,13 +125,23 @@ class Pieces(Tokenizer):
 
 
 class _SentencePieceSegmenter:
-    def __init__(self, model: bytes, name: str) -> None:
-        self._processor = load_sentencepiece(model, name)
+    def __init__(self, model: bytes, name: str, added_words: Sequence[str]) -> None:
+        self._processor, self._words = load_sentencepiece(model, name), set(added_words)
+        longest_first = map(re.escape, sorted(added_words, key=len, reverse=True))
+        self._at_words = re.compile(f"({'|'.join(longest_first)})")
 
     def segment(self, lines: list[str]) -> list[list[str]]:
-        return self._processor.encode(lines, out_type=str, num_threads=1)
+        """As in `transformers`, the texts on both sides of an added word are segmented apart."""
+        encode = partial(self._processor.encode, out_type=str, num_threads=1)
+        if not self._words:
+            return encode(lines)
+        return [
+            [p for part in parts for p in ([part] if part in self._words else encode(part))]
+            for parts in map(self._at_words.split, lines)
+        ]
 
     def join(self, pieces: list[str]) -> str:
+        pieces = [SPACE_MARK + piece if piece in self._words else piece for piece in pieces]
         # Marian's joint vocabulary has pieces of the other side, which come back as they are.
         return self._processor.decode(pieces).replace(SPACE_MARK, " ")
 

@@ -4,9 +4,12 @@ import hashlib
 import json
 import re
 import resource
+import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
@@ -16,6 +19,7 @@ from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.config.resolver import resolve
 from nmt.config.schema import RunConfig
+from nmt.errors import UserError
 from nmt.inference.opening import open_for_use
 from nmt.interop import hub, to_huggingface
 from nmt.interop.sources import open_model
@@ -130,6 +134,23 @@ def test_a_run_keeps_the_commit_that_it_began_with(server, corpus, tmp_path, cap
 def test_a_refusal_is_reported_as_what_it_is(server, tmp_path, capsys, name, message):
     assert main(["import", name, "--output_dir", f"{tmp_path}/out"]) == 2
     assert re.search(message, capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("version", ["2.5.1+cpu", None, "2.10.0"])
+def test_a_pickle_is_fetched_and_read_only_by_a_safe_pytorch(server, monkeypatch, version):
+    files = server.commits[NEW]
+    files["pytorch_model.bin"] = files.pop("model.safetensors")
+    monkeypatch.setitem(sys.modules, "torch", version and SimpleNamespace(__version__=version))
+    if version == "2.10.0":
+        assert (hub.download("team/model") / "pytorch_model.bin").exists()
+        return
+    with pytest.raises(UserError, match="team/model holds .* needs PyTorch 2.6 or later"):
+        hub.download("team/model")
+    (folder,) = Path(constants.HF_HUB_CACHE).glob("*/snapshots/*")
+    assert not (folder / "pytorch_model.bin").exists()
+    (folder / "pytorch_model.bin").write_bytes(files["pytorch_model.bin"])
+    with pytest.raises(UserError, match="needs PyTorch 2.6 or later"):
+        hub.read(folder)
 
 
 def test_a_full_disk_is_named_and_the_next_try_succeeds(server, tmp_path, capsys):

@@ -78,12 +78,14 @@ def test_words_that_transformers_added_stay_whole(hub_folder, tmp_path, has_sent
     assert_same_tokens(codec_of(folder).source, LINES_WITH_WORDS, recorded("tokens", "mt5-words"))
 
 
-def test_an_added_word_that_we_would_cut_is_named(hub_folder, tmp_path, capsys):
+def test_a_word_that_sentencepiece_lacks_stays_whole(hub_folder, tmp_path):
     folder = shutil.copytree(hub_folder("m2m100-saved"), tmp_path / "model")
     size = json.loads((folder / "config.json").read_bytes())["vocab_size"]
     (folder / "added_tokens.json").write_text(json.dumps({"Kubernetes": size - 1}))
     assert main(["import", str(folder), "--output_dir", f"{tmp_path}/ours"]) == 0
-    assert "lacks 1 added word(s), such as 'Kubernetes'" in capsys.readouterr().err
+    ours = open_model(f"{tmp_path}/ours", RunConfig()).codec.target
+    before, after, ids = ours.encode(["A dog", "runs", "A dog Kubernetes runs"])
+    assert ids == [*before, size - 1, *after] and ours.decode(ids) == "A dog Kubernetes runs"
 
 
 def export_with_new_words(start, name, folder):

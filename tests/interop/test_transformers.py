@@ -3,13 +3,24 @@
 The default tests hold imports to outputs that it gave once: see `hub_models.py`.
 """
 
+import json
+
 import pytest
 
 import nmt
 from nmt.inference.exporting import export
 from nmt.interop.hub_tokenizers import read_codec
 from tests.interop.helpers import Opened
-from tests.interop.hub_models import CAPTIONS, EXAMPLES, ODD_LINES, PREFIXES, T5, T5_PREFIX
+from tests.interop.hub_models import (
+    ADDED_WORDS,
+    CAPTIONS,
+    EXAMPLES,
+    LINES_WITH_WORDS,
+    ODD_LINES,
+    PREFIXES,
+    T5,
+    T5_PREFIX,
+)
 from tests.interop.test_hub import assert_computes, export_with_new_tag
 from tests.interop.test_new_tokens import export_with_new_characters
 from tests.interop.test_saved_today import assert_same_tokens, export_untied, export_with_new_words
@@ -45,6 +56,19 @@ def test_a_family_agrees_as_it_is_saved_now(theirs, assert_agrees, tmp_path, nam
     if name in ("nllb", "mt5"):  # which now have only tokenizer.json
         expected = theirs.tokens(tmp_path / "again", ODD_LINES)
         assert_same_tokens(again.codec.source, ODD_LINES, expected)
+
+
+def test_words_added_to_marian_give_transformers_tokens(theirs, tmp_path):
+    from transformers import AutoTokenizer
+
+    folder = theirs.build("marian", tmp_path / "model")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(ADDED_WORDS)
+    tokenizer.save_pretrained(folder)
+    config = json.loads((folder / "config.json").read_bytes())
+    ours = read_codec(folder, config | {"vocab_size": config["vocab_size"] + 2}).source
+    wanted = [tokenizer.tokenize(line) for line in LINES_WITH_WORDS]
+    assert list(map(ours.ids_to_tokens, ours.encode(LINES_WITH_WORDS))) == wanted
 
 
 def test_the_real_flan_t5_agrees(assert_agrees):
