@@ -120,6 +120,28 @@ def test_a_gpus_single_program_gives_the_references_gradients(monkeypatch, name,
         np.testing.assert_allclose(found[name], wanted, rtol=1e-4, atol=tolerance, err_msg=name)
 
 
+@pytest.mark.parametrize("kernels", [ReferenceKernels, CpuKernels, GpuKernels])
+def test_the_layer_norm_holds_with_a_large_mean_or_an_outlier(kernels):
+    values, upstream = np.random.default_rng(0).normal(size=(2, 5, 512)).astype(np.float32)
+    values += np.float32([[0], [100], [-1000], [0], [1000]])
+    values[3:, 0] += 3000  # pretrained models have such features
+
+    def with_gradient(norm, inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = norm(inputs)
+        return outputs, tape.gradient(outputs, inputs, tf.cast(upstream, inputs.dtype))
+
+    def exact(inputs):
+        mean, variance = tf.nn.moments(inputs, -1, keepdims=True)
+        return (inputs - mean) * tf.math.rsqrt(variance + 1e-6)
+
+    norm = partial(kernels().norm, epsilon=1e-6, gamma=tf.ones(512), beta=tf.zeros(512))
+    compiled = tf.function(partial(with_gradient, norm), jit_compile=True, autograph=False)
+    wanted = with_gradient(exact, tf.constant(values, tf.float64))
+    np.testing.assert_allclose(compiled(tf.constant(values)), wanted, rtol=3e-4, atol=3e-4)
+
+
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])
 def test_low_precision_multiplies_in_that_type_and_normalises_in_float32(precision):
     model = make_model(EagerKernels(precision), decoder_layers=1)

@@ -91,9 +91,13 @@ class GpuKernels(ReferenceKernels):
 
         @tf.custom_gradient
         def norm(inputs: Tensor, gamma: Tensor, beta: Tensor = None) -> tuple:
-            mean = mean_if_centred(to_float32(inputs))
-            mean, mean_square = barrier(mean, _mean(tf.square(to_float32(inputs))))
-            scale = tf.math.rsqrt(tf.maximum(mean_square - tf.square(mean), 0) + epsilon)
+            # Both moments come from one pass. They are taken about the token's first value, since
+            # about zero, a large mean would cancel the variance's digits.
+            origin = to_float32(inputs[..., :1]) if has_beta else tf.zeros([])
+            shifted = to_float32(inputs) - origin
+            offset, mean_square = mean_if_centred(shifted), _mean(tf.square(shifted))
+            mean, variance = barrier(origin + offset, mean_square - tf.square(offset))
+            scale = tf.math.rsqrt(tf.maximum(variance, 0) + epsilon)
 
             def standardized(values: Tensor) -> Tensor:
                 return (to_float32(values) - mean) * scale
