@@ -20,4 +20,9 @@ def as_our_errors() -> Iterator[None]:
         raise RunError(f"{error.filename or 'cannot write'}: {error.strerror or error}") from None
     except Exception as error:
         raise_if_the_cache_failed(error)
+        if "Autotuning failed" in str(error):  # XLA may not say why each of its trials failed
+            raise RunError(
+                f"XLA found no kernel that runs on this GPU: {error}\nIf the card is nearly full, "
+                "lower train.memory_budget; otherwise try XLA_FLAGS=--xla_gpu_autotune_level=0"
+            ) from None
         raise

@@ -11,9 +11,12 @@ from pathlib import Path
 
 from nmt.console import warn
 from nmt.errors import RunError, UserError
+from nmt.runtime.cards import Capability
 
 _COUNT = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
+_WSL_LIBRARIES = Path("/usr/lib/wsl/lib")  # where Windows puts its drivers' stubs
+_MAY_LACK_KERNELS = (9, 0)  # TensorFlow's wheels have those of earlier generations
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 
 
@@ -40,6 +43,15 @@ def warn_of_unusable_card() -> None:
         )
 
 
+@cache
+def warn_of_missing_kernels(capability: Capability) -> None:
+    """Passes on TensorFlow's own warning, which we hide with its log. Asking takes seconds."""
+    if capability < _MAY_LACK_KERNELS:
+        return
+    if found := re.search("TensorFlow was not built with CUDA kernel binaries.*", _probe()[1]):
+        warn(f"{found[0]} If they fail to load, this card needs a TensorFlow that is built for it.")
+
+
 def own_gpu(visible: int, local_rank: int, workers: int) -> int:
     """The index of this worker's GPU. If it sees only one, `refuse_shared_gpus` checks that."""
     if 1 < visible < workers:
@@ -47,7 +59,7 @@ def own_gpu(visible: int, local_rank: int, workers: int) -> int:
     return local_rank if visible > 1 else 0
 
 
-def gpu_identity() -> bytes | None:
+def gpu_identity() -> str | None:
     """The UUID of the only visible GPU, or of its MIG slice. Its number may be 0 for all ranks."""
     import tensorflow as tf
 
@@ -56,11 +68,11 @@ def gpu_identity() -> bytes | None:
     uuid = ctypes.create_string_buffer(16)
     with suppress(OSError, AttributeError):  # another maker's card
         if ctypes.CDLL("libcuda.so.1").cuDeviceGetUuid_v2(uuid, 0) == 0:
-            return uuid.raw
+            return uuid.raw.hex()
     return None
 
 
-def refuse_shared_gpus(identities: list[bytes | None]) -> None:
+def refuse_shared_gpus(identities: list[str | None]) -> None:
     for rank, identity in enumerate(identities):
         first = identities.index(identity)
         if identity and first != rank:
@@ -89,13 +101,13 @@ def allocator_limit(kind: str = "GPU") -> int:
 
 
 def _has_card() -> bool:
-    """True if the PCI bus has an NVIDIA card, with or without a driver."""
+    """True if the PCI bus has an NVIDIA card, with or without a driver, or WSL 2 has its driver."""
     for device in _PCI_DEVICES.glob("*"):
         with suppress(OSError):
             vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))
             if vendor.startswith(_NVIDIA) and kind.startswith(_DISPLAY_CLASS):
                 return True
-    return False
+    return any(_WSL_LIBRARIES.glob("libcuda.so*"))  # its bus shows only a device of Microsoft's
 
 
 def _probe() -> tuple[int, str]:

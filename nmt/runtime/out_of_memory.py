@@ -7,9 +7,7 @@ import tensorflow as tf
 from nmt.runtime.compile_cache import raise_if_the_cache_failed
 
 # A copy to a full card, the compiler's trial runs, and CUDA's libraries each fail in their own way.
-_MESSAGES = re.compile(
-    "Dst tensor is not initialized|Autotuning failed|out.of.memory|_ALLOC_FAILED", re.IGNORECASE
-)
+_MESSAGES = re.compile("(?i)Dst tensor is not initialized|out.of.memory|_ALLOC_FAILED")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

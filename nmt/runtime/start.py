@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from nmt.runtime.backend import Device, current_backend, current_device
-from nmt.runtime.gpus import own_gpu
+from nmt.runtime.gpus import own_gpu, warn_of_missing_kernels
 from nmt.runtime.machine import local_place
 
 
@@ -30,6 +30,10 @@ def start_tensorflow(
             tf.config.threading.set_inter_op_parallelism_threads(inter_op_threads)
         tf.config.optimizer.set_experimental_options(current_backend().graph_options)
         tf.config.experimental.enable_tensor_float_32_execution(False)  # it keeps only 10 bits
+    if gpus:  # before any kernel runs, which may then take long or fail
+        facts = tf.config.experimental.get_device_details(gpus[own])
+        warn_of_missing_kernels(facts.get("compute_capability", (0, 0)))
+    with quiet_tensorflow():
         # Devices and XLA announce themselves on first use.
         tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros([]))
         device = current_device()

@@ -7,6 +7,7 @@ import nmt
 from nmt.cli import main
 from nmt.errors import RunError, UserError
 from nmt.runtime import gpus
+from nmt.runtime.backend import named_device
 from nmt.runtime.machine import is_one_of_several, local_place
 from nmt.runtime.slurm import current_step
 from tests.support import write_config
@@ -68,9 +69,9 @@ def test_each_worker_has_a_gpu_of_its_own():
     assert [gpus.own_gpu(visible, 2, 4) for visible in (1, 4)] == [0, 2]
     with pytest.raises(UserError, match="4 workers need a GPU each"):
         gpus.own_gpu(3, 2, 4)
-    gpus.refuse_shared_gpus([None, b"a", None, b"b"])
+    gpus.refuse_shared_gpus([None, "a", None, "b"])
     with pytest.raises(UserError, match="ranks 0 and 2"):
-        gpus.refuse_shared_gpus([b"a", b"b", b"a"])
+        gpus.refuse_shared_gpus(["a", "b", "a"])
 
 
 @without_gpu
@@ -93,6 +94,33 @@ def test_a_card_that_cannot_be_used_is_named(eager, tmp_path, corpus, monkeypatc
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     with pytest.warns(UserWarning, match="runs on the CPU\n  TensorFlow: Cannot dlopen"):
         nmt.train(write_config(tmp_path, corpus, train={"max_step": 1}))
+
+
+@without_gpu
+def test_under_wsl_the_drivers_stub_shows_the_card(tmp_path, monkeypatch, recwarn):
+    monkeypatch.setattr(gpus, "_PCI_DEVICES", tmp_path / "bus")
+    monkeypatch.setattr(gpus, "_WSL_LIBRARIES", tmp_path)
+    monkeypatch.setattr(gpus, "_probe", lambda: (0, ""))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    (tmp_path / "libd3d12.so").touch()  # any maker's card has this one
+    gpus.warn_of_unusable_card()
+    assert not recwarn
+    (tmp_path / "libcuda.so.1").touch()
+    with pytest.warns(UserWarning, match="NVIDIA card that TensorFlow cannot use"):
+        gpus.warn_of_unusable_card()
+
+
+def test_a_card_without_built_kernels_gets_tensorflows_warning(monkeypatch, recwarn):
+    line = (  # as users of RTX 50 cards report it
+        "W0000 00:00:1753232013.685876   24341 gpu_device.cc:2431] TensorFlow was not built with "
+        "CUDA kernel binaries compatible with compute capability 12.0. CUDA kernels will be "
+        "jit-compiled from PTX, which could take 30 minutes or longer."
+    )
+    monkeypatch.setattr(gpus, "_COUNT", f"import sys; print({line!r}, file=sys.stderr); print(1)")
+    gpus.warn_of_missing_kernels(named_device("rtx4090").capability)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="^TensorFlow was not built .* 12.0.*30 minutes"):
+        gpus.warn_of_missing_kernels(named_device("NVIDIA GeForce RTX 5070").capability)
 
 
 def test_determinism_lasts_as_long_as_the_call(eager, tmp_path, corpus):

@@ -10,12 +10,14 @@ from nmt.inference.engines.checkpoint import CheckpointEngine
 from nmt.optim.optimizer import RuleOptimizer
 from nmt.optim.train_op import TrainOp
 from nmt.training.learner import Learner
+from tests.interop.hub_models import build as build_hub_model
 from tests.support import weights_of, write_config
 
+AUTOTUNING = "Autotuning failed for HLO: %gemm_fusion with error:"
 FORMS = [
     tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor"),
     tf.errors.InternalError(None, None, "Failed copying input: Dst tensor is not initialized."),
-    tf.errors.InternalError(None, None, "Autotuning failed for HLO: %gemm_fusion"),
+    tf.errors.InternalError(None, None, f"{AUTOTUNING} Out of memory while trying to allocate"),
     MemoryError(),
 ]
 SECTIONS = {
@@ -29,7 +31,7 @@ SECTIONS = {
 @pytest.fixture(scope="module")
 def calm(tmp_path_factory, corpus, eager):
     run = nmt.train(write_config(tmp_path_factory.mktemp("calm"), corpus, **SECTIONS))
-    return weights_of(run.folder / "ckpt-3"), run.metrics
+    return weights_of(run.folder / "ckpt-3"), run.metrics, run.folder
 
 
 def fail(monkeypatch, owner, method, calls, error):
@@ -88,6 +90,29 @@ def test_another_failure_is_not_taken_for_a_lack_of_memory(eager, tmp_path, corp
     )
     with pytest.raises(tf.errors.InternalError):
         nmt.train(write_config(tmp_path, corpus, **SECTIONS))
+
+
+def test_a_failure_of_autotuning_keeps_xlas_message(eager, tmp_path, corpus, monkeypatch):
+    error = tf.errors.InternalError(None, None, f"{AUTOTUNING} NOT_FOUND: No valid config found!")
+    fail(monkeypatch, TrainOp, "accumulate", [1], error)
+    with pytest.raises(nmt.errors.RunError, match="%gemm_fusion .* No valid config found!"):
+        nmt.train(write_config(tmp_path, corpus, **SECTIONS))
+
+
+@pytest.mark.parametrize("stored", ["float32", None])
+def test_compare_settles_auto_precision(calm, tmp_path, corpus, monkeypatch, stored):
+    seen, build = [], CheckpointEngine.__init__
+
+    def noting(self, model, precision, *rest):
+        seen.append(precision)
+        build(self, model, precision, *rest)
+
+    monkeypatch.setattr(CheckpointEngine, "__init__", noting)
+    monkeypatch.setattr("nmt.inference.opening.best_precision", lambda *_: "float16")
+    config = write_config(tmp_path, corpus, **SECTIONS | {"train": {"precision": "auto"}})
+    model = calm[2] if stored else build_hub_model("marian-apart", tmp_path / "hub")
+    assert main(["compare", str(model), f"{corpus}/val.de", "--config", config]) == 0
+    assert seen == [stored or "float16"]
 
 
 def test_a_gpu_that_is_asked_for_and_missing_is_an_error(tmp_path, corpus, monkeypatch, capsys):
