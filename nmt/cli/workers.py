@@ -14,7 +14,6 @@ from nmt.distributed.srun import meet
 from nmt.distributed.team import Team
 from nmt.errors import Interrupted, RunError, UserError, WorkersFailed
 from nmt.optim.options import ParameterError
-from nmt.runtime.gpus import gpu_identity, refuse_shared_gpus
 from nmt.runtime.machine import is_one_of_several, local_place, usable_cores
 from nmt.runtime.process import CliProcess
 from nmt.runtime.slurm import is_one_of_several_tasks
@@ -53,17 +52,14 @@ def _be_a_rank(work: Callable[[Team], None], config: RunConfig, flags: Namespace
 
     team = HorovodTeam(config.train.worker_timeout, has_gpu=not device.backend.uses_host_memory)
 
-    def check_size() -> None:
-        if flags.num_workers not in (1, team.size):
-            raise UserError(f"--num_workers contradicts Horovod's {team.size} ranks; remove it")
+    def refuse_size() -> None:
+        raise UserError(f"--num_workers contradicts Horovod's {team.size} ranks; remove it")
 
     try:
         if team.size == 1 and int(os.environ.get("OMPI_COMM_WORLD_SIZE", 1)) > 1:
             raise UserError("this Horovod was built without MPI; start the job with horovodrun")
-        if flags.num_workers > 1:
-            team.together(check_size)
-        identities = team.gather(gpu_identity())
-        team.together(lambda: refuse_shared_gpus(identities))
+        if flags.num_workers not in (1, team.size):
+            team.together(refuse_size)
         work(team)
     except Interrupted:
         raise

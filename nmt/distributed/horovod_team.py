@@ -14,6 +14,7 @@ from nmt.console import counted, log, warn
 from nmt.distributed.team import SLOW_WORK_SECONDS, Regroup, Team
 from nmt.distributed.watchdog import Watchdog
 from nmt.errors import RunError, UserError
+from nmt.optim.messages import allgather_json
 from nmt.optim.options import ParameterError
 from nmt.runtime.out_of_memory import is_out_of_memory
 from nmt.runtime.start import quiet_tensorflow
@@ -42,7 +43,13 @@ class HorovodTeam(Team):
         self.hvd = hvd
         if self.is_elastic:
             from horovod.common.elastic import notification_manager
+            from horovod.runner.common.util import network
 
+            if not hasattr(network, "from_json"):  # which our patches add
+                raise UserError(
+                    "this Horovod's elastic launcher would run code that any sender gives it; "
+                    "build it anew: python -m nmt.distributed.install"
+                )
             notification_manager.init()
             notification_manager.register_listener(self)
         self._join()
@@ -63,13 +70,13 @@ class HorovodTeam(Team):
         self._join()
         log.info("Going on with %s", counted(self.size, "worker"))
 
-    def gather(self, value: T) -> list[T]:
-        with self.waiting(), tf.device("/CPU:0"):
-            return self.hvd.allgather_object(value, name="gathered")
+    def gather(self, value: Any) -> list[Any]:
+        with self.waiting():
+            return allgather_json(self.hvd, value, "gathered")
 
-    def broadcast(self, value: T) -> T:
+    def broadcast(self, values: np.ndarray) -> np.ndarray:
         with self.waiting(), tf.device("/CPU:0"):
-            return self.hvd.broadcast_object(value, name="announced")
+            return self.hvd.broadcast(tf.constant(values), 0, name="announced").numpy()
 
     def highest(self, numbers: Sequence[int]) -> list[int]:
         with self.waiting():
@@ -83,23 +90,21 @@ class HorovodTeam(Team):
 
     def together(self, work: Callable[[], T]) -> T:
         result: Any = None
-        fault: Exception | None = None
+        fault, is_users = None, False
         try:
             with self.slow():
                 result = work()
         except Regroup:
             raise
-        # Only plain exceptions are sent, as a subclass may not survive pickling.
-        except RunError as error:
-            fault = RunError(str(error))
-        except (UserError, ParameterError) as error:
-            fault = UserError(str(error))
-        faults = self.gather(fault)
-        for rank, fault in enumerate(faults):
-            if fault:
+        except (RunError, UserError, ParameterError) as error:
+            fault, is_users = str(error), not isinstance(error, RunError)
+        faults = self.gather([fault, is_users])
+        for rank, (fault, is_users) in enumerate(faults):
+            if fault is not None:
                 self.has_shared_fault = True
-                is_general = rank == 0 or all(str(other) == str(fault) for other in faults)
-                raise fault if is_general else type(fault)(f"rank {rank}: {fault}")
+                is_general = rank == 0 or all(other == fault for other, _ in faults)
+                message = fault if is_general else f"rank {rank}: {fault}"
+                raise UserError(message) if is_users else RunError(message)
         return result
 
     def tick(self) -> None:

@@ -1,8 +1,4 @@
-"""Builds Horovod's PyPI release for this environment: `python -m nmt.distributed.install`.
-
-The release is from 2023. `_patch` makes it compile against today's TensorFlow, keep to the chosen
-network interface, and poll less while it is idle.
-"""
+"""Builds Horovod's PyPI release for this environment: `python -m nmt.distributed.install`."""
 
 import argparse
 import importlib
@@ -19,36 +15,17 @@ from pathlib import Path
 
 from nmt.cache import Cache, digest
 from nmt.distributed.launcher import launch
+from nmt.distributed.patches import RELEASE, patch
 from nmt.errors import RunError
 from nmt.runtime.machine import usable_cores
 
-RELEASE = "horovod==0.28.1"
 NO_COMPILER = 3  # the exit status
 _NEEDS = ["cloudpickle", "packaging", "setuptools", "wheel"]
 _BUILD_SETTING = (
     r"HOROVOD_(WITH|GPU|NCCL|CUDA|ROCM|MPICXX|BUILD|CPU_OP|CMAKE|DEBUG|ALLOW|ENABLE_XLA)"
 )
 _PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-_RECIPE = 2  # raise it when the same settings should give another wheel
-_OLD_STREAM_HANDLE = "GpuStreamHandle AsGpuStreamValue(Stream* stream);"
-_STREAM_HANDLE = """inline GpuStreamHandle AsGpuStreamValue(Stream* stream) {
-  return static_cast<GpuStreamHandle>(stream->platform_specific_handle().stream);
-}"""
-_IS_IDLE = """
-  bool IsIdle() {
-    std::lock_guard<std::mutex> guard(mutex_);
-    return tensor_table_.empty();
-  }
-"""
-_REST_WHILE_IDLE = """
-  auto rested = start_time + std::chrono::milliseconds(250);
-  auto& sets = state.process_set_table;
-  while (!state.shut_down && sets.Ids().size() == 1 && sets.Get(0).tensor_queue.IsIdle() &&
-         std::chrono::steady_clock::now() < rested) {
-    std::this_thread::sleep_for(
-        std::chrono::duration<double, std::milli>(state.parameter_manager.CycleTimeMs()));
-  }
-"""
+_RECIPE = 3  # raise it when the same settings should give another wheel
 _ALLREDUCE = """
 import sys
 from nmt.runtime.start import start_tensorflow
@@ -110,40 +87,11 @@ def _build(output: Path, settings: dict[str, str]) -> None:
         with tarfile.open(next(scratch.glob("*.tar.gz"))) as archive:
             archive.extractall(scratch / "source", filter="data")
         source = next((scratch / "source").iterdir())
-        _patch(source)
+        patch(source)
         environment = _environment(settings)
         if "NCCL" in settings.values():
             environment = _nccl_settings(scratch, environment) | environment
         _pip("wheel", *options, "--wheel-dir", str(output), str(source), **environment)
-
-
-def _patch(source: Path) -> None:
-    def replace(file: str, old: str, new: str) -> None:
-        text = (source / file).read_text()
-        if text.count(old) != 1:
-            raise RunError(f"{file} is not that of {RELEASE}; check where pip fetches it from")
-        (source / file).write_text(text.replace(old, new))
-
-    # Collectives inside XLA use headers that are gone. Ours run between compiled programs.
-    (source / "horovod/tensorflow/xla_mpi_ops.cc").write_text("")
-    # TensorFlow no longer exports this function.
-    ops = "horovod/tensorflow/mpi_ops.cc"
-    header = "tensorflow/compiler/xla/stream_executor/stream.h"
-    replace(ops, f'#include "{header}"', "")
-    replace(ops, "// Forward declaration of AsGpuStreamValue", f'#include "{header}"')
-    replace(ops, _OLD_STREAM_HANDLE, _STREAM_HANDLE)
-    replace("horovod/common/ops/cuda/CMakeLists.txt", "CUDA_STANDARD 11", "CUDA_STANDARD 17")
-    # Process sets forget the chosen interface, and listen on whatever the host's name resolves to.
-    unset = "  }\n\n  attr device_attr;\n  device_attr.iface = gloo_iface_;"
-    chosen = unset.replace("gloo_iface_", "global_context.gloo_iface_")
-    replace("horovod/common/gloo/gloo_context.cc", unset, chosen)
-    # Ranks negotiate in every cycle, even with nothing to send, which took a tenth of a core.
-    queue = "  TensorQueue() = default;\n"
-    replace("horovod/common/tensor_queue.h", queue, queue + _IS_IDLE)
-    slept = "    std::this_thread::sleep_for(sleep_duration);\n  }\n"
-    replace("horovod/common/operations.cc", slept, slept + _REST_WHILE_IDLE)
-    # The default target compiles a second Gloo, which nothing links to.
-    replace("setup.py", "['--config', config]", "['--config', config, '--target', 'tensorflow']")
 
 
 def _environment(settings: dict[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Starts the workers of one machine. Unlike `horovodrun`, it listens on loopback only."""
+"""Starts the workers of one machine, which listen on loopback only."""
 
 import ctypes
 import os
@@ -30,11 +30,11 @@ def launch(command: Sequence[str], workers: int, use_gpus: bool = True) -> int:
     """Runs `command` as each rank, and returns the exit status of the first to fail."""
     require_horovod()
     from horovod.runner.common.util.hosts import get_host_assignments, parse_hosts
-    from horovod.runner.gloo_run import create_run_env_vars, create_slot_env_vars
+    from horovod.runner.gloo_run import create_slot_env_vars
 
     slots = get_host_assignments(parse_hosts(f"localhost:{workers}"), workers)
     with rendezvous_server("127.0.0.1", 0, slots) as server:
-        shared = create_run_env_vars("127.0.0.1", ["lo"], str(server.server_address[1]))
+        shared = meeting_variables("127.0.0.1", server.server_address[1], "lo")
         if not use_gpus:
             shared["CUDA_VISIBLE_DEVICES"] = ""
         processes = [
@@ -64,6 +64,16 @@ def launch(command: Sequence[str], workers: int, use_gpus: bool = True) -> int:
                 process.kill()
                 process.wait()
             server.shutdown()
+
+
+def meeting_variables(address: str, port: int, interface: str) -> dict[str, str]:
+    """What `horovodrun` would set for every rank, except for NCCL's interface."""
+    from horovod.runner.gloo_run import create_run_env_vars
+
+    variables = create_run_env_vars(address, [interface], str(port))
+    del variables["NCCL_SOCKET_IFNAME"]  # between hosts, NCCL may know a faster network
+    # NCCL avoids loopback unless it is told, and takes a name without `=` for a prefix.
+    return variables | ({"NCCL_SOCKET_IFNAME": "=lo"} if interface == "lo" else {})
 
 
 def rendezvous_server(address: str, port: int, slots: list[Any]) -> Any:

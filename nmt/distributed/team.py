@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
+import numpy as np
+
 from nmt.errors import RunError
 
 T = TypeVar("T")
@@ -32,11 +34,13 @@ class Team:
         """True for rank 0, which plans and writes."""
         return self.rank == 0
 
-    def gather(self, value: T) -> list[T]:
+    def gather(self, value: Any) -> list[Any]:
+        """Every worker's value, which must be JSON."""
         return [value]
 
-    def broadcast(self, value: T) -> T:
-        return value
+    def broadcast(self, values: np.ndarray) -> np.ndarray:
+        """Rank 0's array. Each worker passes one of the same shape and type."""
+        return values
 
     def highest(self, numbers: Sequence[int]) -> list[int]:
         """Each number's maximum over the workers. It is cheap enough for every update."""

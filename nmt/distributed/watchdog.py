@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from pydantic import TypeAdapter
+
 from nmt.console import log
 
 _BEAT_SECONDS = 0.5
@@ -26,6 +28,9 @@ class Status(NamedTuple):
     idle_seconds: float
     allowed_seconds: float
     has_lost_contact: bool
+
+
+_STATUS = TypeAdapter(Status)
 
 
 class Watchdog:
@@ -141,8 +146,10 @@ class Watchdog:
 
 
 def _get(rank: int) -> Status | None:
-    content = _request("GET", rank)
-    return Status(*json.loads(content)) if content else None
+    try:
+        return _STATUS.validate_json(_request("GET", rank))
+    except ValueError:  # none yet, or something that no worker wrote
+        return None
 
 
 def _request(method: str, rank: int, body: str | None = None) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from nmt.optim.messages import allgather_json
 from nmt.optim.options import ParameterError
 from nmt.optim.weights import late_variable
 
@@ -33,7 +34,7 @@ class Metrics:
     def reduce(self, hvd: Any) -> None:
         if not self._workers_agree:  # one that has had no batch learns the names from the others
             with tf.init_scope():
-                for names in hvd.allgather_object(self._names, name="metric_names"):
+                for names in allgather_json(hvd, self._names, "metric_names"):
                     if names is not None:
                         self._expect(names)
             self._workers_agree = self._names is not None

@@ -5,8 +5,10 @@ default differently.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
-from typing import Any
+from functools import cache
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, create_model
 
 from nmt.cache import digest
 from nmt.config.schema import RunConfig
@@ -19,6 +21,7 @@ from nmt.planning.compatibility import changed_keys
 from nmt.planning.plan import Plan
 from nmt.planning.stream import open_stream
 from nmt.tokens.storage import restore_codec, store_codec
+from nmt.tokens.tokenizer import Files
 
 _LOCAL_FIELDS = ("codec", "texts", "stream", "eval_sets", "resumed", "initial")
 _CORPUS_KEYS = (
@@ -40,8 +43,8 @@ def shared_plan(team: Team, config: RunConfig, make: Callable[[], Plan]) -> Plan
     team.together(lambda: refuse_other_config(configs[0], config))
     made = team.together(lambda: make() if team.leads else None)
     with team.slow():
-        sent: Any = team.broadcast(made and _describe(made))
-    return team.together(lambda: made or _follow(config, *sent))
+        sent, *_ = team.gather(made and plan_as_json(made))
+    return team.together(lambda: made or plan_from_json(sent, config))
 
 
 def refuse_other_config(leaders: dict[str, Any], config: RunConfig) -> None:
@@ -56,17 +59,27 @@ def refuse_other_config(leaders: dict[str, Any], config: RunConfig) -> None:
         )
 
 
-def _describe(plan: Plan) -> Any:
-    settled = {f.name: getattr(plan, f.name) for f in fields(plan) if f.name not in _LOCAL_FIELDS}
-    return settled, store_codec(plan.codec), _contents(plan.texts, plan.eval_sets)
+@cache
+def _message_type() -> type[BaseModel]:
+    """The plan's shared fields by their own types, its stored codec, and its corpora's digests."""
+    kinds = {name: kind for name, kind in get_type_hints(Plan).items() if name not in _LOCAL_FIELDS}
+    kinds |= {"codec": tuple[dict[str, Any], Files], "contents": dict[str, str]}
+    form = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="hex", val_json_bytes="hex")
+    return create_model("PlanMessage", __config__=form, **kinds)
 
 
-def _follow(own: RunConfig, settled: dict[str, Any], stored: Any, contents: dict[str, str]) -> Plan:
+def plan_as_json(plan: Plan) -> str:
+    stored = {"codec": store_codec(plan.codec), "contents": _contents(plan.texts, plan.eval_sets)}
+    return _message_type()(**vars(plan) | stored).model_dump_json(exclude_unset=True)
+
+
+def plan_from_json(sent: str, own: RunConfig) -> Plan:
     """Takes rank 0's config, but for where this machine keeps its files, and its memory."""
+    settled = dict(_message_type().model_validate_json(sent))
+    (description, files), contents = settled.pop("codec"), settled.pop("contents")
     places = {key: value for key, value in own.data if key in _CORPUS_KEYS and value}
     config: RunConfig = settled["config"].updated("data", cache_dir=own.data.cache_dir, **places)
     config = config.updated("train", memory_budget=own.train.memory_budget)
-    description, files = stored
     codec = restore_codec(description, files.__getitem__)
     texts = training_texts(config.data)
     eval_sets = read_eval_sets(config, texts)

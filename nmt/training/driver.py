@@ -19,7 +19,7 @@ from nmt.planning.plan import Plan
 from nmt.planning.precision import with_precision
 from nmt.planning.shared_plan import shared_plan
 from nmt.runtime.allocator import release_freed_memory
-from nmt.runtime.gpus import warn_of_unusable_card
+from nmt.runtime.gpus import gpu_identity, refuse_shared_gpus, warn_of_unusable_card
 from nmt.runtime.process import Process, ordered_sums
 from nmt.training.run import CallersHooks, Run, StateLost
 
@@ -38,6 +38,8 @@ class Driver:
         save: Callable[[RunFolder], None] | None = None  # writes the state of that step
         while True:
             try:
+                if team.size > 1:  # in each new team, so that its old and new workers keep in step
+                    team.together(partial(refuse_shared_gpus, team.gather(gpu_identity())))
                 with ExitStack() as lock:
                     self._as_leader(lambda: lock.enter_context(folder.locked()))
                     # Every worker makes this call, also a new one that has nothing to save.

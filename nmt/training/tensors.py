@@ -64,7 +64,7 @@ class FirstWeights:
         if name in self._quantized:
             if team.size > 1:  # `optimize_loss` never sees these weights
                 for rows in row_blocks(shape):
-                    sent = team.broadcast(values[rows] if team.leads else None)
+                    sent = team.broadcast(values[rows])
                     if not team.leads:
                         values[rows] = sent
             if team.leads or team.is_elastic:  # which may make any worker the one that saves

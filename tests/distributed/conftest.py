@@ -16,7 +16,7 @@ def horovod():
 
 @pytest.fixture
 def namespace():
-    """Makes network namespaces with only loopback, as `horovodrun` listens on every interface."""
+    """Makes network namespaces with only loopback, which stand for hosts."""
     names = []
 
     def make():

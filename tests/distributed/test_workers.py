@@ -95,6 +95,13 @@ def with_mishaps(config, ranks, mishaps, monkeypatch, capfd):
     return status, capfd.readouterr().err
 
 
+def listening(namespace):
+    """The addresses of the TCP sockets that listen in one of the tests' own namespaces."""
+    command = ["ip", "netns", "exec", namespace, "ss", "-Hltn"]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    return {line.split()[3].rpartition(":")[0] for line in lines}
+
+
 def wait_for(condition, process):
     while not condition():
         assert process.poll() is None
@@ -166,10 +173,11 @@ def test_three_workers_stop_and_two_machines_finish(alone, corpus, tmp_path, nam
         ip(name, f"address add {address}/24 dev eth0")
         ip(name, "link set eth0 up")
     ssh = tmp_path / "ssh"  # the other machine's door
-    ssh.write_text(f'#!/bin/bash\nexec ip netns exec {there} bash -c "${{@: -1}}"\n')
+    skip_options = "shift 5; while [[ $1 == -* ]]; do shift 2; done"  # two options and the host
+    ssh.write_text(f'#!/bin/bash\n{skip_options}\nexec ip netns exec {there} bash -c "$*"\n')
     ssh.chmod(0o755)
-    hosts = "-np 2 -H 10.0.0.1:1,10.0.0.2:1 --network-interface eth0 --disable-cache".split()
-    done = subprocess.run(
+    hosts = "-np 2 -H 10.0.0.1:1,10.0.0.2:1 --disable-cache".split()
+    job = subprocess.Popen(
         [
             "ip",
             "netns",
@@ -182,11 +190,11 @@ def test_three_workers_stop_and_two_machines_finish(alone, corpus, tmp_path, nam
         ],
         cwd=tmp_path,
         env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "OWN_FOLDERS": "1"},
-        capture_output=True,
-        text=True,
-        timeout=300,
     )
-    assert done.returncode == 0, done.stderr
+    wait_for((tmp_path / "0/run/ckpt-10").exists, job)
+    # Gloo may stop listening once it is connected. The rendezvous does not.
+    assert listening(here) == {"10.0.0.1"} and listening(there) <= {"10.0.0.2"}
+    assert job.wait(300) == 0
     assert_one_workers_result(tmp_path / "0/run", alone)
     assert not (tmp_path / "1/run").exists()
     cached = sorted(path.name.split("-")[0] for path in (tmp_path / "1/cache").glob("[!.]*"))
@@ -337,6 +345,7 @@ def test_an_elastic_job_shrinks_and_grows_to_the_same_weights(alone, corpus, tmp
             stderr=log,
         )
         wait_for(lambda: "× 1 worker" in (tmp_path / "log").read_text(), job)
+        assert {address[:8] for address in listening(name)} == {"127.0.0."}
         hosts.write_text("127.0.0.1:1\n127.0.0.3:1\n")
         assert job.wait(300) == 0
     text = (tmp_path / "log").read_text()

@@ -9,6 +9,8 @@ import signal
 import sys
 import time
 
+import cloudpickle
+
 from nmt.cli import main
 from nmt.runtime.start import quiet_tensorflow
 
@@ -46,6 +48,7 @@ def arrange(kind, step):
 
 
 if __name__ == "__main__":
+    cloudpickle.load = cloudpickle.loads = None  # Horovod would read objects with these
     mishaps = json.loads(os.environ.get("MISHAPS", "{}"))
     for name in (os.environ["HOROVOD_RANK"], os.environ["HOROVOD_HOSTNAME"]):
         if name in mishaps:

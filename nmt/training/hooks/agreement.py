@@ -23,7 +23,7 @@ class Agreement(Hook):
         if self.team.size == 1:
             return
         with self.team.slow():
-            own = [part.numpy() for part in self._summary()]
+            own = [part.numpy().tolist() for part in self._summary()]
         (bits, norms), *others = self.team.gather(own)
         for rank, (_, other_norms) in enumerate(others, 1):
             if not np.allclose(other_norms, norms, rtol=_ROUNDING, atol=0):
@@ -31,7 +31,7 @@ class Agreement(Hook):
                     f"rank {rank}'s weights differ from rank 0's at step {step:,}; check its "
                     "hardware and its installation, then resume from the last checkpoint"
                 )
-        if any((other_bits != bits).any() for other_bits, _ in others):
+        if any(other_bits != bits for other_bits, _ in others):
             warn("the workers' weights differ by rounding, as on unlike hardware; taking rank 0's")
             self.learner.broadcast_state()
 
