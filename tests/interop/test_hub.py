@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub.utils
@@ -24,7 +25,8 @@ pytestmark = pytest.mark.usefixtures("eager")  # each model computes too little 
 def assert_computes(ours, pairs, outputs):
     """`outputs` are from `transformers`. They may hold only the last positions' first logits."""
     codec, lines = ours.codec, [source for source, _ in pairs]
-    targets = codec.target.encode([target for _, target in pairs])
+    # `transformers` gives <unk> for a piece that the vocabulary lacks, where we would spell it.
+    targets = replace(codec.target, respells=False).encode([target for _, target in pairs])
     for source, target, greedy, theirs in zip(
         ours.framed(lines),
         map(codec.frame_target, targets),
