@@ -28,6 +28,7 @@ from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import Pieces
 from nmt.tokens.storage import codec_identity
 
+_VERSION = 1  # raise it when the same pairs and codec give other tokens
 _TOKENS_FILE, _INDEX_FILE, _STATS_FILE = "tokens.bin", "index.bin", "stats.json"
 _LINKS_FILE = "links.json"  # only in a corpus that has alignments
 _BLOCK = 2**21  # bytes; the most that the kernel maps for one read
@@ -115,7 +116,7 @@ def encode_corpus(
 ) -> Corpus:
     """Returns the tokenised corpus from the cache, where it is written first if need be."""
     key = [text.identity, codec_identity(codec), filters.length_limits, filters.deduplicate]
-    key.append(sorted(filters.held_out_sources))
+    key += [_VERSION, sorted(filters.held_out_sources)]
     if filters.held_out_targets:
         key.append(sorted(filters.held_out_targets))
     if alignments:

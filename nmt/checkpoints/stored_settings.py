@@ -12,18 +12,18 @@ from nmt.config.schema import ParamsConfig, RunConfig
 _STORED, EARLIER_SET = "the stored run", "an earlier --set"
 _OF_THE_MACHINE = ("model_dir", "cache_dir", "memory_budget", "worker_timeout", "deterministic")
 _TRANSLATING = {
-    "data": {"source_language", "target_language"},
+    "data": {"source_language", "target_language", "placeholders"},
     "params": set(ParamsConfig.DECODING_KEYS),
     # The run's end, since a config with a schedule is not valid without one.
     "train": set(
         "seed precision maximum_features_length maximum_labels_length max_step max_epochs".split()
     ),
     "eval": {"scorers", "bleu_tokenize", "best_metric", "best_set", "early_stopping"},
-    "infer": {"maximum_features_length"},
+    "infer": {"maximum_features_length", "split_sentences"},
 }
 _VALIDATION = set(
     "eval_features_file eval_labels_file eval_file eval_sets hold_out clean train_features_file "
-    "train_labels_file train_file columns placeholders corpora".split()
+    "train_labels_file train_file columns corpora".split()
 )
 
 

@@ -113,7 +113,7 @@ class DataConfig(ReadingKeys):
     target_tokenization: Tokenization | None = None
     source_sequence_controls: SequenceControls | None = None
     add_missing_characters: bool = True
-    placeholders: bool | list[Regex] | None = None
+    placeholders: Literal["auto"] | bool | list[Regex] = "auto"
     glossary: FilePath | dict[Language, Language] | None = None
     cache_dir: FilePath | None = None
 
@@ -122,7 +122,7 @@ class DataConfig(ReadingKeys):
         yield from super().translate(data)
         yield from translate_clean(data, off=None)
         patterns = data.get("placeholders")
-        if isinstance(patterns, str | list | tuple):
+        if patterns != "auto" and isinstance(patterns, str | list | tuple):
             try:
                 data["placeholders"] = list(_Patterns.parse({"patterns": patterns}).patterns)
             except ParameterError as error:  # clearer than pydantic's message for the union
@@ -131,10 +131,10 @@ class DataConfig(ReadingKeys):
 
     @property
     def placeholder_patterns(self) -> tuple[str, ...] | None:
-        """The user's own patterns, or None if placeholders are not protected."""
+        """The user's own patterns, or None if training leaves placeholders as text."""
         if isinstance(self.placeholders, list):
             return tuple(self.placeholders)
-        return () if self.placeholders else None
+        return () if self.placeholders is True else None
 
     @property
     def can_share_vocabulary(self) -> bool:

@@ -302,6 +302,7 @@ class InferConfig(Batching):
     with_scores: bool = False
     with_alignments: _Alignments | None = None
     maximum_features_length: Length = None
+    split_sentences: Literal["auto"] | bool = "auto"
 
 
 class ScoreConfig(Batching):

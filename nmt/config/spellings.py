@@ -78,6 +78,8 @@ def rename(config: dict[str, Any], places: dict[Path, str]) -> Iterator[Problem]
     model = section_of(config, "model")
     if "num_layers" in model:  # it overrides earlier files' depths
         config["model"] = {"encoder_layers": None, "decoder_layers": None} | model
+    if section_of(config, "data").get("placeholders") == "auto":
+        config["data"]["placeholders"] = None  # so that the run's own choice counts
     train = section_of(config, "train")
     for key in ("sample_buffer_size", "save_checkpoints_steps", "keep_checkpoint_max"):
         if key in train and train[key] is None:

@@ -2,54 +2,67 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import lru_cache
 from itertools import chain
+
+from nmt.corpus import icu
 
 Span = tuple[int, int]
 
 MARKERS = "\U000f0000-\U000f00ff"  # a range of private use, from which ours are taken
-_LENGTH = r"(?:\d+|\*(?:\d+\$)?)"
-_FORMAT = rf"[-+#0_^']{{0,3}}{_LENGTH}?(?:\.{_LENGTH})?(?:<PRI\w+>|(?:hh|ll|[hlLqjzZt])?[a-zA-Z@])"
-_NOT_IN_URL = r"\s<>\"\u00ab\u00bb\u0e00-\u0eff\u2010-\U0010ffff"
 OPTION = r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?![\w-])"
-_BUILT_IN = re.compile(
-    "|".join(
-        [
-            rf"(?:(?:https?|ftp|file)://|\bwww\.)[^{_NOT_IN_URL}]*[^{_NOT_IN_URL}'.,;:!?)\]]",
-            r"</?\w[\w:.-]*+(?:\s[^<>=]*=[^<>]*+)?\s*+/?>",
-            r"&(?:[A-Za-z]\w*|#\d+|#[xX][0-9a-fA-F]+);",
-            r"\{\{[^{}]*\}\}|\{%[^{}]*%\}|[$%]\{[^{}]+\}|\$[A-Za-z_][A-Za-z0-9_]*",
-            r"\{[\w.\[\]]*(?:![rsa])?(?:[:,][^{}]*)?\}",
-            # German's `100%ig` is a word. Qt numbers its arguments from `%1`.
-            rf"%%|%(?!(?<=\d%)[a-z]{{2}})(?:\([^()\s]+\)|\d+\$)?{_FORMAT}|%L?[1-9](?!\d)",
-            OPTION,
-            f"[{MARKERS}]",
-        ]
-    )
-)
-_BY_POSITION = re.compile(rf"%{_FORMAT}|(?<![{{$%])\{{(?:![rsa])?(?::[^{{}}]*)?\}}")
-_TAG = re.compile(r"<(/?)(\w[\w:.-]*)[^<>]*(?<!/)>")
-_VOID_TAGS = {"br", "hr", "img", "input", "link", "meta", "wbr"}
-_SYNTAX = {"%": "%", "{": "{}", "<": "<>&", "&": "<>&"}  # by a placeholder's first character
+
+# printf, as C, glibc, Windows, Python, Java and Objective-C have it.
+_LENGTH = r"(?:\d+|\*(?:\d+\$)?)"
+_WIDTH = rf"{_LENGTH}?(?:\.{_LENGTH})?"
+_TYPE = r"(?:<PRI\w+>|(?:hh|ll|I32|I64|[hlLqjzZtT])?[a-zA-Z@])"
+# The flags of numbers also come after the `%` of prose, as in `5 % d. h.` and `50%,e.g.`
+_NUMBER = rf"(?<!\d%)(?<!\d\s%)[-+#0'I ,(]{{1,5}}{_WIDTH}(?:hh|ll|[hlLjzt])?[diueEfgG](?!\w)"
+_FORMAT = rf"(?:{_NUMBER}|[-+#0_^']{{0,3}}{_WIDTH}{_TYPE})"
+_ARGUMENT = r"(?:\([^()\s]+\)|\d+\$|<\w+>|<(?=[,.\d]*+[a-zA-Z]{1,2}\b(?![\w ]*>)))"
+
+_NOT_IN_URL = r"\s<>\"\u00ab\u00bb\u0e00-\u0eff\u2010-\U0010ffff"
+_GRAMMARS = [
+    rf"(?:(?:https?|ftp|file)://|\bwww\.)[^{_NOT_IN_URL}]*[^{_NOT_IN_URL}'.,;:!?)\]]",
+    r"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",
+    # `<unk>` is a model's unknown word, and `<2de>` a language tag. i18next numbers its tags.
+    r"""</?(?!unk>)(?:[^\W\d][\w:.-]*+|\d++)(?:\s[^<>=]*=(?:"[^"<]*+"|[^<>])*+)?\s*+/?>""",
+    # An apostrophe is part of a word. Tokenised text has its quotes between spaces.
+    r"&(?!apos;|(?<!\S&)quot;(?!\S))(?:[A-Za-z]\w*|#\d+|#[xX][0-9a-fA-F]+);",
+    r"``(?!\s)[^`]++(?<!\s)``|`(?!\s)[^`]++(?<!\s)`",
+    # Templates: Mustache, Jinja, shells, Ruby, Fluent, Make, i18next, Chrome and Windows.
+    r"\{\{\{[^{}]*+\}\}\}|\{\{[^{}]*+\}\}|\{%[^{}]*%\}|[$%#]\{[^{}]++\}|\{ *+[$-]\w[\w-]*+ *\}",
+    r"\$t?\([\w.:-]++\)|\$[A-Za-z_][A-Za-z0-9_]*+(?:\$(?!\w))?|%[A-Z][A-Z0-9_]++%(?!\w)",
+    r"\$\d(?!\w|[.,]\d|\s(?:m|b|tr)illion)",  # a numbered argument, unless it is plainly money
+    # Python's, .NET's and Java's fields. Python's may have fields in their format.
+    r"\{[\w.\[\]]*+(?:![rsa])?(?:[:,](?:[^{}]|\{[\w.\[\]]*+\})*+)?\}",
+    r"%%|%(?:\d+\$)?#@\w+@",
+    rf"%(?!(?<=\d%)[a-z]{{2}}){_ARGUMENT}?{_FORMAT}",  # German's `100%ig` is a word
+    r"%L?[1-9](?!\d)",  # Qt's
+    OPTION,
+    r"\x1b\[[0-9;]*+[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f]",  # a terminal's colours and controls
+    f"[{MARKERS}]",
+]
+_BUILT_IN = re.compile("|".join(_GRAMMARS))
+_BY_POSITION = re.compile(rf"%{_FORMAT}|(?<![{{$%])\{{(?:![rsa])?(?::[^}}]*+)?\}}")
+_TAG = re.compile(r"<(/?)(\w[\w:.-]*+)[^<]*(?<!/)>")
+_VOID_TAGS = {"br", "hr", "img", "wbr"}
+_SYNTAX = {"%": "%", "{": "{}", "<": "<>&", "&": "<>&", "`": "`"}  # by a placeholder's first sign
 
 
 def find(line: str, patterns: Sequence[str] = ()) -> list[Span]:
-    """Returns the placeholders' spans. Of those that overlap, the first wins, then the longest."""
-    matches = (match.span() for pattern in _compiled(*patterns) for match in pattern.finditer(line))
+    """Returns the placeholders' spans. Of those that overlap, the first wins, then the longest.
+
+    A whole ICU message is one placeholder.
+    """
+    found = [match.span() for pattern in _compiled(*patterns) for match in pattern.finditer(line)]
+    found += [message.span for message in icu.messages(line)]
     spans: list[Span] = []
-    for start, stop in sorted(matches, key=lambda span: (span[0], -span[1])):
+    for start, stop in sorted(found, key=lambda span: (span[0], -span[1])):
         if start < stop and (not spans or start >= spans[-1][1]):
             spans.append((start, stop))
     return spans
-
-
-def find_also(line: str, patterns: Sequence[str], between: str | None) -> list[Span]:
-    """Returns the spans of `find`, and of the pattern `between` in the rest of the line."""
-    spans = find(line, patterns)
-    if between is None:
-        return spans
-    return sorted([*spans, *(match.span() for match in re.finditer(between, blank(line, spans)))])
 
 
 def blank(line: str, spans: Sequence[Span]) -> str:
@@ -87,16 +100,18 @@ def tag_of(placeholder: str) -> tuple[bool, str] | None:
 
 
 def pair_tags(placeholders: Sequence[str]) -> tuple[list[tuple[int, int]], list[int]]:
-    """Returns the indices of the tags that nest well, in pairs, and those of the other tags."""
+    """Returns the indices of the tags that nest well, in pairs, and those of the other tags.
+
+    One that nothing closes, such as `<file>` or `<input>`, is in neither list.
+    """
+    tags = {place: tag for place, tag in enumerate(map(tag_of, placeholders)) if tag}
+    closed = {name for is_closing, name in tags.values() if is_closing}
     pairs: list[tuple[int, int]] = []
     waiting: list[int] = []
-    for place, tag in enumerate(map(tag_of, placeholders)):
-        if not tag:
-            continue
-        is_closing, name = tag
-        if is_closing and waiting and tag_of(placeholders[waiting[-1]]) == (False, name):
+    for place, (is_closing, name) in tags.items():
+        if is_closing and waiting and tags[waiting[-1]] == (False, name):
             pairs.append((waiting.pop(), place))
-        else:
+        elif name in closed:
             waiting.append(place)
     return sorted(pairs), waiting
 
@@ -116,18 +131,32 @@ def forbidden_characters(placeholders: Sequence[str], texts: Sequence[str]) -> s
     return set("".join(_SYNTAX.get(text[0], "") for text in placeholders)) - set("".join(texts))
 
 
-def is_invented(placeholder: str, texts: Sequence[str]) -> bool:
+def is_invented(placeholder: str, prose: Set[str]) -> bool:
     """True unless a placeholder that the source lacks may be ordinary text.
 
-    A source's `5%` may become Turkish `%5`, and its `<some file>` may become `<Datei>`.
+    A source's `5%` may become Turkish `%5`, and its `<some file>` may become `<Datei>`. `prose`
+    has the source's characters outside its placeholders.
     """
-    is_prose = re.fullmatch(r"%\d|<[\w.-]+>", placeholder)
-    return not (is_prose and placeholder[0] in "".join(texts))
+    is_prose = re.fullmatch(r"[%$]\d|<[\w.-]+>", placeholder)
+    return not (is_prose and placeholder[0] in prose)
 
 
 def is_intact(source: str, translation: str, patterns: Sequence[str] = ()) -> bool:
     """True if each placeholder is there as often as in the source, in an order that works."""
     wanted, texts = split(source, find(source, patterns))
     found, _ = split(translation, find(translation, patterns))
-    found = [text for text in found if text in wanted or is_invented(text, texts)]
-    return Counter(wanted) == Counter(found) and is_in_order(wanted, found)
+    prose = set("".join(texts))
+    wanted, found = list(map(_frame, wanted)), list(map(_frame, found))
+    counts = Counter(wanted)
+    found = [text for text in found if text in counts or is_invented(text, prose)]
+    return counts == Counter(found) and is_in_order(wanted, found)
+
+
+def _frame(placeholder: str) -> str:
+    """What no translation may change. Languages differ in the branches that a message needs."""
+    head = icu.HEAD.match(placeholder)
+    if not head or not (messages := icu.messages(placeholder)):
+        return placeholder
+    branches = (placeholder[start:stop] for start, stop in messages[0].branches)
+    inner = {_frame(text[slice(*span)]) for text in branches for span in find(text)}
+    return " ".join([f"{{{head[1]}, {head[2]}}}", *sorted(inner)])

@@ -4,17 +4,47 @@
 bounds are those of `nmt.tokens.units`.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from nmt.inference.lines import decoded
+from nmt.config.schema import Batching
+from nmt.inference.engines.base import Engine, IdPair, Ids
 from nmt.tokens.codec import Codec
-from nmt.tokens.units import unit_name, words_of
+from nmt.tokens.tokenizer import Tokenizer
+from nmt.tokens.units import Units, unit_name, words_of
 
 # Hard: (source, target) links. Soft: [target units, source units], in which each row sums to 1.
 Alignment = list[tuple[int, int]] | np.ndarray
+_NOT_LETTERS = re.compile(r"<[^<>]*>|^[^<>]*>|\W")  # tags, the end of one, and punctuation
+
+
+class Block(NamedTuple):
+    """The soft alignment of one sentence, between the units that the model saw and wrote."""
+
+    sources: list[str]
+    targets: list[str]
+    shares: np.ndarray  # [target units, source units]
+
+
+def decoded(tokens: Sequence[int | str], codec: Codec) -> str:
+    # Bytes can spell a line break, which would shift every later line.
+    return " ".join(codec.target.decode(tokens).replace("\0", "").splitlines())
+
+
+def attention_of(
+    pairs: Sequence[IdPair], engine: Engine, codec: Codec, batching: Batching
+) -> list[np.ndarray]:
+    """The engine never sees an empty side."""
+    filled = [(source, target) for source, target in pairs if source and target]
+    # A saved_model has no `attention`, but its search gives all that is needed.
+    found = iter(engine.attention(filled, codec, batching) if filled else ())
+    shapes = [(len(target), len(source)) for source, target in pairs]
+    return [next(found) if all(shape) else np.zeros(shape) for shape in shapes]
 
 
 def with_unknowns_replaced(
@@ -24,7 +54,7 @@ def with_unknowns_replaced(
     unknown = codec.target.unknown_id
     if unknown not in ids:
         return ids
-    texts = codec.source.texts_of(codec.markup_in_use.source(source))
+    texts = codec.source.texts_of(source)
     return [
         texts[row.argmax()] if token == unknown else token
         for token, row in zip(ids, attention, strict=True)
@@ -47,18 +77,53 @@ def output_bounds(tokens: Sequence[int | str], codec: Codec) -> Sequence[int]:
     return [*starts, len(tokens)]
 
 
-def aligned(
-    kind: str, attention: np.ndarray, source_bounds: Sequence[int], target_bounds: Sequence[int]
-) -> Alignment:
-    """A source unit gets the sum of its tokens' attention, and a target unit their mean.
+def of_output(
+    source: str, ids: Ids, tokens: Sequence[int | str], attention: np.ndarray | None, codec: Codec
+) -> Block:
+    assert attention is not None
+    targets = words_of(decoded(tokens, codec))
+    if unit_name(codec.target) == "tokens":
+        targets = [codec.target.decode([token]) for token in tokens]
+    bounds = Units(codec.source).bounds(source, ids), output_bounds(tokens, codec)
+    return Block(_units(source, codec.source), targets, by_units(attention, *bounds))
 
-    In a `hard` alignment, a unit that the model never saw, being cut off, has no link.
-    """
+
+def of_pair(texts: tuple[str, str], ids: IdPair, attention: np.ndarray, codec: Codec) -> Block:
+    sides = list(zip((codec.source, codec.target), texts, ids, strict=True))
+    sources, targets = (_units(text, tokenizer) for tokenizer, text, _ in sides)
+    bounds = [Units(tokenizer).bounds(text, own) for tokenizer, text, own in sides]
+    return Block(sources, targets, by_units(attention, *bounds))
+
+
+def by_units(
+    attention: np.ndarray, source_bounds: Sequence[int], target_bounds: Sequence[int]
+) -> np.ndarray:
+    """A source unit gets the sum of its tokens' attention, and a target unit their mean."""
     by_token = _normalised(_summed_rows(attention.T.astype(np.float64), source_bounds).T)
-    shares = _normalised(_summed_rows(by_token, target_bounds))
+    return _normalised(_summed_rows(by_token, target_bounds))
+
+
+def joined(
+    kind: str, blocks: Sequence[Block], source: str, target: str | None, codec: Codec
+) -> Alignment:
+    """A line's alignment, from those of its sentences. With no `target`, its units are theirs.
+
+    A unit that the model never saw or wrote, such as an emoji, has no link.
+    """
+    seen, written = ([unit for block in blocks for unit in block[side]] for side in (0, 1))
+    sources = _units(source, codec.source)
+    targets = written if target is None else _units(target, codec.target)
+    columns, rows = _matched(seen, sources), _matched(written, targets)
+    # One more row and column take the units without a match.
+    shares = np.zeros((len(targets) + 1, len(sources) + 1))
+    for block in blocks:
+        height, width = block.shares.shape
+        shares[np.ix_(rows[:height], columns[:width])] = block.shares
+        rows, columns = rows[len(block.targets) :], columns[len(block.sources) :]
+    shares = _normalised(shares[:-1, :-1])
     if kind == "soft":
         return shares
-    return [(int(row.argmax()), target) for target, row in enumerate(shares) if row.any()]
+    return [(int(row.argmax()), number) for number, row in enumerate(shares) if row.any()]
 
 
 def formatted(alignment: Alignment) -> str:
@@ -66,6 +131,20 @@ def formatted(alignment: Alignment) -> str:
     if isinstance(alignment, list):
         return " ".join(f"{source}-{target}" for source, target in alignment)
     return " ; ".join(" ".join(f"{share:.6f}" for share in row) for row in alignment if len(row))
+
+
+def _units(text: str, tokenizer: Tokenizer) -> list[str]:
+    return tokenizer.texts_of(text) if unit_name(tokenizer) == "tokens" else words_of(text)
+
+
+def _matched(own: list[str], others: list[str]) -> np.ndarray:
+    """For each of `own`, the index of the unit that is in its place in `others`, or -1."""
+    indices = np.full(len(own), -1)
+    bare = ([_NOT_LETTERS.sub("", unit) for unit in units] for units in (own, others))
+    for edit in Levenshtein.opcodes(*bare):
+        if edit.tag in ("equal", "replace"):
+            indices[edit.src_start : edit.src_end] = range(edit.dest_start, edit.dest_end)
+    return indices
 
 
 def _summed_rows(values: np.ndarray, bounds: Sequence[int]) -> np.ndarray:

@@ -18,7 +18,6 @@ from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
 from nmt.inference.wrapping import unwrapped, without_indents
 from nmt.text import STDIN, read_text_blocks
-from nmt.tokens.markup.placeholders import Protected
 
 Translate = Callable[[Sequence[str]], list[str]]
 Translators = Mapping[Direction, Translate]  # by those of a document's `directions` to fill
@@ -68,7 +67,7 @@ class PoDocument:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._lines = re.findall(r"[^\n]*\n|[^\n]+", text)
 
-    def translated(self, translators: Translators, protects: bool) -> bytes:
+    def translated(self, translators: Translators) -> bytes:
         translate = translators[self.directions[0]]
         sources = [self._sources(entry.message) for entry in self._untranslated]
         texts = [text for by_keyword in sources for text in by_keyword.values()]
@@ -148,11 +147,9 @@ class XliffDocument:
                 )
             self._root.set("trgLang", str(language_of(language) or language))
 
-    def translated(self, translators: Translators, protects: bool) -> bytes:
-        """Returns the filled file. `protects` is true if the translators keep placeholders."""
+    def translated(self, translators: Translators) -> bytes:
+        """Returns the filled file."""
         for direction, translate in translators.items():
-            if not protects:
-                translate = _around_codes(translate)
             gaps = [gap for segment in self._segments.get(direction, []) for gap in _gaps(segment)]
             translations = _translate_by_line([source.text for source, _ in gaps], translate)
             for (source, target), translation in zip(gaps, translations, strict=True):
@@ -235,17 +232,6 @@ class _TaggedSource:
     def _add_code(self, tag: str, element: Element) -> str:
         self._codes[tag] = element
         return tag
-
-
-def _around_codes(translate: Translate) -> Translate:
-    """For a model that knows no placeholders: it gets the text alone, and the codes go back in."""
-
-    def translate_lines(lines: Sequence[str]) -> list[str]:
-        hidden = [Protected(line, (), [m.span() for m in _CODE.finditer(line)]) for line in lines]
-        found = translate(["".join(line.texts) for line in hidden])
-        return [line.restored(text) for line, text in zip(hidden, found, strict=True)]
-
-    return translate_lines
 
 
 def _new_target(segment: xliff.Segment) -> Element:

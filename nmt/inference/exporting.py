@@ -15,9 +15,9 @@ from nmt.console import counted, log, warn
 from nmt.corpus.validation_sets import read_eval_sets
 from nmt.errors import RunError, UserError
 from nmt.files import new_folder
-from nmt.inference.lines import Line, numbered, source_ids
 from nmt.inference.opening import export_engine, in_direction
 from nmt.inference.pipeline import Pipeline
+from nmt.inference.searching import Searcher
 from nmt.interop import hub, to_ctranslate2, to_huggingface
 from nmt.interop.description import kept_settings, write_description
 from nmt.interop.export import refuse_if_impossible
@@ -70,8 +70,8 @@ def export(
 
     Each failure is a `RunError`, after which training goes on: its next checkpoint may still fit.
     """
-    lines = [line for line in numbered(sentences, 1) if line.text][:_CHECKED_SENTENCES]
-    lines = lines or numbered(_STOCK_SENTENCES, 1)
+    lines = [line for line in sentences if line.strip()][:_CHECKED_SENTENCES]
+    lines = lines or list(_STOCK_SENTENCES)
     stored = _to_share(stored, config)
     try:
         with new_folder(path) as folder:
@@ -143,7 +143,7 @@ def _ctranslate2(
 
 
 def _compare_translations(
-    model: "Transformer", exported: Pipeline, lines: list[Line], is_quantized: bool
+    model: "Transformer", exported: Pipeline, lines: list[str], is_quantized: bool
 ) -> str:
     """The model must find each translation of the export's almost as likely as its own."""
     from nmt.inference.engines.checkpoint import CheckpointEngine
@@ -151,30 +151,33 @@ def _compare_translations(
     # A CPU's search runs on any device, and needs no compiling for these few sentences.
     engine = CheckpointEngine(model, "float32", 2**62, Device("CPU", 0).backend)
     codec, config = exported.codec, exported.config
-    sources = source_ids(lines, codec, config)
-    ours = [best.ids for best, *_ in Pipeline(engine, codec, config).search(lines, sources)]
-    theirs = [best.ids for best, *_ in exported.search(lines, sources)]
+    sentences = [sentence for line in exported.lines(lines) for sentence in line]
+    sentences = sentences[:_CHECKED_SENTENCES] or [*exported.lines(_STOCK_SENTENCES)[0]]
+    ours, theirs = (
+        [best.ids for best, *_ in Searcher(own, codec, config).hypotheses(sentences)]
+        for own in (engine, exported.engine)
+    )
 
     def mean_loss(source: list[int], target: list[int]) -> float:
         (losses,) = engine.token_losses([(source, target)], codec, config.score)
         return float(losses[: config.params.maximum_decoding_length].mean())
 
     gaps = [
-        mean_loss(source, other) - mean_loss(source, own)
-        for source, own, other in zip(sources, ours, theirs, strict=True)
+        mean_loss(sentence.ids, other) - mean_loss(sentence.ids, own)
+        for sentence, own, other in zip(sentences, ours, theirs, strict=True)
         if own != other
     ]
-    report = f"{len(lines) - len(gaps)} of {len(lines)} translations equal the checkpoint's"
+    report = f"{len(ours) - len(gaps)} of {len(ours)} translations equal the checkpoint's"
     tolerance = _QUANTIZED_TOLERANCE if is_quantized else _TOLERANCE
-    mostly_differs = not is_quantized and len(gaps) > len(lines) / 2
-    if mostly_differs or sum(gaps) / len(lines) > tolerance:
+    mostly_differs = not is_quantized and len(gaps) > len(ours) / 2
+    if mostly_differs or sum(gaps) / len(ours) > tolerance:
         raise RunError(
             f"the export was discarded: only {report}; try another format or quantization"
         )
     return report
 
 
-def _compare_weights(stored: StoredModel, again: StoredModel, lines: list[Line]) -> str:
+def _compare_weights(stored: StoredModel, again: StoredModel, lines: list[str]) -> str:
     """Equal weights and equal tokens make equal translations."""
     faults = [
         name
@@ -182,8 +185,8 @@ def _compare_weights(stored: StoredModel, again: StoredModel, lines: list[Line])
         if again.layout.shapes.get(name) != shape
         or not np.array_equal(stored.weight(name, shape), again.weight(name, shape))
     ]
-    texts, codecs = [line.text for line in lines], (stored.codec, again.codec)
-    ours, theirs = ((c.source.tokens(), c.target.tokens(), c.source.encode(texts)) for c in codecs)
+    codecs = stored.codec, again.codec
+    ours, theirs = ((c.source.tokens(), c.target.tokens(), c.source.encode(lines)) for c in codecs)
     if ours != theirs:
         faults.append("the tokenizer")
     if faults:

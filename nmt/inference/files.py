@@ -15,7 +15,6 @@ from nmt.corpus.formats.aligned import read_aligned
 from nmt.corpus.input_files import data_files, input_files
 from nmt.corpus.languages import Direction, distance
 from nmt.corpus.pairs import Pair
-from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
 from nmt.inference.alignments import formatted
 from nmt.inference.catalogs import Document, XliffDocument, open_document
@@ -98,8 +97,7 @@ def _translate(source: str, pipeline: Pipeline, file: IO[bytes]) -> int:
 
 def _fill(document: Document, pipelines: dict[Direction, Pipeline], file: IO[bytes]) -> int:
     """Returns the number of lines that were translated."""
-    protects = all(own.codec.markup.patterns is not None for own in pipelines.values())
-    pairs: list[tuple[str, str]] = []
+    counts = []
 
     def translate(pipeline: Pipeline, lines: Sequence[str]) -> list[str]:
         texts: list[str] = []
@@ -107,19 +105,14 @@ def _fill(document: Document, pipelines: dict[Direction, Pipeline], file: IO[byt
             for start in range(0, len(lines), _BLOCK_LINES):
                 texts += pipeline.best_texts(lines[start : start + _BLOCK_LINES], start + 1)
                 add(len(texts) - start)
-        pairs.extend(zip(lines, texts, strict=True))
+        counts.append(len(lines))
         return texts
 
     translators = {direction: partial(translate, own) for direction, own in pipelines.items()}
-    file.write(document.translated(translators, protects))
+    file.write(document.translated(translators))
     file.flush()
-    if broken := [line for line, text in pairs if not protects and not is_intact(line, text)]:
-        warn(
-            f"{len(broken):,} translations have broken placeholders, such as that of "
-            f"{broken[0][:60]!r}; a model tuned with data.placeholders: true keeps them"
-        )
     log.info("Filled %s entries, and marked them for review", f"{document.filled:,}")
-    return len(pairs)
+    return sum(counts)
 
 
 def _catalog_pipelines(

@@ -1,69 +1,145 @@
-"""The pipeline's first and last steps: from lines to token ids, and from token ids to text."""
+"""Takes a line apart into the sentences that the model sees, and puts it together again."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
 
 from nmt.config.schema import RunConfig
-from nmt.console import warn
+from nmt.corpus import icu
+from nmt.corpus import placeholder_syntax as syntax
+from nmt.tokens import sentences
 from nmt.tokens.codec import Codec
+from nmt.tokens.markup.codes import WORD, CodedText
+from nmt.tokens.markup.line_format import LineFormat
+from nmt.tokens.markup.masking import Masked
 from nmt.tokens.pieces import Pieces
+from nmt.tokens.prefixes import typed_prefix
 
-_LONGEST_SCORED_TARGET = 1024
-
-
-class Line(NamedTuple):
-    number: int  # in its file, from 1
-    text: str  # without white space around it
-
-
-def numbered(texts: Sequence[str], first_line: int) -> list[Line]:
-    return [Line(number, text.strip()) for number, text in enumerate(texts, first_line)]
+# More would confuse the model, and make a line's time grow faster than its length.
+_MAX_STAND_INS, _MAX_CODES = 8, 24
+_MAX_TOKEN_LENGTH = 20  # characters, on average; a longer text is split without being tokenised
+_SHORTEST_HALVED = 8  # tokens
+_LIST_NUMBER = re.compile(r"\d+[.)]")
 
 
-def source_ids(lines: Sequence[Line], codec: Codec, config: RunConfig) -> list[list[int]]:
-    """Hides each line's codes behind markers, adds its terms, tokenises it, and cuts it."""
-    sources = codec.source.encode([codec.markup_in_use.source(line.text) for line in lines])
-    _warn_of_lost_characters(lines, sources, codec)
-    return _cut(lines, sources, config.source_limit, "infer.maximum_features_length")
+@dataclass(frozen=True, eq=False)
+class Sentence:
+    """What the model translates at once. It may be a part of a long sentence."""
+
+    line: "Line"
+    masked: Masked
+    text: str  # as the model sees it
+    ids: list[int]
+    seed: int  # for sampling
 
 
-def target_ids(
-    lines: Sequence[Line], targets: Sequence[str], codec: Codec, config: RunConfig
-) -> list[list[int]]:
-    """The same for given translations of `lines`, which get the markers of their sources."""
-    hidden = list(map(codec.markup_in_use.target, [line.text for line in lines], targets))
-    limit = max(config.train.length_limits[1], _LONGEST_SCORED_TARGET)
-    return _cut(lines, codec.target.encode(hidden), limit, "train.maximum_labels_length")
+Piece = Sentence | CodedText  # the latter has no words, and is copied
 
 
-def decoded(tokens: Sequence[int | str], codec: Codec) -> str:
-    # Bytes can spell a line break, which would shift every later line.
-    return " ".join(codec.target.decode(tokens).replace("\0", "").splitlines())
-
-
-def restored(tokens: Sequence[int | str], line: Line, codec: Codec) -> str:
-    """The model's output as text, with the codes of `line` in place of their markers."""
-    return codec.markup_in_use.restored(decoded(tokens, codec), line.text)
-
-
-def _warn_of_lost_characters(lines: Sequence[Line], sources: list[list[int]], codec: Codec) -> None:
-    if not isinstance(codec.source, Pieces):
-        return
-    has_unknown = any(codec.source.unknown_id in ids for ids in sources)
-    unlearned = set(codec.unlearned)
-    if codec.markup_in_use.carried:
-        if has_unknown:
-            warn("some lines have characters that the model lacks; look over their translations")
-    elif has_unknown or any(unlearned.intersection(line.text) for line in lines):
-        warn(
-            "some lines have characters that the model lacks or has hardly learned, and it may "
-            "drop or change them; a model tuned with data.placeholders: true keeps them"
+class Line:
+    def __init__(
+        self, number: int, text: str, codec: Codec, config: RunConfig, outer: "Line | None" = None
+    ) -> None:
+        """`number` is in its file, from 1. A branch of an ICU message has an `outer` line."""
+        self.number, self.text, self._codec, self._config = number, text.strip(), codec, config
+        self._seeds: Iterator[int] = outer._seeds if outer else count(number, 2**40)
+        self.prefix: str = outer.prefix if outer else typed_prefix(self.text, codec.source)
+        body, patterns = self.text.removeprefix(self.prefix), codec.markup.patterns
+        self.format = LineFormat(
+            body,
+            None if config.data.placeholders is False else patterns or (),
+            codec.carried,
+            # A model that was trained here on raw text has learned what its `_` and `%` mean.
+            is_label=patterns is not None or isinstance(codec.source, Pieces),
+            is_branch=outer is not None,
         )
+        self._pieces = self._split(self.format.text)
+        branches = (body[slice(*span)] for own in self.format.messages for span in own.branches)
+        self._branches = {own: Line(number, own, codec, config, self) for own in branches}
+
+    def __iter__(self) -> Iterator[Sentence]:
+        yield from (piece for piece in self._pieces if isinstance(piece, Sentence))
+        for branch in self._branches.values():
+            yield from branch
+
+    def sentence(self, text: CodedText, with_terms: bool = False) -> Sentence:
+        markup = self._codec.markup
+        masked = Masked(text, uses_letters=not markup.has_markers)
+        shown = self.prefix + (markup.with_terms(masked.text) if with_terms else masked.text)
+        return Sentence(self, masked, *known_form(shown, self._codec), next(self._seeds))
+
+    def other_pieces(self, sentence: Sentence) -> list[Piece]:
+        """Another way to translate a sentence: in parts or, if it is short, as a fragment
+        in place of a sentence, or the reverse."""
+        text = sentence.masked.sentence
+        if len(sentence.ids) >= _SHORTEST_HALVED:
+            return self._in_parts(text)
+        words, stop = text.split([len(text.text.rstrip(".!?:\u2026"))])
+        if stop.text:
+            return [self.sentence(words), stop]
+        return [self.sentence(words.rewritten(lambda own: f"{own[:1].upper()}{own[1:]}."))]
+
+    def replace(self, others: Mapping[Piece, Sequence[Piece]]) -> None:
+        self._pieces = [new for old in self._pieces for new in others.get(old, [old])]
+        for branch in self._branches.values():
+            branch.replace(others)
+
+    def joined(self, translations: Mapping[Sentence, str]) -> str:
+        sources = [p.masked.sentence if isinstance(p, Sentence) else p for p in self._pieces]
+        texts = [translations[p] if isinstance(p, Sentence) else str(p) for p in self._pieces]
+        text = self.format.with_access_key(sentences.joined(sources, texts))
+        if not self._branches:
+            return text
+        spans = [span for message in icu.messages(text) for span in message.branches]
+        branches, frames = syntax.split(text, spans)
+        translated = {
+            own: own.replace(line.text, line.joined(translations), 1)  # with its outer spaces
+            for own, line in self._branches.items()
+        }
+        return syntax.woven(frames, [translated.get(own, own) for own in branches])
+
+    def _split(self, whole: CodedText) -> list[Piece]:
+        if whole.text and not (whole.codes or whole.has_words):
+            return [self.sentence(whole)]  # such as `...`, which other scripts write otherwise
+        parts, splits = sentences.at_breaks(whole), self._config.infer.split_sentences
+        if splits is True or (splits == "auto" and not self._codec.knows_paragraphs):
+            parts = [own for part in parts for own in sentences.sentences(part, self._language)]
+        return [piece for part in parts for piece in self._fitted(part)]
+
+    def _fitted(self, text: CodedText) -> list[Piece]:
+        """The text as one sentence, or in parts that the model can take."""
+        if not text.has_words or _LIST_NUMBER.fullmatch(text.text):
+            return [text]
+        limit = self._config.source_limit
+        is_crowded = text.text.count(WORD) > _MAX_STAND_INS or len(text.codes) > _MAX_CODES
+        if not is_crowded and len(text.text) <= _MAX_TOKEN_LENGTH * limit:
+            sentence = self.sentence(text)
+            if len(sentence.ids) <= limit:
+                return [sentence]
+        return self._in_parts(text)
+
+    def _in_parts(self, text: CodedText) -> list[Piece]:
+        parts = sentences.sentences(text, self._language)
+        if len(parts) == 1:
+            parts = sentences.halves(text)
+        if len(parts) == 1:
+            return [self.sentence(text)]
+        return [piece for part in parts for piece in self._fitted(part)]
+
+    @property
+    def _language(self) -> str | None:
+        trained = (direction.source for direction in self._codec.directions)
+        return self._config.data.source_language or next(trained, None)
 
 
-def _cut(lines: Sequence[Line], encoded: list[list[int]], limit: int, key: str) -> list[list[int]]:
-    long = [line.number for line, ids in zip(lines, encoded, strict=True) if len(ids) > limit]
-    if long:
-        others = f" (and {len(long) - 1:,} more)" if len(long) > 1 else ""
-        warn(f"line {long[0]}{others} is cut to {limit} tokens; split it, or raise {key}")
-    return [ids[:limit] for ids in encoded]
+def known_form(text: str, codec: Codec) -> tuple[str, list[int]]:
+    """The text with its accents composed or apart, as the model reads it better, and its ids."""
+    forms = [text]
+    if not text.isascii():
+        if "\u2019" not in codec.source.alphabet:
+            text = text.replace("\u2019", "'")
+        forms = list(dict.fromkeys(unicodedata.normalize(form, text) for form in ("NFC", "NFD")))
+    encoded = zip(forms, codec.source.encode(forms), strict=True)
+    return min(encoded, key=lambda form: (form[1].count(codec.source.unknown_id), len(form[1])))

@@ -37,7 +37,7 @@ _KEYWORDS = {
     **dict.fromkeys([*LANGUAGE_KEYS, "source_prefix", "target_prefix", "glossary"], ["data"]),
     **dict.fromkeys(["batch_size", "batch_type"], ["infer", "score", "eval"]),
     "seed": ["train"],
-    "maximum_features_length": ["infer"],
+    **dict.fromkeys(["maximum_features_length", "split_sentences"], ["infer"]),
 }
 
 

@@ -1,8 +1,8 @@
 """The one way from text to translations and scores, whichever engine runs the model.
 
-    line -> hidden codes -> token ids -> Engine -> token ids -> mended text -> reranked
+    line -> sentences without their codes -> ids -> Engine -> ids -> text with its codes -> line
 
-`_translate_once` shows the steps. No line is ever dropped.
+`translate` shows the steps. No line is ever dropped, and none is cut.
 """
 
 import math
@@ -12,22 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from nmt.config.schema import Batching, RunConfig
+from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.corpus.pairs import Pair
-from nmt.errors import UserError
-from nmt.inference.alignments import Alignment, aligned, output_bounds, with_unknowns_replaced
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids
-from nmt.inference.lines import Line, numbered, restored, source_ids, target_ids
+from nmt.inference import alignments
+from nmt.inference.alignments import Alignment
+from nmt.inference.engines.base import Engine, IdPair, Ids
+from nmt.inference.lines import Line, Sentence, known_form
+from nmt.inference.projection import Projection, answers_to
+from nmt.inference.searching import Output, Searcher
 from nmt.tokens.codec import Codec
-from nmt.tokens.lexicons import lexicon_of
-from nmt.tokens.units import Units
+from nmt.tokens.units import unit_name
+
+_LONGEST_SCORED_TARGET = 1024
+_UNMENDED = "would break its placeholders, so it is left as in the source"
+_LISTED_LINES = 20
 
 
 @dataclass(frozen=True)
 class Translation:
     text: str
-    score: float  # the log-probability, after any length penalty and the lexicon's
+    score: float  # the sum of its sentences' log-probabilities, after any penalties
     alignment: Alignment | None = None
 
 
@@ -42,104 +47,67 @@ class Pipeline:
     engine: Engine
     codec: Codec
     config: RunConfig
+    reports_faults: bool = True  # a model in training is expected to have them
 
     def translate(self, texts: Sequence[str], first_line: int = 1) -> list[list[Translation]]:
         """`infer.n_best` translations of each line, best first. Missing ones score -inf."""
-        self._check_alignments(self.config.infer.with_alignments)
         self.engine.check_search(self.codec, self.config)
         self.warn_of_unused_keys()
-        found = self._following_terms(numbered(texts, first_line))
-        return [translations[: self.config.infer.n_best] for translations in found]
-
-    def _following_terms(self, lines: Sequence[Line]) -> list[list[Translation]]:
-        """Gives a line its glossary terms only if the model misses one unaided, and keeps a gain.
-
-        A model finds most terms itself, and then writes a better sentence than around given words.
-        """
-        codec, markup = self.codec, self.codec.markup
-        if markup.glossary is None:
-            return self._translate_once(lines, codec)
-
-        def misses(line: Line, translations: list[Translation]) -> int:
-            return len(markup.missed_terms(line.text, translations[0].text))
-
-        found = self._translate_once(lines, replace(codec, markup=markup.without_terms()))
-        missed = list(map(misses, lines, found))
-        if indices := [index for index, count in enumerate(missed) if count]:
-            with_terms = codec.markup_in_use.with_carried_terms
-            again = [Line(lines[index].number, with_terms(lines[index].text)) for index in indices]
-            for index, aided in zip(indices, self._translate_once(again, codec), strict=True):
-                if misses(lines[index], aided) < missed[index]:
-                    found[index] = aided
-        return found
-
-    def _translate_once(self, lines: Sequence[Line], codec: Codec) -> list[list[Translation]]:
-        """One attempt at each line. `codec` decides whether the model is shown its terms."""
-        sources = source_ids(lines, codec, self.config)
-        hypotheses = self.search(lines, sources)
-        translations = self._mended(lines, sources, hypotheses, codec)
-        return self.reranked(lines, translations)
-
-    def search(self, lines: Sequence[Line], sources: Sequence[Ids]) -> list[list[Hypothesis]]:
-        """Equally many hypotheses for each source. An empty source has one, which is empty."""
-        numbers = [line.number for line, ids in zip(lines, sources, strict=True) if ids]
-        filled = [ids for ids in sources if ids]
-        found = iter(self.engine.search(filled, numbers, self.codec, self.config) if filled else ())
-        results = [next(found) if ids else [Hypothesis(0.0, [])] for ids in sources]
-        count = self.config.params.candidate_count(self.config.infer.n_best)
-        missing = [Hypothesis(-math.inf, [])] * count
-        return [(hypotheses + missing)[:count] for hypotheses in results]
-
-    def _mended(
-        self, lines: Sequence[Line], sources: list[Ids], found: list[list[Hypothesis]], codec: Codec
-    ) -> list[list[Translation]]:
-        """Turns ids into text: replaces unknown words, puts the codes back, and aligns."""
-        kind, units = self.config.infer.with_alignments, Units(codec.source)
-        replaces = self.config.params.replace_unknown_target
-
-        def lacks_attention(hypothesis: Hypothesis) -> bool:
-            has_unknown = replaces and codec.target.unknown_id in hypothesis.ids
-            return hypothesis.attention is None and bool(kind or has_unknown)
-
-        each = list(zip(lines, sources, found, strict=True))
-        lacking = [(ids, one.ids) for _, ids, best in each for one in best if lacks_attention(one)]
-        second_pass = iter(self._attention(lacking, self.config.infer))
-
-        def mended(line: Line, source: Ids, hypothesis: Hypothesis) -> Translation:
-            attention = next(second_pass) if lacks_attention(hypothesis) else hypothesis.attention
-            tokens: Sequence[int | str] = hypothesis.ids
-            alignment = None
-            if replaces and attention is not None:
-                tokens = with_unknowns_replaced(hypothesis.ids, attention, line.text, codec)
-            if kind and attention is not None:
-                bounds = units.bounds(line.text, source), output_bounds(tokens, codec)
-                alignment = aligned(kind, attention, *bounds)
-            return Translation(restored(tokens, line, codec), hypothesis.score, alignment)
-
-        return [[mended(line, ids, one) for one in best] for line, ids, best in each]
-
-    def reranked(
-        self, lines: Sequence[Line], found: list[list[Translation]]
-    ) -> list[list[Translation]]:
-        """Best first. Each source word with none of its translations costs `lexicon_weight`."""
-        if not self.config.params.uses_lexicon:
-            return found
-        if (lexicon := lexicon_of(self.codec)) is None:
-            warn(
-                "params.lexicon_weight has no effect: the model was not trained with that key, or "
-                "not in this direction"
+        lines = self.lines(texts, first_line)
+        searcher, count = Searcher(self.engine, self.codec, self.config), self.config.infer.n_best
+        outputs = {s: found[:count] for s, found in searcher.outputs(lines).items()}
+        written = iter(self._with_codes([one for found in outputs.values() for one in found]))
+        faults: dict[str, list[int]] = {}
+        ranked: dict[Sentence, list[tuple[Output, str]]] = {}
+        for sentence, found in outputs.items():
+            own = [next(written) for _ in found]
+            if fault := _UNMENDED if own[0] is None else searcher.fault(found[0]):
+                faults.setdefault(fault, []).append(sentence.line.number)
+            source = str(sentence.masked.sentence)
+            ranked[sentence] = list(
+                zip(found, [source if t is None else t for t in own], strict=True)
             )
-            return found
+        for fault, numbers in faults.items() if self.reports_faults else ():
+            warn(f"{_listed(numbers)}: the translation of a sentence {fault}")
+        return [[self._joined(line, ranked, rank) for rank in range(count)] for line in lines]
 
-        def ranked(line: Line, translations: list[Translation]) -> list[Translation]:
-            words, charged = lexicon.terms(line.text), []
-            for translation in translations:
-                misses = sum(not word.is_used_in(translation.text) for word in words)
-                score = translation.score - self.config.params.lexicon_weight * misses
-                charged.append(replace(translation, score=score))
-            return sorted(charged, key=lambda translation: -translation.score)
+    def lines(self, texts: Sequence[str], first_line: int = 1) -> list[Line]:
+        numbered = enumerate(texts, first_line)
+        return [Line(number, text, self.codec, self.config) for number, text in numbered]
 
-        return list(map(ranked, lines, found))
+    def _with_codes(self, outputs: Sequence[Output]) -> list[str | None]:
+        """Each output with the codes of its sentence, or None if it cannot be made valid."""
+        read = [
+            (o.sentence, o.sentence.line.format.read(o.sentence.masked, o.text)) for o in outputs
+        ]
+        projections = [Projection(s.masked, items, s.line.prefix) for s, items in read]
+        answers = answers_to(projections, self.engine, self.codec, self.config.infer)
+        return [
+            sentence.line.format.written(sentence.masked, projection.placed(own))
+            for (sentence, _), projection, own in zip(read, projections, answers, strict=True)
+        ]
+
+    def _joined(
+        self, line: Line, ranked: dict[Sentence, list[tuple[Output, str]]], rank: int
+    ) -> Translation:
+        """A line's Nth translation has each sentence's Nth, or else its last."""
+        chosen = {sentence: ranked[sentence][: rank + 1][-1] for sentence in line}
+        outputs = [output for output, _ in chosen.values()]
+        text = line.joined({sentence: text for sentence, (_, text) in chosen.items()})
+        score = math.fsum(output.score for output in outputs)
+        if rank and all(len(ranked[sentence]) <= rank for sentence in line):
+            outputs, text, score = [], "", -math.inf
+        if not (kind := self.config.infer.with_alignments):
+            return Translation(text, score)
+        blocks = [
+            alignments.of_output(o.sentence.text, o.sentence.ids, o.tokens, o.attention, self.codec)
+            for o in outputs
+        ]
+        # A vocabulary's tokens count as the model wrote them, unless codes have come between.
+        is_as_written = unit_name(self.codec.target) == "tokens" and not line.format.text.codes
+        target = None if is_as_written else text
+        alignment = alignments.joined(kind, blocks, line.text, target, self.codec)
+        return Translation(text, score, alignment)
 
     def best_texts(self, texts: Sequence[str], first_line: int = 1) -> list[str]:
         """The best translation of each line, whatever else `infer` asks for."""
@@ -148,18 +116,20 @@ class Pipeline:
 
     def token_losses(self, pairs: Sequence[Pair], first_line: int = 1) -> list[np.ndarray]:
         """For each pair, the negative log-probability of each target token and of the end."""
-        encoded = self._pair_ids(pairs, first_line)
+        _, encoded = self._as_in_training(pairs, first_line)
         return self.engine.token_losses(encoded, self.codec, self.config.score)
 
     def alignments(self, pairs: Sequence[Pair], kind: str, first_line: int = 1) -> list[Alignment]:
         """Links each given target to its source. `kind` is `hard` or `soft`."""
-        self._check_alignments(kind)
-        encoded = self._pair_ids(pairs, first_line)
-        found = self._attention(encoded, self.config.score)
-        sources, targets = Units(self.codec.source), Units(self.codec.target)
+        shown, encoded = self._as_in_training(pairs, first_line)
+        found = alignments.attention_of(encoded, self.engine, self.codec, self.config.score)
+        blocks = (
+            alignments.of_pair(*each, self.codec)
+            for each in zip(shown, encoded, found, strict=True)
+        )
         return [
-            aligned(kind, rows, sources.bounds(pair.source, src), targets.bounds(pair.target, tgt))
-            for pair, (src, tgt), rows in zip(pairs, encoded, found, strict=True)
+            alignments.joined(kind, [block], pair.source, pair.target, self.codec)
+            for pair, block in zip(pairs, blocks, strict=True)
         ]
 
     def warn_of_unused_keys(self) -> None:
@@ -174,23 +144,33 @@ class Pipeline:
     def updated(self, section: str, **keys: Any) -> "Pipeline":
         return replace(self, config=self.config.updated(section, **keys))
 
-    def _check_alignments(self, kind: str | None) -> None:
-        if kind and self.codec.markup:
-            raise UserError(
-                "with_alignments: this model sees its placeholders and terms as other words, so "
-                "its links would be wrong; remove the key"
-            )
+    def _as_in_training(
+        self, pairs: Sequence[Pair], first_line: int
+    ) -> tuple[list[tuple[str, str]], list[IdPair]]:
+        """Each pair as the model sees it, and its ids. A given translation cannot be split to match
+        its source's sentences, so a pair is scored whole."""
+        markup, shown, sources = self.codec.markup, [], []
+        for pair in pairs:
+            source, target = markup.masked(pair.source.strip(), pair.target)
+            source, ids = known_form(markup.with_terms(source), self.codec)
+            shown.append((source, target))
+            sources.append(ids)
+        targets = self.codec.target.encode([target for _, target in shown])
+        limit = max(self.config.train.length_limits[1], _LONGEST_SCORED_TARGET)
+        sources = _cut(
+            sources, first_line, self.config.source_limit, "infer.maximum_features_length"
+        )
+        targets = _cut(targets, first_line, limit, "train.maximum_labels_length")
+        return shown, list(zip(sources, targets, strict=True))
 
-    def _pair_ids(self, pairs: Sequence[Pair], first_line: int) -> list[IdPair]:
-        lines = numbered([pair.source for pair in pairs], first_line)
-        sources = source_ids(lines, self.codec, self.config)
-        targets = target_ids(lines, [pair.target for pair in pairs], self.codec, self.config)
-        return list(zip(sources, targets, strict=True))
 
-    def _attention(self, pairs: Sequence[IdPair], batching: Batching) -> list[np.ndarray]:
-        """[target tokens, source tokens] for each pair. The engine never sees an empty side."""
-        filled = [(source, target) for source, target in pairs if source and target]
-        # A saved_model has no `attention`, but its search gives all that is needed.
-        found = iter(self.engine.attention(filled, self.codec, batching) if filled else ())
-        shapes = [(len(target), len(source)) for source, target in pairs]
-        return [next(found) if all(shape) else np.zeros(shape) for shape in shapes]
+def _cut(encoded: list[Ids], first_line: int, limit: int, key: str) -> list[Ids]:
+    if long := [number for number, ids in enumerate(encoded, first_line) if len(ids) > limit]:
+        warn(f"{_listed(long)}: only the first {limit} tokens are scored; split it, or raise {key}")
+    return [ids[:limit] for ids in encoded]
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    own = list(map(str, dict.fromkeys(numbers)))
+    more = f" and {len(own) - _LISTED_LINES:,} more" if len(own) > _LISTED_LINES else ""
+    return f"line{'s' * (len(own) > 1)} {', '.join(own[:_LISTED_LINES])}{more}"

@@ -24,10 +24,10 @@ HUB_DESCRIPTION_FILES = _HUB_FILE, GLOSSARY_FILE, storage.LEXICONS_FILE
 # No key here may name a file. The sizes let a run that starts from it keep its config.
 _KEPT_SETTINGS: dict[str, Any] = {
     "data": dict.fromkeys(["source_language", "target_language", "vocabulary_size"], True)
-    | {"subwords": {"vocab_size"}},
+    | {"subwords": {"vocab_size"}, "placeholders": True},
     "params": set(ParamsConfig.DECODING_KEYS),
     "train": {"seed", "maximum_features_length", "maximum_labels_length"},
-    "infer": {"maximum_features_length"},
+    "infer": {"maximum_features_length", "split_sentences"},
     "eval": {"scorers", "bleu_tokenize"},
 }
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError)  # what unexpected JSON raises

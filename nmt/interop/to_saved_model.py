@@ -12,7 +12,7 @@ from nmt.config.schema import RunConfig
 from nmt.decoding.graph_search import beam_search
 from nmt.interop.tokenizer_files import write_tokenizers
 from nmt.model.transformer import Transformer
-from nmt.tokens.codec import Codec
+from nmt.tokens.codec import SIDES, Codec
 
 
 def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> None:
@@ -48,15 +48,26 @@ def write(model: Transformer, codec: Codec, folder: Path, config: RunConfig) -> 
         texts = tf.where(is_token, texts, "")
         return {"tokens": texts, "length": lengths, "log_probs": scores, **others}
 
+    def score(source_ids: tf.Tensor, target_ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Both are framed, and padded with -1. The result is [sentences, target - 1]."""
+        sides = (_side(tf.maximum(ids, 0), ids >= 0) for ids in (source_ids, target_ids[:, :-1]))
+        labels = tf.maximum(target_ids[:, 1:], 0)
+        batch = Batch(*next(sides), *next(sides), labels, None, None)  # type: ignore[call-arg]
+        return {"log_probs": model.log_probs(batch)}
+
     inputs = (
         tf.TensorSpec([None, None], tf.string, "tokens"),
         tf.TensorSpec([None], tf.int32, "length"),
     )
-    signature = tf.function(serve, autograph=False).get_concrete_function(*inputs)
+    pair = (tf.TensorSpec([None, None], tf.int32, f"{side}_ids") for side in SIDES)
+    signatures = {
+        "serving_default": tf.function(serve, autograph=False).get_concrete_function(*inputs),
+        "score": tf.function(score, autograph=False).get_concrete_function(*pair),
+    }
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with plain_name(folder) as name:
-            tf.saved_model.save(module, name, signature)
+            tf.saved_model.save(module, name, signatures)
     except tf.errors.OpError as error:  # its message ends in "FILE; the system's reason [Op:...]"
         raise OSError(error.message.split("; ")[-1].split("\n")[0].split(" [")[0]) from None
     (folder / "assets.extra").mkdir()
@@ -84,18 +95,19 @@ def _alignment(
     opening = [codec.target.start_id, *codec.target_prefix]
     openings = tf.tile([opening], [sentences * count, 1])
     fed = tf.concat([openings, tf.reshape(found, [sentences * count, longest])], 1)
-
-    def side(ids: tf.Tensor, segments: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """A batch's ids, positions and segments."""
-        return ids, tf.broadcast_to(tf.range(tf.shape(ids)[1]), tf.shape(ids)), segments
-
-    source = side(tf.repeat(ids, count, 0), tf.repeat(tf.cast(real, tf.int32), count, 0))
-    batch = Batch(*source, *side(fed, tf.ones_like(fed)), None, None, None)  # type: ignore[call-arg]
+    source = _side(tf.repeat(ids, count, 0), tf.repeat(real, count, 0))
+    batch = Batch(*source, *_side(fed, tf.ones_like(fed)), None, None, None)  # type: ignore[call-arg]
     shares = model.alignment(batch)[:, len(opening) - 1 : -1]
     shares = tf.reshape(shares, [sentences, count, longest, tf.shape(ids)[1]])
     shares = tf.gather(shares, tf.maximum(places, 0), axis=3, batch_dims=1)
     shares = tf.where(places[:, None, None] >= 0, shares, 0.0)
     return tf.math.divide_no_nan(shares, tf.reduce_sum(shares, -1, True))
+
+
+def _side(ids: tf.Tensor, is_real: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """A batch's ids, positions and segments, each [sentences, length]."""
+    positions = tf.broadcast_to(tf.range(tf.shape(ids)[1]), tf.shape(ids))
+    return ids, positions, tf.cast(is_real, tf.int32)
 
 
 def _framed(ids: tf.RaggedTensor, codec: Codec) -> tf.RaggedTensor:

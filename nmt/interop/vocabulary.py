@@ -14,7 +14,7 @@ from nmt.corpus.synthetic import TAG as SYNTHETIC_TAG
 from nmt.errors import UserError
 from nmt.interop.tokenizer_files import with_new_tokens
 from nmt.tokens.codec import SIDES, Codec, Ids, TrainedDirection
-from nmt.tokens.markup import placeholders, terms
+from nmt.tokens.markup import masking, terms
 from nmt.tokens.pieces import TAG, Pieces, is_text
 from nmt.tokens.storage import read_file
 from nmt.tokens.subwords import Subwords, with_pieces
@@ -24,13 +24,8 @@ from nmt.tokens.words import Words, read_vocabulary
 _NEW = -1  # in place of an old id
 # Two random tokens are mixed in, so that new tokens with the same relatives get different rows.
 _UNRELATED_SHARE = 0.25
-# Markers start as characters that a model already copies. It knows that brackets go in pairs.
-_MARKER_RELATIVES = (
-    placeholders.LETTERS
-    | dict.fromkeys(placeholders.OPENING, "([")
-    | dict.fromkeys(placeholders.CLOSING, ")]")
-    | dict.fromkeys(terms.TERM_MARKERS, SPACE_MARK)  # a bare space changes no sentence
-)
+# Markers start as characters that a model already copies. A bare space changes no sentence.
+_MARKER_RELATIVES = masking.LETTER_OF | dict.fromkeys(terms.TERM_MARKERS, SPACE_MARK)
 
 
 def updated_model(

@@ -25,6 +25,7 @@ from nmt.optim.weights import matching
 from nmt.planning import compatibility
 from nmt.planning.recipes import fine_tuning, from_scratch, optimizer
 from nmt.planning.recipes.corpus_size import Defaults, corpus_size
+from nmt.planning.recipes.text import wants_placeholders
 from nmt.tokens.codec import Codec
 
 _TOKENS_PER_PAIR = 32  # turns the default update into a number of pairs
@@ -44,6 +45,12 @@ class DefaultedConfig:
     @property
     def config(self) -> RunConfig:
         return self.resolved.config
+
+    def choose_placeholders(self) -> None:
+        """For a new run. It comes first, since the readers then keep inline codes."""
+        initial = self._initial.codec if self._initial else None
+        if self.config.data.placeholders == "auto" and wants_placeholders(self.config, initial):
+            self._add_and_store("this corpus", {"data": {"placeholders": True}})
 
     def choose_model_and_length(self, texts: Sequence[ParallelText], workers: int) -> Architecture:
         """Also chooses the size of an update, the validation pairs and the search."""

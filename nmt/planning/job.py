@@ -74,7 +74,7 @@ def longest_decoded(plan: Plan) -> int:
     sources = [pair.source for pairs in plan.eval_sets.values() for pair in pairs]
     if not sources or not plan.config.eval.all_scorers:
         return 0
-    longest = max(plan.codec.source.encode(list(map(plan.codec.markup.source, sources))), key=len)
+    longest = max(plan.codec.source.encode(sources), key=len)
     prefix = max((len(known.source_prefix) for known in plan.codec.directions), default=0)
     framed = plan.codec.frame_source(longest[: plan.config.source_limit])
     return len(framed) + max(prefix - len(plan.codec.source_prefix), 0)

@@ -39,6 +39,8 @@ def plan_run(
     settings = DefaultedConfig(request, resumed, initial)
 
     # The corpora, and the model and the length that suit them.
+    if not resumed:
+        settings.choose_placeholders()
     texts = training_texts(settings.config.data)
     architecture = settings.choose_model_and_length(texts, workers)
     checks.objective(settings.config.params, architecture)

@@ -51,6 +51,7 @@ class Codec:
     markup: Markup = Markup()
     directions: tuple[TrainedDirection, ...] = ()
     unlearned: str = ""  # added characters that were too rare in training for the model to copy
+    knows_paragraphs: bool = False  # most of the lines that it was trained on had several sentences
     lexicons: Mapping[str, Glossary] = field(default_factory=dict, compare=False)  # prefix_tokens
 
     @property
@@ -67,13 +68,10 @@ class Codec:
         return " ".join(source + self.target.ids_to_tokens(self.target_prefix))
 
     @cached_property
-    def markup_in_use(self) -> Markup:
-        """For translating: its placeholders include what a pretrained model cannot copy."""
-        if self.markup.patterns is None or not isinstance(self.target, Pieces):
-            return self.markup
-        tags = frozenset(self.source.tags)
-        pattern = carried_pattern(self.source.alphabet, self.target.alphabet, self.unlearned, tags)
-        return replace(self.markup, carried=pattern)
+    def carried(self) -> str:
+        """A pattern for the text that this model cannot copy."""
+        alphabets = self.source.alphabet, self.target.alphabet
+        return carried_pattern(*alphabets, self.unlearned, isinstance(self.target, Pieces))
 
     def frame_source(self, ids: Sequence[int]) -> list[int]:
         text, tags = [*self.source_prefix, *ids], []

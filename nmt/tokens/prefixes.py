@@ -1,6 +1,7 @@
 """The task prefix and language tags that open each sentence."""
 
 import difflib
+import re
 from dataclasses import replace
 
 from nmt.config.data import DataConfig
@@ -8,6 +9,17 @@ from nmt.errors import UserError
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import TAG, Pieces
 from nmt.tokens.tokenizer import Tokenizer
+
+_CONTROL = rf"{TAG.pattern}|<2\w+>|\uff5f[^\uff5f\uff60]*\uff60"
+_LANGUAGE = r"<(?![bht]r|[uod]l|li|em|t[dh])([a-z]{2}(?:[-_]\w+)?)>(?!.*</\1>)"  # and not HTML
+_PRETRAINED_PREFIX = re.compile(rf"(?:(?:{_CONTROL}|translate \w+ to \w+:)\s*)*")
+_OWN_PREFIX = re.compile(rf"(?:(?:{_CONTROL}|__\w+__|{_LANGUAGE})\s+)*")
+
+
+def typed_prefix(line: str, tokenizer: Tokenizer) -> str:
+    """The language tags or the task that a line itself begins with. Each sentence needs them."""
+    match = (_PRETRAINED_PREFIX if isinstance(tokenizer, Pieces) else _OWN_PREFIX).match(line)
+    return match[0] if match else ""
 
 
 def with_prefixes(codec: Codec, config: DataConfig) -> Codec:

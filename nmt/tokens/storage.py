@@ -50,6 +50,8 @@ def store_trained_parts(codec: Codec) -> tuple[dict[str, Any], Files]:
     files: Files = {}
     if codec.unlearned:
         keys["unlearned"] = codec.unlearned
+    if codec.knows_paragraphs:
+        keys["knows_paragraphs"] = True
     if codec.markup:
         keys["markup"], files = codec.markup.store()
     if codec.lexicons:
@@ -67,7 +69,9 @@ def restore_trained_parts(codec: Codec, keys: dict[str, Any], read: ReadFile) ->
     markup = Markup.restore(keys.get("markup", {}), read)
     stored = json.loads(read(keys["lexicons"])) if "lexicons" in keys else {}
     lexicons = {direction: Glossary(terms) for direction, terms in stored.items()}
-    codec = replace(codec, unlearned=keys.get("unlearned", ""))
+    codec = replace(
+        codec, unlearned=keys.get("unlearned", ""), knows_paragraphs="knows_paragraphs" in keys
+    )
     return replace(codec, directions=directions, markup=markup, lexicons=lexicons)
 
 

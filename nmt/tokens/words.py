@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,10 @@ class Words(Tokenizer):
 
     def tokens(self) -> list[str]:
         return [*self.vocabulary, UNKNOWN]
+
+    @cached_property
+    def alphabet(self) -> frozenset[str]:
+        return frozenset("".join(self._texts[len(SPECIAL) : -1]))
 
     def store(self, prefix: str) -> tuple[dict[str, Any], Files]:
         splitter, files = self.splitter.store(prefix)

@@ -15,6 +15,7 @@ from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint
 from nmt.checkpoints.migrations import FORMAT, migrate
 from nmt.cli import main
 from nmt.config.yaml_file import read_yaml
+from nmt.inference.searching import Searcher
 from nmt.planning.recipes import optimizer
 from nmt.training.learner import Learner
 from tests.support import load_config, make_plan, records, weights_of, write_lines
@@ -77,11 +78,15 @@ def test_a_run_of_0_4_0_is_told_if_its_files_may_be_read_differently(release, na
     assert state["progress"]["cursor"] == [209, 64] and state["progress"]["data"]
 
 
-def test_the_models_of_0_4_0_translate_as_they_did(release):
+def test_the_models_of_0_4_0_translate_as_they_did(release, monkeypatch):
+    """At the first try. That release never made a second, which these tiny models would need."""
+    monkeypatch.setattr(Searcher, "fault", lambda *_: None)
     expected = release("0.4.0")
     sources = expected["sources"]
-    for name in ("run", "tuned"):
-        assert nmt.load(f"{name}/best").translate(sources) == expected[name]["best_translations"]
+    *plain, with_placeholder = nmt.load("run/best").translate(sources)
+    assert plain == expected["run"]["best_translations"][:-1]
+    assert "%s" in with_placeholder  # which that release lost, as this run was trained without
+    assert nmt.load("tuned/best").translate(sources) == expected["tuned"]["best_translations"]
     assert nmt.load("export").translate(sources) == expected["export"]["translations"]
 
 

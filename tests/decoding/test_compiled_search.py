@@ -26,8 +26,12 @@ CPU, GPU = (Device(kind, 0).backend for kind in ("CPU", "GPU"))
 def codec(prefix=()):
     return SimpleNamespace(
         markup=Markup(),
-        markup_in_use=Markup(),
-        source=SimpleNamespace(encode=lambda lines: [list(map(int, x.split())) for x in lines]),
+        carried=None,
+        directions=(),
+        knows_paragraphs=False,
+        source=SimpleNamespace(
+            unknown_id=0, encode=lambda lines: [list(map(int, x.strip(".").split())) for x in lines]
+        ),
         target=SimpleNamespace(
             **vars(TARGET), unknown_id=0, decode=lambda ids: " ".join(map(str, ids))
         ),

@@ -50,11 +50,11 @@ def shout(lines):
     return [f"{line}!é" for line in lines]
 
 
-def filled(tmp_path, name, content, translate=shout, protects=True):
+def filled(tmp_path, name, content, translate=shout):
     (tmp_path / name).write_bytes(content)
     document = open_document(str(tmp_path / name))
     translators = dict.fromkeys(document.directions, translate)
-    (path := tmp_path / f"out-{name}").write_bytes(document.translated(translators, protects))
+    (path := tmp_path / f"out-{name}").write_bytes(document.translated(translators))
     return path
 
 
@@ -115,9 +115,8 @@ trgLang="de"><file id="f"><unit id="1">
 </unit></file></xliff>"""
 
 
-@pytest.mark.parametrize("protects", [True, False])
-def test_xliff_1_gets_its_codes_back(tmp_path, protects):
-    path = filled(tmp_path, "a.xlf", VERSION_1, protects=protects)
+def test_xliff_1_gets_its_codes_back(tmp_path):
+    path = filled(tmp_path, "a.xlf", VERSION_1)
     text, targets = path.read_text(), list(etree.parse(path).iter("{*}target"))
     assert "<!-- stays -->" in text and 't:x="y"' in text and "</target>\n<note>" in text
     assert [target.get("state")[:5] for target in targets] == ["needs", "final", "needs", "needs"]

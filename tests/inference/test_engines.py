@@ -76,12 +76,12 @@ def served(request):
 def test_an_export_knows_its_settings_and_translates_as_its_checkpoint(ours, served, checkpoint):
     config, lines = served.config, [*LINES, "A dog runs. " * 20]
     assert served.step == 120 and codec_identity(served.opened.codec) == codec_identity(ours.codec)
-    assert served.opened.settings["data"] == {} and config.params == ours.config.params
+    assert served.opened.settings["data"] == {"placeholders": "auto"}
+    assert config.params == ours.config.params
     assert (config.eval.scorers, config.eval.bleu_tokenize) == (("ter",), "char")
-    with pytest.warns(UserWarning, match="line 12 is cut to 30 tokens") as warnings:
-        texts = served.translate(lines, batch_size=4)
-        assert texts == checkpoint.translate(lines)
-    assert len([warning for warning in warnings if "is cut" in str(warning.message)]) == 2
+    texts = served.translate(lines, batch_size=4)
+    assert texts == checkpoint.translate(lines) and config.source_limit == 30
+    assert texts[-1] == " ".join(served.translate(["A dog runs."]) * 20)
     assert texts[8] == texts[10] == "" and len(set(texts)) > 4
     assert served.translate([]) == [] and served.translate([""]) == [""]
 
@@ -160,15 +160,21 @@ def test_what_a_saved_model_cannot_do_is_refused_by_name(saved_model, tmp_path, 
     ):
         with pytest.raises(UserError, match=f"^{names}: cannot change.*export it again"):
             saved_model.translate(LINES, details=True, **keys)
-    with pytest.raises(UserError, match="only translates; to score, use its checkpoint"):
-        saved_model.evaluate(["A dog"], ["Ein Hund"])
     text, output = (
         write_lines(tmp_path / "in", ["A dog"]),
         write_lines(tmp_path / "out", ["earlier"]),
     )
     flags = ["--features_file", text, "--predictions_file", text, "--output_file", output]
+    flags += ["--set", "score.with_alignments=hard"]
     assert main(["score", "--checkpoint_path", str(saved_model.path), *flags]) == 2
-    assert "only translates" in capsys.readouterr().err and open(output).read() == "earlier\n"
+    assert "aligns only its own" in capsys.readouterr().err and open(output).read() == "earlier\n"
+
+
+def test_a_saved_model_scores_and_places_tags_as_its_checkpoint(saved_model, checkpoint):
+    scores = [model.score(LINES, LINES[::-1]) for model in (saved_model, checkpoint)]
+    np.testing.assert_allclose(*scores, rtol=1e-4)
+    tagged = ["The <b>old king</b> sees the small dog."]
+    assert saved_model.translate(tagged) == checkpoint.translate(tagged)
 
 
 def test_no_output_replaces_a_part_of_the_export(served, tmp_path):

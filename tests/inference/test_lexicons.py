@@ -12,7 +12,8 @@ from nmt.config.data import DataConfig
 from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.inference.exporting import export
 from nmt.inference.lines import Line
-from nmt.inference.pipeline import Pipeline, Translation
+from nmt.inference.pipeline import Translation
+from nmt.inference.searching import Output, Searcher
 from nmt.tokens.directions import directed
 from nmt.tokens.lexicons import lexicon_of
 from nmt.tokens.markup.markup import Markup
@@ -43,8 +44,10 @@ def terms_of(codec):
 
 
 def ranked(codec, line="Open folders", **keys):
-    pipeline = Pipeline(None, codec, RunConfig(params=ParamsConfig(**BEAM | keys)))
-    (found,) = pipeline.reranked([Line(1, line)], [FOUND])
+    config = RunConfig(params=ParamsConfig(**BEAM | keys))
+    (sentence,) = Line(1, line, codec, config)
+    outputs = [Output(sentence, [], one.text, one.score, None) for one in FOUND]
+    found = Searcher(None, codec, config).reranked(outputs)
     return [(one.score, one.text.split()[0]) for one in found]
 
 

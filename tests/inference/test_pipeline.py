@@ -37,8 +37,8 @@ class Lookup(Engine):
     def __init__(self):
         self.searches = []
 
-    def search(self, sources, line_numbers, codec, config):
-        self.searches.append(list(line_numbers))
+    def search(self, sources, seeds, codec, config):
+        self.searches.append(list(seeds))
         texts = [self.answer(codec.source.decode(ids)) for ids in sources]
         return [[Hypothesis(-1.0, ids)] for ids in codec.target.encode(texts)]
 
@@ -117,12 +117,6 @@ def test_a_configs_n_best_and_alignments_leave_plain_translating_alone(codec):
     assert len(model.translate(["a dog"], details=True)[0]) == 2
 
 
-def test_a_model_that_sees_markers_gives_no_alignments(codec):
-    marked = model_of(replace(codec, markup=Markup(())))
-    with pytest.raises(UserError, match="its links would be wrong; remove the key"):
-        marked.translate(["a dog"], details=True, with_alignments="hard")
-
-
 def test_keys_without_effect_are_named(model):
     with pytest.warns(UserWarning, match="length_normalization has no effect"):
         model.translate([], length_normalization=True)
@@ -133,11 +127,9 @@ def test_the_batch_size_reaches_scoring_and_evaluating(model):
     assert model.evaluate(["a"], ["b"], batch_size=5)["loss"] == 5
 
 
-def test_line_numbers_go_on_from_block_to_block(model, tmp_path):
+def test_seeds_go_on_from_block_to_block(model, tmp_path):
     lines = ["a hen" + " " * 2**17] * 3 + ["the man " * 9]  # a block holds at most two of these
-    with pytest.warns(UserWarning, match="line 4 is cut to 8 tokens"):
-        source = write_lines(tmp_path / "in", lines)
-        model.translate_file(source, tmp_path / "out", maximum_features_length=8)
+    model.translate_file(write_lines(tmp_path / "in", lines), tmp_path / "out")
     (tmp_path / "de.po").write_text("".join(f'msgid "a {n}"\nmsgstr ""\n' for n in range(4100)))
     model.translate_file(tmp_path / "de.po", tmp_path / "out")
     searches = model.opened.engine().searches

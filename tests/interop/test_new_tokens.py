@@ -1,12 +1,9 @@
 """A tuned model loses no character, placeholder or term, in training or in any export."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
-import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,13 +15,11 @@ from nmt.cli import main
 from nmt.config.schema import RunConfig
 from nmt.corpus.placeholder_syntax import is_intact
 from nmt.errors import UserError
-from nmt.inference.lines import Line, source_ids
+from nmt.inference.lines import Line
 from nmt.interop import to_huggingface
 from nmt.interop.sources import open_model
 from nmt.interop.vocabulary import updated_model
 from nmt.tokens.lexicons import lexicon_of
-from nmt.tokens.markup.markup import Markup
-from nmt.tokens.markup.placeholders import SINGLE
 from nmt.tokens.storage import restore_codec, store_codec
 from tests.interop.hub_models import PAIRS, PREFIXES
 from tests.support import make_plan, weights_of, write_lines
@@ -194,28 +189,18 @@ def test_a_character_that_training_seldom_met_is_carried_too(hub_folder, tmp_pat
         file.write("Håkon\tHåkon\nA `b\tEin b\n" + "A ~ {n}\tEin ~ {n}\n" * 100)
     codec = make_plan(config).codec
     description, files = store_codec(codec)
-    markup = restore_codec(description, files.__getitem__).markup_in_use
+    codec = restore_codec(description, files.__getitem__)
     # The translators replace `, and show ~ often enough. A brace they show only in placeholders.
-    assert markup.source("Håkon ` ~ {") == f"{SINGLE[0]} ` ~ {SINGLE[1]}"
+    (sentence,) = Line(1, "Håkon a ` ~ {", codec, RunConfig())
+    assert sentence.text == "X a ` ~ Y"
 
 
-@pytest.mark.parametrize("line", ["In 中文", "ÖrtÖ"])
-def test_without_placeholders_such_characters_get_a_warning(hub_folder, tmp_path, line):
-    plan = make_plan(config_of(tmp_path, hub_folder("mt5"), "mt5"))
-    with warnings.catch_warnings(action="error"):
-        source_ids([Line(1, PAIRS[0][0])], plan.codec, plan.config)
-    with pytest.warns(UserWarning, match="hardly learned.*data.placeholders: true"):
-        source_ids([Line(1, line)], plan.codec, plan.config)
-
-
-def test_all_that_the_real_t5_cannot_read_is_carried_or_warned_of():
-    codec = replace(open_model("google-t5/t5-small", RunConfig()).codec, markup=Markup(()))
+def test_the_real_t5_is_shown_nothing_that_it_cannot_read():
+    codec = open_model("google-t5/t5-small", RunConfig()).codec
     characters = list(map(chr, [*range(0x3400), *range(0xFB00, 0x10000)]))
-    left = [re.sub(codec.markup_in_use.carried, " ", f"A {c} e{c}a") for c in characters]
-    pairs = zip(characters, codec.source.encode(left), strict=True)
-    assert [c for c, ids in pairs if codec.source.unknown_id in ids] == ["\0", "\x85"]
-    with pytest.warns(UserWarning, match="look over their translations"):
-        source_ids([Line(1, "A\x85dog")], codec, RunConfig())
+    lines = (Line(1, f"A {c} e{c}a", codec, RunConfig()) for c in characters)
+    unknown = codec.source.unknown_id
+    assert [line.text for line in lines if any(unknown in own.ids for own in line)] == []
 
 
 def test_compare_says_when_only_one_model_has_a_beam(tuned, tmp_path, capsys):
@@ -234,9 +219,12 @@ def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):
     model, shown = nmt.load(tuned[1].folder), []
     source, encode = model.opened.codec.source, model.opened.codec.source.encode
     monkeypatch.setattr(source, "encode", lambda lines: shown.extend(lines) or encode(lines))
+    hints = []
     for glossary in (None, {"cat": "Kater"}, {"dog": "Rüde"}):
         model.translate(["A dog, a cat"], glossary=glossary)
-    hints = [[t for t in ("Hund", "Kater", "Rüde") if t in line] for line in shown if "A " in line]
+        tries = [line for line in shown if "A " in line and "," in line]
+        hints += [[t for t in ("Hund", "Kater", "Rüde") if t in line] for line in tries[:2]]
+        shown.clear()
     assert hints == [[], ["Hund"], [], ["Hund", "Kater"], [], ["Rüde"]]  # each is tried unaided
 
 

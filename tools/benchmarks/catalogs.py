@@ -32,7 +32,7 @@ PACKAGES = {
 RUNS: dict[str, dict[str, Any]] = {
     # As release 0.3.1 tunes: with Adam, which a rate implies, and greedy search.
     "plain": {
-        "data": {"add_missing_characters": False},
+        "data": {"add_missing_characters": False, "placeholders": False},
         "params": {"learning_rate": 5e-4, "beam_width": 1},
     },
     "placeholders": {"data": {"placeholders": True}, "params": {"lexicon_weight": 1}},
@@ -177,7 +177,7 @@ def unlike(known: list[Texts], pairs: list[Texts]) -> list[Texts]:
 
 def _gist(source: str) -> str:
     """What two strings share if the model sees them alike, or nearly so."""
-    return "".join(filter(str.isalnum, Markup(()).source(source))).casefold()
+    return "".join(filter(str.isalnum, Markup(()).masked(source, source)[0])).casefold()
 
 
 def pairs_of(folder: Path) -> list[Texts]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nmt.batching.batch import Example
 from nmt.config.schema import Batching, RunConfig
 from nmt.tokens.codec import Codec
 
@@ -20,17 +21,19 @@ class Hypothesis(NamedTuple):
 
 
 class Engine(ABC):
+    can_score = True  # false if `token_losses` is refused
+
     def check_search(self, codec: Codec, config: RunConfig) -> None:  # noqa: B027
         """Raises a `UserError` with the remedy, if the engine cannot search as `config` asks."""
 
     @abstractmethod
     def search(
-        self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
+        self, sources: Sequence[Ids], seeds: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
         """For each source, its hypotheses, best first. The first `params.candidate_count` are used.
 
-        A source's line number seeds its sampling. An engine whose search keeps the attention gives
-        it with each hypothesis, if `config` needs it.
+        `seeds` are for sampling, one for each source. An engine whose search keeps the attention
+        gives it with each hypothesis, if `config` needs it.
         """
 
     @abstractmethod
@@ -44,6 +47,10 @@ class Engine(ABC):
         self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
     ) -> list[np.ndarray]:
         """For each pair, the alignment head's attention: [target tokens, source tokens]."""
+
+
+def framed(pairs: Sequence[IdPair], codec: Codec) -> list[Example]:
+    return [Example(codec.frame_source(ids), codec.frame_target(other)) for ids, other in pairs]
 
 
 def unframed(attention: np.ndarray, codec: Codec, source: Ids, target: Ids) -> np.ndarray:

@@ -11,7 +11,7 @@ from nmt.batching.batch import Batch, Example, RowShape, make_batch
 from nmt.config.schema import Batching, ParamsConfig, RunConfig
 from nmt.decoding.compiled_search import CompiledSearch, padded_rows
 from nmt.decoding.search import Search
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, unframed
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, framed, unframed
 from nmt.inference.engines.batcher import Batcher
 from nmt.model import memory
 from nmt.model.transformer import Transformer
@@ -38,25 +38,25 @@ class CheckpointEngine(Engine):
         self._log_probs, self._alignment = graph(self.model.log_probs), graph(self.model.alignment)
 
     def search(
-        self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
+        self, sources: Sequence[Ids], seeds: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
         params, count = config.params, config.params.candidate_count(config.infer.n_best)
         searcher = self.searcher(codec, params)
         sentence_bytes = partial(self.sentence_bytes, codec, params)
-        framed = [codec.frame_source(ids) for ids in sources]
-        lengths = [self._padded_length(len(ids)) for ids in framed]
+        whole = [codec.frame_source(ids) for ids in sources]
+        lengths = [self._padded_length(len(ids)) for ids in whole]
 
         def search_batch(indices: list[int]) -> list[list[Hypothesis]]:
             rows = indices
             if self._is_compiled:  # spare rows repeat the first, so that they end no later
                 most = self.batcher.size(lengths[indices[0]], config.infer, sentence_bytes)
                 rows = indices + indices[:1] * (padded_rows(len(indices), most) - len(indices))
-            batch = [framed[row] for row in rows]
+            batch = [whole[row] for row in rows]
             if params.sampling_topk == 1:
                 found = searcher.beam_search(batch, max(count, params.num_hypotheses or 0))
             else:
-                seeds = [(config.train.seed, line_numbers[row]) for row in rows]
-                draws = [searcher.sample(batch, [(*s, n) for s in seeds]) for n in range(count)]
+                keys = [(config.train.seed, seeds[row]) for row in rows]
+                draws = [searcher.sample(batch, [(*s, n) for s in keys]) for n in range(count)]
                 found = [sorted(drawn, reverse=True) for drawn in zip(*draws, strict=True)]
             return [[Hypothesis(*one) for one in best] for best in found[: len(indices)]]
 
@@ -66,14 +66,14 @@ class CheckpointEngine(Engine):
     def token_losses(
         self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
     ) -> list[np.ndarray]:
-        rows = self.log_probs(_examples(pairs, codec), batching, self.batcher)
+        rows = self.log_probs(framed(pairs, codec), batching, self.batcher)
         return [-row[len(codec.target_prefix) :] for row in rows]
 
     def attention(
         self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
     ) -> list[np.ndarray]:
         """A second pass finds the attention that a search had, so the searches need not keep it."""
-        found = self._forced(self._alignment, _examples(pairs, codec), batching, self.batcher)
+        found = self._forced(self._alignment, framed(pairs, codec), batching, self.batcher)
         return [unframed(rows, codec, *pair) for rows, pair in zip(found, pairs, strict=True)]
 
     def log_probs(
@@ -127,7 +127,3 @@ class CheckpointEngine(Engine):
 
     def _padded_length(self, length: int) -> int:
         return memory.padded_length(length) if self._is_compiled else length
-
-
-def _examples(pairs: Sequence[IdPair], codec: Codec) -> list[Example]:
-    return [Example(codec.frame_source(ids), codec.frame_target(other)) for ids, other in pairs]

@@ -33,7 +33,7 @@ class CTranslate2Engine(Engine):
             warn("train.seed has no effect on CTranslate2's sampling; use the checkpoint for that")
 
     def search(
-        self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
+        self, sources: Sequence[Ids], seeds: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
         params, prefix = config.params, len(codec.target_prefix)
         count = params.candidate_count(config.infer.n_best)

@@ -1,4 +1,4 @@
-"""Runs a saved_model export. Its search and prefixes are built in, and it cannot score."""
+"""Runs a saved_model export. Its search and prefixes are built in."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,13 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
+from nmt.batching.batch import Example
 from nmt.config.schema import Batching, RunConfig
 from nmt.console import warn
 from nmt.errors import UserError
-from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids
+from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, framed
 from nmt.inference.engines.batcher import Batcher
 from nmt.interop.to_saved_model import plain_name
-from nmt.tokens.codec import Codec
+from nmt.tokens.codec import SIDES, Codec
 
 
 class SavedModelEngine(Engine):
@@ -27,6 +28,7 @@ class SavedModelEngine(Engine):
             except Exception as error:  # a damaged file can raise anything
                 cause = str(error).strip().split("\n")[0].replace(name, str(folder))
                 raise UserError(f"cannot load {folder} ({cause}); copy it again") from None
+        self.can_score = "score" in self._loaded.signatures
         self._folder, self._codec, self._settings = folder, codec, settings
         self._source = codec.source.tokens()
         self._ids = {token.encode(): index for index, token in enumerate(codec.target.tokens())}
@@ -54,16 +56,34 @@ class SavedModelEngine(Engine):
         if not self._settings["params"]:
             warn(f"{self._folder} searches as it was exported, but does not record how")
 
-    def token_losses(self, pairs: Sequence[IdPair], codec: Codec, batching: Batching) -> NoReturn:
+    def token_losses(
+        self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
+    ) -> list[np.ndarray]:
+        if not self.can_score:
+            raise UserError(f"{self._folder}: this saved_model cannot score; export it again")
+
+        def score(batch: list[Example]) -> list[np.ndarray]:
+            inputs = {}
+            for side in SIDES:
+                rows = tf.ragged.constant([getattr(example, side) for example in batch], tf.int32)
+                inputs[f"{side}_ids"] = rows.to_tensor(-1)
+            log_probs = self._loaded.signatures["score"](**inputs)["log_probs"].numpy()
+            ends = (len(example.target) - 1 for example in batch)
+            first = len(codec.target_prefix)
+            return [-row[first:end] for row, end in zip(log_probs, ends, strict=True)]
+
+        examples = framed(pairs, codec)
+        lengths = [max(len(example.source), len(example.target)) for example in examples]
+        return self._batcher.map(score, examples, lengths, batching, lambda _: 1)
+
+    def attention(self, pairs: Sequence[IdPair], codec: Codec, batching: Batching) -> NoReturn:
         raise UserError(
-            f"{self._folder}: a saved_model only translates; to score, use its checkpoint, or "
-            "export that as ctranslate2"
+            f"{self._folder}: a saved_model aligns only its own translations; use its checkpoint, "
+            "or export that as ctranslate2"
         )
 
-    attention = token_losses
-
     def search(
-        self, sources: Sequence[Ids], line_numbers: Sequence[int], codec: Codec, config: RunConfig
+        self, sources: Sequence[Ids], seeds: Sequence[int], codec: Codec, config: RunConfig
     ) -> list[list[Hypothesis]]:
         lengths = list(map(len, sources))
         return self._batcher.map(self._search, sources, lengths, config.infer, lambda _: 1)

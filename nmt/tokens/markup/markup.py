@@ -3,95 +3,85 @@
 import json
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from nmt.corpus import placeholder_syntax
+from nmt.corpus import placeholder_syntax as syntax
 from nmt.tokens.markup.access_keys import AccessKey
-from nmt.tokens.markup.placeholders import MARKER, MARKERS, Protected
+from nmt.tokens.markup.codes import WORD, CodedText, coded
+from nmt.tokens.markup.masking import MARKERS, Masked
 from nmt.tokens.markup.terms import TERM_MARKERS, Glossary, Hit, annotated, linked_words, uses
 from nmt.tokens.tokenizer import Files, ReadFile
 
 Texts = tuple[str, str]  # a source and its target
 
 GLOSSARY_FILE = "glossary.json"
-_VERSION = 2  # raise it when a pair is rewritten in a new way: it is part of the cache's keys
+_VERSION = 2  # of what `store` writes, which is part of a run's digest of its data
 _MAX_TERMS_IN_PAIR = 3
 
 
 @dataclass(frozen=True)
 class Markup:
-    patterns: tuple[str, ...] | None = None  # the user's, beside ours; None: no placeholders
+    patterns: tuple[str, ...] | None = None  # the user's, beside ours; None: trained on raw text
     glossary: Glossary | None = None  # None if the model was not trained to follow terms
-    carried: str | None = None  # matches text that this model cannot copy; see `symbols`
+    uses_letters: bool = False  # as stand-ins, in place of markers
 
     def __bool__(self) -> bool:
         return self.patterns is not None or self.glossary is not None
 
     @property
+    def has_markers(self) -> bool:
+        return self.patterns is not None and not self.uses_letters
+
+    @property
     def markers(self) -> list[str]:
         """The tokens that the model needs."""
-        for_placeholders = [] if self.patterns is None else MARKERS
-        return [*for_placeholders, *(TERM_MARKERS if self.glossary else ())]
-
-    def without_terms(self) -> "Markup":
-        return replace(self, glossary=Glossary())
-
-    def source(self, line: str) -> str:
-        """The line as the model sees it, with markers for placeholders and terms translated."""
-        if self.patterns is not None:
-            line, _ = _masked(self._protected(line))
-        return annotated(line, self.glossary.hits(line)) if self.glossary else line
-
-    def target(self, source: str, target: str) -> str:
-        """The target as the model would write it, for scoring."""
-        return target if self.patterns is None else _masked(self._protected(source), target)[1]
-
-    def restored(self, output: str, source: str) -> str:
-        """The translation that the model's `output` stands for."""
-        if self.patterns is None:
-            return output if self.glossary is None else MARKER.sub("", output)
-        protected = self._protected(source)
-        has_words = any(map(str.isalnum, "".join(protected.texts)))
-        if protected.spans and not has_words:
-            return source
-        if (key := AccessKey.of(protected.masked)) is None:
-            return protected.restored(output)
-        text = protected.restored(key.removed(output))
-        return text if text == source else key.added(text, self.patterns)
+        return [*(MARKERS if self.has_markers else ()), *(TERM_MARKERS if self.glossary else ())]
 
     def terms(self, source: str) -> list[Hit]:
         """The glossary's terms in the source, outside its placeholders."""
         if self.glossary is None:
             return []
-        masked, _ = _masked(self._protected(source))
-        return list(self.glossary.hits(masked))
+        sentence = coded(source, self.patterns or ())
+        if key := AccessKey.of(sentence.text):
+            sentence = sentence.rewritten(key.removed)
+        return list(self.glossary.hits(Masked(sentence, uses_letters=False).text))
 
     def missed_terms(self, source: str, translation: str) -> list[str]:
         return [hit.preferred for hit in self.terms(source) if not hit.is_used_in(translation)]
 
-    def with_carried_terms(self, line: str) -> str:
-        """Replaces each term that the model cannot read, or cannot write, by its translation.
+    def with_terms(self, masked: str) -> str:
+        """The text with each term's translation in its place, between two markers."""
+        return annotated(masked, self.glossary.hits(masked)) if self.glossary else masked
 
-        `source` cannot give such a term, as the model could not copy it from a hint. In the line,
-        it is carried as a placeholder. So pass the new line to both `source` and `restored`.
-        """
-        if self.glossary is None or self.carried is None:
-            return line
-        placeholders = placeholder_syntax.find(line, self.patterns or ())
-        for hit in reversed(list(self.glossary.hits(line))):
-            both_sides = f"{line[hit.start : hit.stop]} {hit.preferred}"
-            is_in_placeholder = any(hit.overlaps(*span) for span in placeholders)
-            if not is_in_placeholder and re.search(self.carried, both_sides):
-                line = line[: hit.start] + hit.preferred + line[hit.stop :]
-        return line
+    def with_carried_terms(self, sentence: CodedText, carried: str | None) -> CodedText:
+        """Makes a code of each term's translation that the model could not copy from a hint."""
+        if self.glossary is None or carried is None:
+            return sentence
+        for hit in reversed(list(self.glossary.hits(sentence.text))):
+            before, term, after = sentence.split([hit.start, hit.stop])
+            if re.search(carried, hit.preferred) and not term.codes:
+                codes = *before.codes, hit.preferred, *after.codes
+                sentence = CodedText(before.text + WORD + after.text, codes)
+        return sentence
 
     def masked(self, source: str, target: str) -> Texts:
-        """A training pair, with markers for the placeholders that both sides have."""
+        """A pair as the model is trained on it. A placeholder that only one side has stays text."""
         if self.patterns is None:
             return source, target
-        return _masked(Protected.shared_with(source, target, self.patterns), target)
+        spans = [syntax.find(text, self.patterns) for text in (source, target)]
+        sides = CodedText.of(source, spans[0]), CodedText.of(target, spans[1])
+        in_source, in_target = (Counter(side.codes) for side in sides)
+        shared = {code for code, count in in_source.items() if in_target[code] == count}
+        sentence, translation = (side.keeping(shared) for side in sides)
+        if key := AccessKey.of(sentence.text):
+            sentence, translation = (s.rewritten(key.removed) for s in (sentence, translation))
+        if not sentence.codes:
+            return sentence.text, translation.text
+        masked = Masked(sentence, self.uses_letters, translation.text * self.uses_letters)
+        return masked.text, masked.masked_translation(translation)
 
     def pair_rewriter(
         self, corpus: Iterable[Texts], copies: bool = False
@@ -123,7 +113,9 @@ class Markup:
 
     def store(self) -> tuple[dict[str, Any], Files]:
         patterns = None if self.patterns is None else list(self.patterns)
-        keys = {"version": _VERSION, "placeholders": patterns}
+        keys: dict[str, Any] = {"version": _VERSION, "placeholders": patterns}
+        if self.uses_letters:
+            keys["letters"] = True
         if self.glossary is None:
             return keys, {}
         terms = json.dumps(self.glossary.terms, ensure_ascii=False).encode()
@@ -133,17 +125,7 @@ class Markup:
     def restore(cls, keys: dict[str, Any], read: ReadFile) -> "Markup":
         patterns, file = keys.get("placeholders"), keys.get("glossary")
         glossary = Glossary(json.loads(read(file))) if file else None
-        return cls(None if patterns is None else tuple(patterns), glossary)
-
-    def _protected(self, line: str) -> Protected:
-        return Protected(line, self.patterns or (), carried=self.carried)
-
-
-def _masked(protected: Protected, translation: str = "") -> Texts:
-    """Both sides as the model sees them: with markers, and without the access key."""
-    source, target = protected.masked, protected.masked_translation(translation)
-    key = AccessKey.of(source)
-    return (key.removed(source), key.removed(target)) if key else (source, target)
+        return cls(None if patterns is None else tuple(patterns), glossary, "letters" in keys)
 
 
 def _used_terms(glossary: Glossary, source: str, target: str) -> list[Hit]:

@@ -13,8 +13,8 @@ from nmt.corpus.placeholder_syntax import OPTION
 
 TERM_MARKERS = BEGIN, END = "\U000f0030", "\U000f0031"  # around a translation that is given
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
-WORD = regex.compile(rf"(?V1){_LETTER}+|\S")  # in a script without spaces, each character is one
+LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
+WORD = regex.compile(rf"(?V1){LETTER}+|\S")  # in a script without spaces, each character is one
 _IDENTIFIER = regex.compile(rf"(?a){OPTION}|\b[^\W_]++(?:(?:_++|\.(?=[a-z]))[^\W_]++)+")
 _SHORT_WORD = 3  # letters; such a word is found inside too many others
 # Limits for mining.
@@ -113,9 +113,9 @@ def uses(translation: str, term: str) -> bool:
 
 @lru_cache(2**14)
 def _term_pattern(*words: str) -> "regex.Pattern[str]":
-    body = rf"{_LETTER}{{0,3}}\s*".join(map(regex.escape, words))  # each word may have an ending
-    if len(words) == 1 and len(words[0]) <= _SHORT_WORD and regex.match(f"(?V1){_LETTER}", body):
-        body = f"(?<!{_LETTER}){body}(?!{_LETTER})"
+    body = rf"{LETTER}{{0,3}}\s*".join(map(regex.escape, words))  # each word may have an ending
+    if len(words) == 1 and len(words[0]) <= _SHORT_WORD and regex.match(f"(?V1){LETTER}", body):
+        body = f"(?<!{LETTER}){body}(?!{LETTER})"
     return regex.compile(f"(?V1){body}")
 
 

@@ -74,7 +74,7 @@ class Evaluating(Hook):
         plan, callers = self.stage.plan, self.stage.callers.scorers
         data = plan.config.data.for_eval_set(name)
         config = plan.config.model_copy(update={"data": data})
-        pipeline = Pipeline(self.engine, directed(plan.codec, data), config)
+        pipeline = Pipeline(self.engine, directed(plan.codec, data), config, reports_faults=False)
         return evaluate(pipeline, plan.eval_sets[name], plan.codec.markup, callers, self.stage.team)
 
     def _is_due(self) -> bool:
