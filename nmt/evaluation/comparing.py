@@ -25,6 +25,7 @@ from nmt.tokens.markup.settings import markup_of
 Record = dict[str, Any]
 
 _RESAMPLES, _SEED = 1000, 12345  # as sacreBLEU's
+_SEARCH_KEYS = {"beam_width", "length_penalty", "length_normalization"}
 _BLOCK = 500  # sentences whose n-grams are in memory at once
 
 
@@ -129,17 +130,19 @@ def compare_systems(
     pairs, data = test
     texts = {path: _read(path, len(pairs)) for path in paths if _is_text(path)}
     markup, beams = markup_of(data), {}
-    for path in paths:
-        if path in texts:
-            continue
-        model = open_any(keys, path, process)
+    models = {path: open_any(keys, path, process) for path in paths if path not in texts}
+    searches = [model.config.params for model in models.values() if "params" in model.settings]
+    for path in list(models):
+        model = models.pop(path)
+        if searches and "params" not in model.settings:  # a pretrained model has no search
+            model = model.with_keywords(searches[0].model_dump(include=_SEARCH_KEYS))
         if model.codec.directions or has_own_tags(model.codec):
             model = model.with_keywords(data.model_dump(include=set(LANGUAGE_KEYS)))
         texts[path] = model.pipeline().best_texts([pair.source for pair in pairs])
         own = model.codec.markup
         markup = Markup(markup.patterns or own.patterns, markup.glossary or own.glossary)
         beams[path] = model.config.params.beam_width
-        del model  # one at a time is in memory
+        del model  # the weights of one at a time are in memory
     if len(set(beams.values())) > 1:
         warn(
             f"the beams differ ({', '.join(f'{n} for {path}' for path, n in beams.items())}), "

@@ -97,6 +97,10 @@ def open_any(
         engine = partial(export_engine, path, codec, settings)
         codec = with_markup(with_prefixes(codec, data), data)
         config = _over_settings(request, settings)
+        if config.train.precision not in ("auto", "float32"):
+            warn("train.precision has no effect on an export; choose its --quantization instead")
+        if config.train.memory_budget:
+            warn("train.memory_budget has no effect on an export; lower its batch_size instead")
     else:
         stored, config = open_for_use(request, source)
         path, step, codec, settings = stored.path, stored.step, stored.codec, stored.settings

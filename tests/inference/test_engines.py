@@ -275,3 +275,9 @@ def test_a_teacher_draws_by_each_lines_number_in_the_corpus(checkpoint, monkeypa
     found = answers({"model": str(checkpoint.path), "keywords": keys})
     texts = [text for answer in found for text in answer["texts"]]
     assert texts == checkpoint.translate(LINES[:1] * 4, **keys) and len(set(texts)) == 4
+
+
+@pytest.mark.parametrize("keys", [{"train.precision": "bfloat16"}, {"train.memory_budget": "3GB"}])
+def test_an_export_names_the_keys_that_only_a_checkpoint_follows(run, keys):
+    with pytest.warns(UserWarning, match=f"{next(iter(keys))} has no effect on an export"):
+        nmt.load(run / "export/120", keys)

@@ -203,16 +203,18 @@ def test_the_real_t5_is_shown_nothing_that_it_cannot_read():
     assert [line.text for line in lines if any(unknown in own.ids for own in line)] == []
 
 
-def test_compare_says_when_only_one_model_has_a_beam(tuned, tmp_path, capsys):
+def test_compare_lends_a_pretrained_model_the_others_search(tuned, tmp_path, capsys):
     config, result = tuned
     lines = write_lines(tmp_path / "test", ["A dog"])
     flags = [config[0]["train"]["init_from"], str(result.folder), "--features_file", lines]
     flags += ["--labels_file", lines, "--set", "params.maximum_decoding_length=2"]
     flags += ["--set", "data.source_language=en", "--set", "data.target_language=de"]
     assert main(["compare", *flags]) == 0
-    assert f"the beams differ (1 for {flags[0]}, 4 for {flags[1]})" in capsys.readouterr().err
-    assert main(["compare", *flags, "--set", "params.beam_width=1"]) == 0
     assert "the beams differ" not in capsys.readouterr().err
+    greedy = ["--set", "params.beam_width=1", "--output_dir", str(tmp_path / "greedy")]
+    assert main(["import", flags[0], *greedy]) == 0
+    assert main(["compare", greedy[-1], *flags[1:]]) == 0
+    assert f"the beams differ (1 for {greedy[-1]}, 4 for {flags[1]})" in capsys.readouterr().err
 
 
 def test_new_terms_join_the_stored_ones_and_win(tuned, monkeypatch):
