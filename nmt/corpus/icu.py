@@ -1,6 +1,7 @@
 """Finds ICU's `plural` and `select` messages, such as `{n, plural, one {a file} other {files}}`."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from pyicumessageformat import Parser
@@ -9,6 +10,7 @@ Span = tuple[int, int]
 
 HEAD = re.compile(r"\{\s*+([^\s{},]++)\s*+,\s*+(plural|selectordinal|select)\s*,")
 QUOTED = r"'[{}#][^']*+'"  # how a message writes these signs as text
+_BRACE = re.compile(f"''|{QUOTED}|[{{}}]")
 _PARSER = Parser({"require_other": False})  # Angular's need no `other`
 
 
@@ -18,24 +20,20 @@ class Message(NamedTuple):
 
 
 def messages(line: str) -> list[Message]:
-    """The outermost ones. A line that is not valid ICU has none."""
+    """The outermost valid ones. The text around them need not be ICU."""
     if not HEAD.search(line):
         return []
-    tokens: list[dict[str, str]] = []
-    try:
-        _PARSER.parse(line, tokens)
-    except SyntaxError:
-        return []
-    found, branches, open_braces, place = [], [], [], 0
-    for token in tokens:
-        if token == {"type": "syntax", "text": "{"}:
-            open_braces.append(place)
-        elif token == {"type": "syntax", "text": "}"}:
+    found, branches, open_braces = [], [], []
+    for brace in _BRACE.finditer(line):
+        if brace[0] == "{":
+            open_braces.append(brace.start())
+        elif brace[0] == "}" and open_braces:
             start = open_braces.pop()
             if len(open_braces) == 1:
-                branches.append((start + 1, place))
-            elif not open_braces and branches:
-                found.append(Message((start, place + 1), branches))
+                branches.append((start + 1, brace.start()))
+            elif not open_braces:
+                with suppress(SyntaxError):
+                    if HEAD.match(line, start) and _PARSER.parse(line[start : brace.end()]):
+                        found.append(Message((start, brace.end()), branches))
                 branches = []
-        place += len(token["text"])
     return found

@@ -4,23 +4,29 @@ import re
 from collections import Counter
 from collections.abc import Sequence, Set
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 
 from nmt.corpus import icu
 
-Span = tuple[int, int]
+Span = icu.Span
 
 MARKERS = "\U000f0000-\U000f00ff"  # a range of private use, from which ours are taken
 OPTION = r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?![\w-])"
+# An entity that spells a part of a word, as in `It&#39;s` and `caf&eacute;`.
+SPELLING = (
+    r"&(?:(?<=\w&)(?:apos|rsquo|#0?39|#x27|#8217);(?=\w)"
+    r"|(?:[A-Za-z](?:acute|grave|circ|uml|tilde|cedil|ring|slash)|szlig);)"
+)
 
-# printf, as C, glibc, Windows, Python, Java and Objective-C have it.
+# printf, as C, glibc, Windows, Python, Java, Go and Objective-C have it.
 _LENGTH = r"(?:\d+|\*(?:\d+\$)?)"
-_WIDTH = rf"{_LENGTH}?(?:\.{_LENGTH})?"
-_TYPE = r"(?:<PRI\w+>|(?:hh|ll|I32|I64|[hlLqjzZtT])?[a-zA-Z@])"
+_WIDTH = rf"{_LENGTH}?(?:\.{_LENGTH}|\.(?=l?[fg]\b))?"
+_TYPE = r"(?:<PRI\w+>|ws|(?:hh|ll|I32|I64|[hlLqjzZtT])?[a-zA-Z@])"
 # The flags of numbers also come after the `%` of prose, as in `5 % d. h.` and `50%,e.g.`
 _NUMBER = rf"(?<!\d%)(?<!\d\s%)[-+#0'I ,(]{{1,5}}{_WIDTH}(?:hh|ll|[hlLjzt])?[diueEfgG](?!\w)"
 _FORMAT = rf"(?:{_NUMBER}|[-+#0_^']{{0,3}}{_WIDTH}{_TYPE})"
-_ARGUMENT = r"(?:\([^()\s]+\)|\d+\$|<\w+>|<(?=[,.\d]*+[a-zA-Z]{1,2}\b(?![\w ]*>)))"
+_NAME = r"\([^()\s]+\)|\([\w ]+\)(?=[sd]\b)|<\w+>"
+_ARGUMENT = rf"(?:{_NAME}|\d+\$|\[\d+\]|<(?=[,.\d]*+[a-zA-Z]{{1,2}}\b(?![\w ]*>)))"
 
 _NOT_IN_URL = r"\s<>\"\u00ab\u00bb\u0e00-\u0eff\u2010-\U0010ffff"
 _GRAMMARS = [
@@ -28,47 +34,47 @@ _GRAMMARS = [
     r"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",
     # `<unk>` is a model's unknown word, and `<2de>` a language tag. i18next numbers its tags.
     r"""</?(?!unk>)(?:[^\W\d][\w:.-]*+|\d++)(?:\s[^<>=]*=(?:"[^"<]*+"|[^<>])*+)?\s*+/?>""",
+    # A Windows path, an escaped line break, and a comment.
+    r"""\b[A-Z]:\\[^\s"<>]*[^\s"<>'.,;:!?)]|(?<![A-Z\\])(?:\\r)?\\n|<!--[^<>]*-->""",
     # An apostrophe is part of a word. Tokenised text has its quotes between spaces.
-    r"&(?!apos;|(?<!\S&)quot;(?!\S))(?:[A-Za-z]\w*|#\d+|#[xX][0-9a-fA-F]+);",
+    rf"(?P<_text>{SPELLING}|&apos;|(?<!\S)&quot;(?!\S))",
+    r"&(?:[A-Za-z]\w*|#\d+|#[xX][0-9a-fA-F]+);",
     r"``(?!\s)[^`]++(?<!\s)``|`(?!\s)[^`]++(?<!\s)`",
     # Templates: Mustache, Jinja, shells, Ruby, Fluent, Make, i18next, Chrome and Windows.
     r"\{\{\{[^{}]*+\}\}\}|\{\{[^{}]*+\}\}|\{%[^{}]*%\}|[$%#]\{[^{}]++\}|\{ *+[$-]\w[\w-]*+ *\}",
     r"\$t?\([\w.:-]++\)|\$[A-Za-z_][A-Za-z0-9_]*+(?:\$(?!\w))?|%[A-Z][A-Z0-9_]++%(?!\w)",
     r"\$\d(?!\w|[.,]\d|\s(?:m|b|tr)illion)",  # a numbered argument, unless it is plainly money
     # Python's, .NET's and Java's fields. Python's may have fields in their format.
-    r"\{[\w.\[\]]*+(?:![rsa])?(?:[:,](?:[^{}]|\{[\w.\[\]]*+\})*+)?\}",
-    r"%%|%(?:\d+\$)?#@\w+@",
-    rf"%(?!(?<=\d%)[a-z]{{2}}){_ARGUMENT}?{_FORMAT}",  # German's `100%ig` is a word
-    r"%L?[1-9](?!\d)",  # Qt's
+    r"\{[\w.\[\]-]*+(?:![rsa])?(?:[:,](?:[^{}]|\{[\w.\[\]]*+\})*+)?\}",
+    r"%%|%(?:\d+\$)?#@\w+@|%arg\b|%L[1-9]",
+    # `100%ig` and `20%-off` are words.
+    rf"%(?!(?<=\d%)[a-z]{{2}}|(?:(?<=\d%)|(?<=\d\s%))(?:[-'][^\W\d]{{2}}|ig)){_ARGUMENT}?{_FORMAT}",
+    r"%[1-9](?!\d)",  # Qt's
     OPTION,
     r"\x1b\[[0-9;]*+[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f]",  # a terminal's colours and controls
     f"[{MARKERS}]",
 ]
 _BUILT_IN = re.compile("|".join(_GRAMMARS))
 _BY_POSITION = re.compile(rf"%{_FORMAT}|(?<![{{$%])\{{(?:![rsa])?(?::[^}}]*+)?\}}")
-_TAG = re.compile(r"<(/?)(\w[\w:.-]*+)[^<]*(?<!/)>")
-_VOID_TAGS = {"br", "hr", "img", "wbr"}
+_TAG = re.compile(r"(?i)<(/?)(?!(?:[bh]r|img|wbr)[\s>])(\w[\w:.-]*+)[^<]*(?<!/)>")
 _SYNTAX = {"%": "%", "{": "{}", "<": "<>&", "&": "<>&", "`": "`"}  # by a placeholder's first sign
 
 
 def find(line: str, patterns: Sequence[str] = ()) -> list[Span]:
     """Returns the placeholders' spans. Of those that overlap, the first wins, then the longest.
 
-    A whole ICU message is one placeholder.
+    A whole ICU message is one placeholder. What matches a group named `_text` is none.
     """
-    found = [match.span() for pattern in _compiled(*patterns) for match in pattern.finditer(line)]
-    found += [message.span for message in icu.messages(line)]
-    spans: list[Span] = []
-    for start, stop in sorted(found, key=lambda span: (span[0], -span[1])):
-        if start < stop and (not spans or start >= spans[-1][1]):
-            spans.append((start, stop))
+    matches = (match for pattern in _compiled(*patterns) for match in pattern.finditer(line))
+    found = [(*match.span(), match.lastgroup == "_text") for match in matches]
+    found += [(*message.span, False) for message in icu.messages(line)]
+    spans, done = [], 0
+    for start, stop, is_text in sorted(found, key=lambda one: (one[0], -one[1])):
+        if done <= start < stop:
+            done = stop
+            if not is_text:
+                spans.append((start, stop))
     return spans
-
-
-def blank(line: str, spans: Sequence[Span]) -> str:
-    """Returns the line with a line feed for each character of the spans."""
-    placeholders, texts = split(line, spans)
-    return woven(texts, ["\n" * len(placeholder) for placeholder in placeholders])
 
 
 @lru_cache(16)
@@ -79,7 +85,7 @@ def _compiled(*patterns: str) -> list[re.Pattern[str]]:
 def split(line: str, spans: Sequence[Span]) -> tuple[list[str], list[str]]:
     """Returns the placeholders, and the texts before, between and after them."""
     cuts = [0, *(place for span in spans for place in span), len(line)]
-    parts = [line[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
+    parts = [line[start:stop] for start, stop in pairwise(cuts)]
     return parts[1::2], parts[::2]
 
 
@@ -93,18 +99,13 @@ def is_by_position(placeholder: str) -> bool:
     return bool(_BY_POSITION.search(placeholder))
 
 
-def tag_of(placeholder: str) -> tuple[bool, str] | None:
-    """For a tag that opens or closes, returns whether it closes, and its name."""
-    match = _TAG.fullmatch(placeholder)
-    return (bool(match[1]), match[2]) if match and match[2].lower() not in _VOID_TAGS else None
-
-
 def pair_tags(placeholders: Sequence[str]) -> tuple[list[tuple[int, int]], list[int]]:
     """Returns the indices of the tags that nest well, in pairs, and those of the other tags.
 
     One that nothing closes, such as `<file>` or `<input>`, is in neither list.
     """
-    tags = {place: tag for place, tag in enumerate(map(tag_of, placeholders)) if tag}
+    matches = enumerate(map(_TAG.fullmatch, placeholders))
+    tags = {place: (bool(match[1]), match[2]) for place, match in matches if match}
     closed = {name for is_closing, name in tags.values() if is_closing}
     pairs: list[tuple[int, int]] = []
     waiting: list[int] = []
@@ -116,16 +117,6 @@ def pair_tags(placeholders: Sequence[str]) -> tuple[list[tuple[int, int]], list[
     return sorted(pairs), waiting
 
 
-def is_in_order(wanted: Sequence[str], found: Sequence[str]) -> bool:
-    """True if the positional placeholders, and the unpaired tags, have kept their order."""
-
-    def fixed(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-        _, unpaired = pair_tags(texts)
-        return list(filter(is_by_position, texts)), [texts[index] for index in unpaired]
-
-    return fixed(wanted) == fixed(found)
-
-
 def forbidden_characters(placeholders: Sequence[str], texts: Sequence[str]) -> set[str]:
     """Returns the characters that would break the source's format, except any in its own text."""
     return set("".join(_SYNTAX.get(text[0], "") for text in placeholders)) - set("".join(texts))
@@ -134,11 +125,12 @@ def forbidden_characters(placeholders: Sequence[str], texts: Sequence[str]) -> s
 def is_invented(placeholder: str, prose: Set[str]) -> bool:
     """True unless a placeholder that the source lacks may be ordinary text.
 
-    A source's `5%` may become Turkish `%5`, and its `<some file>` may become `<Datei>`. `prose`
-    has the source's characters outside its placeholders.
+    A source's `5%` may become Turkish `%5`, `5 dollars` may become `$5`, and `<some file>` may
+    become `<Datei>`. `prose` has the source's characters outside its placeholders.
     """
-    is_prose = re.fullmatch(r"[%$]\d|<[\w.-]+>", placeholder)
-    return not (is_prose and placeholder[0] in prose)
+    if re.fullmatch(r"[%$]\d", placeholder):
+        return placeholder[0] == "%" and prose.isdisjoint(placeholder)
+    return not (placeholder[0] in prose and re.match(r"[%${`-]|<[\w.-]+>", placeholder))
 
 
 def is_intact(source: str, translation: str, patterns: Sequence[str] = ()) -> bool:
@@ -149,7 +141,13 @@ def is_intact(source: str, translation: str, patterns: Sequence[str] = ()) -> bo
     wanted, found = list(map(_frame, wanted)), list(map(_frame, found))
     counts = Counter(wanted)
     found = [text for text in found if text in counts or is_invented(text, prose)]
-    return counts == Counter(found) and is_in_order(wanted, found)
+    return counts == Counter(found) and _fixed_order(wanted) == _fixed_order(found)
+
+
+def _fixed_order(placeholders: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those that must keep their order: the positional ones, and the unpaired tags."""
+    _, unpaired = pair_tags(placeholders)
+    return list(filter(is_by_position, placeholders)), [placeholders[at] for at in unpaired]
 
 
 def _frame(placeholder: str) -> str:

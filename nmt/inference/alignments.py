@@ -114,16 +114,20 @@ def joined(
     sources = _units(source, codec.source)
     targets = written if target is None else _units(target, codec.target)
     columns, rows = _matched(seen, sources), _matched(written, targets)
-    # One more row and column take the units without a match.
-    shares = np.zeros((len(targets) + 1, len(sources) + 1))
+    links = []  # for each target unit: its number, its sources' numbers, and their shares
     for block in blocks:
         height, width = block.shares.shape
-        shares[np.ix_(rows[:height], columns[:width])] = block.shares
+        own = columns[:width]
+        for row, shares in zip(rows[:height], _normalised(block.shares[:, own >= 0]), strict=True):
+            if row >= 0 and shares.any():
+                links.append((int(row), own[own >= 0], shares))
         rows, columns = rows[len(block.targets) :], columns[len(block.sources) :]
-    shares = _normalised(shares[:-1, :-1])
-    if kind == "soft":
-        return shares
-    return [(int(row.argmax()), number) for number, row in enumerate(shares) if row.any()]
+    if kind == "hard":
+        return [(int(numbers[shares.argmax()]), row) for row, numbers, shares in links]
+    soft = np.zeros((len(targets), len(sources)))
+    for row, numbers, shares in links:
+        soft[row, numbers] = shares
+    return soft
 
 
 def formatted(alignment: Alignment) -> str:

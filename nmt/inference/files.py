@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -130,7 +131,7 @@ def _catalog_pipelines(
     for direction in document.directions:
         try:
             directed = _in_direction(model, direction, path)
-            pipelines[direction] = _checked_pipeline(directed)
+            pipelines[direction] = replace(_checked_pipeline(directed), quotes_faults=True)
         except UserError as error:
             faults[direction.target or "no language"] = error
             continue

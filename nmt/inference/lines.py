@@ -54,6 +54,7 @@ class Line:
             # A model that was trained here on raw text has learned what its `_` and `%` mean.
             is_label=patterns is not None or isinstance(codec.source, Pieces),
             is_branch=outer is not None,
+            token_patterns=codec.token_patterns,
         )
         self._pieces = self._split(self.format.text)
         branches = (body[slice(*span)] for own in self.format.messages for span in own.branches)
@@ -86,9 +87,10 @@ class Line:
         for branch in self._branches.values():
             branch.replace(others)
 
-    def joined(self, translations: Mapping[Sentence, str]) -> str:
+    def joined(self, translations: Mapping[Piece, str]) -> str:
+        """A piece with no translation stays as in the source."""
         sources = [p.masked.sentence if isinstance(p, Sentence) else p for p in self._pieces]
-        texts = [translations[p] if isinstance(p, Sentence) else str(p) for p in self._pieces]
+        texts = [translations.get(p, str(s)) for p, s in zip(self._pieces, sources, strict=True)]
         text = self.format.with_access_key(sentences.joined(sources, texts))
         if not self._branches:
             return text

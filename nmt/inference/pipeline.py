@@ -6,9 +6,11 @@
 """
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +22,18 @@ from nmt.inference.alignments import Alignment
 from nmt.inference.engines.base import Engine, IdPair, Ids
 from nmt.inference.lines import Line, Sentence, known_form
 from nmt.inference.projection import Projection, answers_to
-from nmt.inference.searching import Output, Searcher
+from nmt.inference.searching import Output, Outputs, Searcher
 from nmt.tokens.codec import Codec
 from nmt.tokens.units import unit_name
 
 _LONGEST_SCORED_TARGET = 1024
 _UNMENDED = "would break its placeholders, so it is left as in the source"
-_LISTED_LINES = 20
+_INLINE_CODE = re.compile(r"</?nmt:\d+/?>")
+
+
+class _Written(NamedTuple):
+    output: Output
+    text: str | None  # with the codes of its sentence; None if that cannot be made valid
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Pipeline:
     codec: Codec
     config: RunConfig
     reports_faults: bool = True  # a model in training is expected to have them
+    quotes_faults: bool = False  # a catalog's texts have no line numbers
 
     def translate(self, texts: Sequence[str], first_line: int = 1) -> list[list[Translation]]:
         """`infer.n_best` translations of each line, best first. Missing ones score -inf."""
@@ -55,45 +63,44 @@ class Pipeline:
         self.warn_of_unused_keys()
         lines = self.lines(texts, first_line)
         searcher, count = Searcher(self.engine, self.codec, self.config), self.config.infer.n_best
-        outputs = {s: found[:count] for s, found in searcher.outputs(lines).items()}
-        written = iter(self._with_codes([one for found in outputs.values() for one in found]))
-        faults: dict[str, list[int]] = {}
-        ranked: dict[Sentence, list[tuple[Output, str]]] = {}
-        for sentence, found in outputs.items():
-            own = [next(written) for _ in found]
-            if fault := _UNMENDED if own[0] is None else searcher.fault(found[0]):
-                faults.setdefault(fault, []).append(sentence.line.number)
-            source = str(sentence.masked.sentence)
-            ranked[sentence] = list(
-                zip(found, [source if t is None else t for t in own], strict=True)
-            )
-        for fault, numbers in faults.items() if self.reports_faults else ():
-            warn(f"{_listed(numbers)}: the translation of a sentence {fault}")
+        ranked = self._with_codes({s: own[:count] for s, own in searcher.outputs(lines).items()})
+        if self.reports_faults:
+            self._report_faults([best for best, *_ in ranked.values()], searcher)
         return [[self._joined(line, ranked, rank) for rank in range(count)] for line in lines]
 
     def lines(self, texts: Sequence[str], first_line: int = 1) -> list[Line]:
         numbered = enumerate(texts, first_line)
         return [Line(number, text, self.codec, self.config) for number, text in numbered]
 
-    def _with_codes(self, outputs: Sequence[Output]) -> list[str | None]:
-        """Each output with the codes of its sentence, or None if it cannot be made valid."""
-        read = [
-            (o.sentence, o.sentence.line.format.read(o.sentence.masked, o.text)) for o in outputs
-        ]
-        projections = [Projection(s.masked, items, s.line.prefix) for s, items in read]
+    def _with_codes(self, outputs: Outputs) -> dict[Sentence, list[_Written]]:
+        found = [(sentence, output) for sentence, own in outputs.items() for output in own]
+        projections = [_projection(output) for _, output in found]
         answers = answers_to(projections, self.engine, self.codec, self.config.infer)
-        return [
-            sentence.line.format.written(sentence.masked, projection.placed(own))
-            for (sentence, _), projection, own in zip(read, projections, answers, strict=True)
-        ]
+        ranked = defaultdict(list)
+        for (sentence, output), projection, own in zip(found, projections, answers, strict=True):
+            text = sentence.line.format.written(output.sentence.masked, projection.placed(own))
+            ranked[sentence].append(_Written(output, text))
+        return ranked
 
-    def _joined(
-        self, line: Line, ranked: dict[Sentence, list[tuple[Output, str]]], rank: int
-    ) -> Translation:
+    def _report_faults(self, translations: Sequence[_Written], searcher: Searcher) -> None:
+        faulty = defaultdict(list)
+        for output, text in translations:
+            if fault := _UNMENDED if text is None else searcher.fault(output):
+                faulty[fault].append(output.sentence)
+        for fault, sentences in faulty.items():
+            if self.quotes_faults:
+                for source in (_INLINE_CODE.sub("", str(s.masked.sentence)) for s in sentences):
+                    warn(f"the translation of {source!r} {fault}")
+            else:
+                numbers = [*dict.fromkeys(str(sentence.line.number) for sentence in sentences)]
+                noun = "lines" if len(numbers) > 1 else "line"
+                warn(f"{noun} {', '.join(numbers)}: the translation of a sentence {fault}")
+
+    def _joined(self, line: Line, ranked: dict[Sentence, list[_Written]], rank: int) -> Translation:
         """A line's Nth translation has each sentence's Nth, or else its last."""
         chosen = {sentence: ranked[sentence][: rank + 1][-1] for sentence in line}
-        outputs = [output for output, _ in chosen.values()]
-        text = line.joined({sentence: text for sentence, (_, text) in chosen.items()})
+        outputs = [written.output for written in chosen.values()]
+        text = line.joined({s: own.text for s, own in chosen.items() if own.text is not None})
         score = math.fsum(output.score for output in outputs)
         if rank and all(len(ranked[sentence]) <= rank for sentence in line):
             outputs, text, score = [], "", -math.inf
@@ -164,13 +171,13 @@ class Pipeline:
         return shown, list(zip(sources, targets, strict=True))
 
 
+def _projection(output: Output) -> Projection:
+    line, masked = output.sentence.line, output.sentence.masked
+    return Projection(masked, line.format.read(masked, output.text), line.prefix)
+
+
 def _cut(encoded: list[Ids], first_line: int, limit: int, key: str) -> list[Ids]:
     if long := [number for number, ids in enumerate(encoded, first_line) if len(ids) > limit]:
-        warn(f"{_listed(long)}: only the first {limit} tokens are scored; split it, or raise {key}")
+        lines = f"line {long[0]}" + (f" and {len(long) - 1:,} more" if long[1:] else "")
+        warn(f"{lines}: only the first {limit} tokens are scored; split it, or raise {key}")
     return [ids[:limit] for ids in encoded]
-
-
-def _listed(numbers: Sequence[int]) -> str:
-    own = list(map(str, dict.fromkeys(numbers)))
-    more = f" and {len(own) - _LISTED_LINES:,} more" if len(own) > _LISTED_LINES else ""
-    return f"line{'s' * (len(own) > 1)} {', '.join(own[:_LISTED_LINES])}{more}"

@@ -62,11 +62,11 @@ class Projection:
         for pair in _all_of(self._pairs):
             if self._evident(pair) is None:
                 before, after = source[: pair.start], source[pair.stop :]
-                own = "... " * bool(before) + source[pair.start : pair.stop] + " ..." * bool(after)
+                words = source[pair.start : pair.stop]
+                own = f"{'... ' if before else ''}{words}{' ...' if after else ''}"
                 # A letter keeps the sentence whole, so that words such as prepositions stay likely.
                 letter = "" if pair.opening is None else min(LETTERS, key=source.count)
-                others = (before + letter + after).strip()
-                asked[pair.start, pair.stop] = own, others
+                asked[pair.start, pair.stop] = own, (before + letter + after).strip()
         return asked
 
     def placed(self, answers: Mapping[Span, np.ndarray]) -> Items:
@@ -78,12 +78,12 @@ class Projection:
         codes: list[list[int]] = [[] for _ in range(len(self._words) + 1)]
         for cut, number in self._cuts(self._pairs, 0, len(self._words), answers):
             codes[cut].append(number)
-        edges = [0, *self._words.flat, len(self.target)]
         items: Items = []
-        for cut, numbers in enumerate(codes):
-            gap = self._items[edges[2 * cut] : edges[2 * cut + 1]]
-            items += self._spaced(numbers, gap, cut) if numbers else gap
-            items += self._items[edges[2 * cut + 1] : edges[min(2 * cut + 2, len(edges) - 1)]]
+        done, end = 0, (len(self.target), len(self.target))
+        for cut, (start, stop) in enumerate([*self._words, end]):
+            items += self._spaced(codes[cut], done, start)
+            items += self._items[start:stop]
+            done = stop
         return items
 
     def _cuts(
@@ -136,7 +136,7 @@ class Projection:
         """[cuts]: a gain for each side with a pause, if that place in the source has one there."""
         wanted, gains = _pauses_at(self.source, place), []
         for cut in [*self._words[:, 0], len(self.target)]:
-            matches = sum(map(bool.__and__, _pauses_at(self.target, cut), wanted))
+            matches = len(wanted & _pauses_at(self.target, cut))
             gains.append(_PAUSE_GAIN * (matches - bool(_IN_COMPOUND.match(self.target, cut))))
         return np.array(gains)
 
@@ -154,25 +154,29 @@ class Projection:
         copies = list(re.finditer(f"(?<!{LATIN}){re.escape(words)}(?!{LATIN})", self.target))
         return copies[0].span() if len(copies) == 1 == self.source.count(words) else None
 
-    def _spaced(self, numbers: list[int], gap: Items, cut: int) -> Items:
-        """The codes of one cut. Tags touch their words, and other codes keep their own spaces."""
+    def _spaced(self, numbers: list[int], start: int, stop: int) -> Items:
+        """The gap between two words, with its codes. Tags touch their words, and other codes keep
+        their own spaces."""
+        if not numbers:
+            return self._items[start:stop]
+        previous, following = self.target[:start][-1:], self.target[stop : stop + 1]
         texts, kinds = KIND.split(self._masked.sentence.text), self._masked.kinds
         items: Items = []
         for number in numbers:
             before, after = texts[number].endswith(" "), texts[number + 1].startswith(" ")
+            after &= following not in (",", ".")
             if kinds[number] == WORD:  # it must not run into a word
-                before |= cut > 0 and self.target[self._words[cut - 1, 1] - 1].isalnum()
-                after |= cut < len(self._words) and self.target[self._words[cut, 0]].isalnum()
+                before, after = before or previous.isalnum(), after or following.isalnum()
             elif kinds[number] in (OPEN, CLOSE):
                 before = after = False
-            items += [" "] * (before and items[-1:] != [" "]) + [number] + [" "] * after
-        texts_around = texts[numbers[0]][-1:] + texts[numbers[0] + 1][:1]
-        is_the_gap = (
-            kinds[numbers[0]] == POINT and len(texts_around) == 2 and texts_around.isalnum()
-        )
-        if " " not in items and not is_the_gap:  # as in `one<br/>two`
+            if before and items[-1:] != [" "]:
+                items.append(" ")
+            items += [number, " "] if after else [number]
+        first = numbers[0]
+        is_between_words = texts[first][-1:].isalnum() and texts[first + 1][:1].isalnum()
+        if " " not in items and not (kinds[first] == POINT and is_between_words):  # `one<br/>two`
             closers = next((i for i, n in enumerate(numbers) if kinds[n] != CLOSE), len(numbers))
-            items[closers:closers] = gap
+            items[closers:closers] = self._items[start:stop]
         return items
 
 
@@ -231,5 +235,6 @@ def _all_of(pairs: Sequence[_Pair]) -> Iterator[_Pair]:
         yield from _all_of(pair.inner)
 
 
-def _pauses_at(text: str, place: int) -> tuple[bool, bool]:
-    return text[:place].rstrip()[-1:] in _PAUSES, text[place:].lstrip()[:1] in _PAUSES
+def _pauses_at(text: str, place: int) -> set[str]:
+    beside = {"before": text[:place].rstrip()[-1:], "after": text[place:].lstrip()[:1]}
+    return {side for side, sign in beside.items() if sign in _PAUSES}

@@ -11,10 +11,11 @@ from itertools import count
 from typing import NamedTuple
 
 from nmt.tokens.markup.markup import Markup
-from nmt.tokens.markup.symbols import carried_pattern
+from nmt.tokens.markup.symbols import carried_pattern, token_pattern
 from nmt.tokens.markup.terms import Glossary
 from nmt.tokens.pieces import Pieces
 from nmt.tokens.tokenizer import Files, Tokenizer
+from nmt.tokens.words import Words
 
 SIDES = ("source", "target")
 Ids = tuple[int, ...]
@@ -72,6 +73,12 @@ class Codec:
         """A pattern for the text that this model cannot copy."""
         alphabets = self.source.alphabet, self.target.alphabet
         return carried_pattern(*alphabets, self.unlearned, isinstance(self.target, Pieces))
+
+    @cached_property
+    def token_patterns(self) -> list[str]:
+        if not isinstance(self.source, Words):
+            return []
+        return [token_pattern(" ".join(self.source.tokens() + self.target.tokens()))]
 
     def frame_source(self, ids: Sequence[int]) -> list[int]:
         text, tags = [*self.source_prefix, *ids], []

@@ -10,10 +10,10 @@ from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import TAG, Pieces
 from nmt.tokens.tokenizer import Tokenizer
 
-_CONTROL = rf"{TAG.pattern}|<2\w+>|\uff5f[^\uff5f\uff60]*\uff60"
+_CONTROL = rf"{TAG.pattern}|<2\w+>|｟(?!ph|mrk_)[^｟｠：]*｠"  # and no placeholder or case mark
 _LANGUAGE = r"<(?![bht]r|[uod]l|li|em|t[dh])([a-z]{2}(?:[-_]\w+)?)>(?!.*</\1>)"  # and not HTML
 _PRETRAINED_PREFIX = re.compile(rf"(?:(?:{_CONTROL}|translate \w+ to \w+:)\s*)*")
-_OWN_PREFIX = re.compile(rf"(?:(?:{_CONTROL}|__\w+__|{_LANGUAGE})\s+)*")
+_OWN_PREFIX = re.compile(rf"(?:(?:{_CONTROL}|__\w+__|{_LANGUAGE})\s+){{0,4}}")
 
 
 def typed_prefix(line: str, tokenizer: Tokenizer) -> str:

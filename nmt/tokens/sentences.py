@@ -4,27 +4,29 @@ Each function returns all of its text. What lies between two sentences is a piec
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 import regex
 import sentencex
 
 from nmt.corpus.languages import language_of
-from nmt.tokens.markup.codes import BREAK, CLOSE, MARKS, OPEN, POINT, WORD, CodedText
+from nmt.tokens.markup.codes import BREAK, CLOSE, MARKS, POINT, WORD, CodedText
 
 _BREAKS = regex.compile(rf"(?<!\s)\s*+(?:{BREAK}\s*+)++")
 _LAYOUT = regex.compile(r"(?<!\s) *+[\t-\r\x85\u2028\u2029]\s*+")
 _QUOTES = '"“”„«»「」『』()'  # sentencex would keep all the sentences between them together
-_AFTER_STOP = regex.compile(rf"[{CLOSE}\"'”“’»«」』)]*+(\s*+)")
+# What may close a sentence. Chinese opens a quotation with `“`, and German closes one with it.
+_AFTER_STOP = regex.compile(rf"(?:[{CLOSE}\"'”’»」』)）]|[“«](?!\w))*+(\s*+)")
 _NO_SPACES = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff01-\uff60]")
 # Where to halve a sentence, best first. The group is what lies between the halves.
 _PAUSES = [
     regex.compile(rf"(?:[;:–—][{CLOSE}]*(?=\s)|[；：])(\s*+)"),
     regex.compile(rf"(?:[,،][{CLOSE}\"”]*(?=\s)|[，、])(\s*+)"),
     regex.compile(r"(\s++)"),
-    regex.compile(rf"[^{OPEN}]()(?![\p{{M}}{CLOSE}])"),
+    regex.compile(rf"[{WORD}{MARKS}]()"),
+    regex.compile(r"(?s).()(?!\p{M})"),
 ]
-_SHOWN = {WORD: "Name"} | dict.fromkeys(MARKS + _QUOTES, "")
+_SHOWN = {ord(WORD): "Name"} | {ord(sign): "" for sign in MARKS + _QUOTES}  # to sentencex
 
 
 def at_breaks(text: CodedText) -> list[CodedText]:
@@ -46,9 +48,8 @@ def halves(text: CodedText) -> list[CodedText]:
     for pause in _PAUSES:
         gaps = [match.span(1) for match in pause.finditer(text.text)]
         margin = 0 if pause is _PAUSES[-1] else length // 5
-        if gaps := [
-            (start, stop) for start, stop in gaps if margin < start <= stop < length - margin
-        ]:
+        gaps = [(start, stop) for start, stop in gaps if margin < start and stop < length - margin]
+        if gaps:
             return _apart(text, [min(gaps, key=lambda gap: abs(sum(gap) - length))])
     return [text]
 
@@ -66,18 +67,18 @@ def joined(pieces: Sequence[CodedText], translations: Sequence[str]) -> str:
 
 
 def _sentence_gaps(text: str, language: str) -> Iterable[tuple[int, int]]:
-    plain, places = text, range(len(text))
-    if not _SHOWN.keys().isdisjoint(text):
-        shown = [_SHOWN.get(character, character) for character in text]
-        plain, places = "".join(shown), [at for at, own in enumerate(shown) for _ in own]  # type: ignore[assignment]
+    plain = text.translate(_SHOWN)
+    places = [at for at, sign in enumerate(text) for _ in _SHOWN.get(ord(sign), sign)]
     found = sentencex.get_sentence_boundaries(language, plain)
     found = [sentence for sentence in found if sentence["text"].strip()]
-    for sentence, following in zip(found, found[1:], strict=False):
+    for sentence, following in pairwise(found):
         # Text that has capitals begins its sentences with them: `"Why?" he asked.`
         if following["text"].lstrip()[0].islower() and not sentence["text"].islower():
             continue
         last = sentence["start_index"] + len(sentence["text"].rstrip()) - 1
-        if match := _AFTER_STOP.match(text, places[last] + 1):
+        match = _AFTER_STOP.match(text, places[last] + 1)
+        # With no space after it, a stop is inside a token, such as `@.@`.
+        if match and (match[1] or not plain[last].isascii() or _NO_SPACES.match(text, match.end())):
             yield match.span(1)
 
 

@@ -96,6 +96,8 @@ def translated(codec, line, rewrite=lambda text: text, **sections):
         ("1. Open it. 2. Go.", ["Open it.", "Go."]),
         ("Name\tThe size", ["Name", "The size"]),
         ("%s 🎉 <br/>", []),
+        ("Go.\\nSee C:\\new, or\\nstop", ["Go.", "See X, or stop"]),
+        pytest.param("<b>" * 2000 + "Go" + "</b>" * 2000, ["Go"], id="deep"),
     ],
 )
 def test_a_line_is_shown_as_plain_sentences_and_comes_back_whole(codec, line, seen):
@@ -106,6 +108,33 @@ def test_a_language_tag_that_is_typed_goes_before_each_sentence(codec):
     for tag in ("<2de>", "<de>", ">>de<<", "__de__"):
         text, seen = translated(codec, f"{tag} Go. Stop.", lambda text: text.split()[1])
         assert (text, seen) == ("Go. Stop.", [f"{tag} Go.", f"{tag} Stop."])
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["<BT> Tom &amp; Al <sep> $num cats &#91; a &#93; ."],
+        ["a 3 @.@ 5 Mile run"],
+        ["The￨C cat￨L .￨N Go￨C"],
+        ["｟mrk_case_modifier_C｠ go ￭.", "｟mrk_case_modifier_C｠ stop ￭."],
+        ["｟ph_1｠ runs .", "Go ."],
+    ],
+)
+def test_a_word_vocabulary_gets_the_tokens_that_it_was_trained_on(sentences):
+    line = " ".join(sentences)
+    words = Words(Splitter(None, None), [*SPECIAL, *dict.fromkeys(line.split())])
+    assert translated(Codec(words, words), line) == (line, sentences)
+
+
+def test_a_word_vocabulary_keeps_formats_tags_and_unknown_placeholders():
+    words = Words(Splitter(None, None), [*SPECIAL, "a", "%s", "<b>", "</b>"])
+    line = "a %s <b>a</b> ｟ph：a. B｠"
+    assert translated(Codec(words, words), line) == (line, ["a <unk> a <unk>"])
+
+
+def test_a_chinese_quotation_mark_opens_its_sentence():
+    words = Words(Splitter(None, None), [*SPECIAL, "好吗？", "“好。”"])
+    assert translated(Codec(words, words), "好吗？“好。”")[1] == ["好吗？", "“好。”"]
 
 
 def test_the_sources_language_decides_what_ends_a_sentence(codec):
@@ -155,6 +184,11 @@ def test_a_faulty_output_is_tried_again_and_else_reported(codec, line, fault, me
         pipeline.best_texts(["a cat", line, "", line], first_line=7)
 
 
+def test_every_faulty_line_is_named(codec):
+    with pytest.warns(UserWarning, match=f"^lines {', '.join(map(str, range(1, 31)))}: "):
+        pipeline_of(codec, lambda _: "").best_texts(["Go."] * 30)
+
+
 def test_each_sentence_has_its_own_seed_and_the_scores_add_up(codec):
     pipeline = pipeline_of(codec, params={"beam_width": 2}, infer={"n_best": 2})
     ((best, missing),) = pipeline.translate(["Go. Go. Go."], first_line=5)
@@ -190,10 +224,17 @@ def test_tags_wrap_the_translation_of_their_words(codec, line, wanted):
             "SEE {g, select, f {HER {n, plural, one {DOG} other {# OF {x}}}} other {IT}}. GO.",
         ),
         ("{n, plural, other {a '{' dog}}", "{n, plural, other {A '{' DOG}}"),
+        ("{n, plural, other {dogs}} of {{x}}", "{n, plural, other {DOGS}} OF {{x}}"),
     ],
 )
 def test_only_the_branches_of_a_message_are_translated(codec, line, wanted):
     assert translated(codec, line, str.upper)[0] == wanted
+
+
+def test_an_emoji_is_not_spaced_from_a_comma_that_the_model_adds(codec):
+    text, _ = translated(codec, "the dog 🎉 sees", lambda _: "the dog, sees")
+    assert text in ("the dog 🎉, sees", "the dog, 🎉 sees")
+    assert translated(codec, "dog 🎉 cat", lambda _: "dog.")[0] in ("dog 🎉.", "dog. 🎉")
 
 
 def test_a_translation_cannot_break_a_messages_frame(codec):
@@ -272,6 +313,13 @@ def targets_of(model, name, folder):
     model.translate_file(CASES / name, folder / name)
     targets = etree.parse(folder / name).iter("{*}target")
     return [re.sub(r"</?target[^>]*>", "", etree.tounicode(t, with_tail=False)) for t in targets]
+
+
+def test_a_catalogs_faulty_text_is_quoted(t5, codec, tmp_path, monkeypatch):
+    silent = pipeline_of(codec, lambda text: "" if "cups" in text else text)
+    monkeypatch.setattr(type(t5.opened), "pipeline", lambda _: silent)
+    with pytest.warns(UserWarning, match="^the translation of 'You have .* cups' is empty"):
+        t5.translate_file(CASES / "format-flags.po", tmp_path / "de.po")
 
 
 def test_the_real_t5_keeps_the_formats_of_catalogs(t5, tmp_path):

@@ -25,8 +25,9 @@ KINDS = (
     "<br/> &amp; &#160; https://example.org/a?b=1&c=2 www.example.org --dry-run %1$,d %,.2f %(d "
     "%1$tY %TH %<d %I64d %Id %'d %*.*f %2$*1$d %<name>s %{x} #{x} %PATH% %#@name@ %1$#@name@ $1 "
     "{0:>{width}} {:{a}.{b}f} {0,-8:C} {0,number,#.##} {{{x}}} $(CC) $t(key) $USER$ <1> <file> "
-    "ann@example.org \x1b[1;31m \a"
+    "%.f %ws %[1]s %L1 %arg {user-name} C:\\new\\a.txt \\n ann@example.org \x1b[1;31m \a"
 ).split() + ["% d", "% 5.1f", '<a href="x>y">', "{{ user.name }}", "{ $name }", "`rm -r a`"]
+KINDS += ["%(file name)s", "<!-- a note -->"]
 KINDS += ["{n, plural, offset:1 =0 {none} other {# of {m, select, a {b} other {c}}}}"]
 
 
@@ -52,6 +53,7 @@ def test_each_kind_is_found_whole(kind):
     [
         *("So--and -- on", "a < b > c", "R & D; more", "{ a b }", "%50", "the <unk> word"),
         *("50% done", "100%ige Wolle", "5 % d. h. wenig", "50% e.g. here", "a % of it"),
+        *("20%-off", "50 %-ige Lösung", "100 %ige Wolle", "Don &apos;t", "HOME\\name"),
         *("5 $ or $50", "$5.99", "$3 million", "use `a' and `b'", "don &apos;t &quot; go &quot;"),
     ],
 )
@@ -67,6 +69,8 @@ def test_plain_text_is_left_alone(text):
         ("%d/%d in %dms", "X in Y ms"),
         ("<a>One</a><a>Two</a> <b>W</b>ord<br/>next", "One Two Word next"),
         ("Use <file> or <x1/>", "Use X or Y"),
+        ("%s<i>class</i> in <file>.local</file>", "X class in .local"),
+        ("It&#39;s a caf&eacute; &amp; it&apos;s <a b='c&#39;d'/>", "It's a café X it's Y"),
     ],
 )
 def test_the_model_sees_a_plain_sentence(line, text):
@@ -91,6 +95,12 @@ def test_the_model_sees_a_plain_sentence(line, text):
         ("Ask <b>Ann</b>", "请问Ann吧", "请问<b>Ann</b>吧"),
         ("See http://a.org now", f"Siehe {A}jetzt", "Siehe http://a.org jetzt"),
         ("5% off", "%5 indirim", "%5 indirim"),
+        ("100% wool", "100 %Wolle", "100 %Wolle"),
+        ("five dollars", "$5", "$5"),
+        ("5 percent", "%5", "%5"),
+        ("So -- and on", "Also --und weiter", "Also --und weiter"),
+        ("A &amp; B", f"l&apos; A {A} B", "l&apos; A &amp; B"),
+        ("And %(a)s has %(b)s", f"Y {A} tiene {B}", "Y %(a)s tiene %(b)s"),
         ("No codes", f"Keine {A} Codes", "Keine Codes"),
         (f"A {B} b", f"E {A} i", f"E {B} i"),  # the user's own character of private use
     ],
@@ -105,6 +115,10 @@ def test_what_the_model_wrote_is_mended(source, output, wanted):
         ("%s takes %dms", "X braucht Y ms", "%s braucht %dms"),
         ("Open %s", "X im Xylophon X", "%s im Xylophon"),
         ("Press X for %s", "Y mit X", "%s mit X"),
+        ("Pay $%d in {%s}", "Zahle $X in {Y}", "Zahle $%d in {%s}"),
+        ("Ask root@%s.org", "Frag root@X.org", "Frag root@%s.org"),
+        ("And {a} has {b}", "Y X tiene Y", "Y {a} tiene {b}"),
+        ("{a} likes {b}", "Y gefällt X", "{b} gefällt {a}"),
         ("Open {a}", "打开X文件", "打开{a}文件"),
     ],
 )

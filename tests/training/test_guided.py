@@ -8,7 +8,7 @@ import pytest
 import nmt
 from nmt.batching.updates import Cursor
 from nmt.cli import main
-from nmt.inference.alignments import aligned, output_bounds, with_unknowns_replaced
+from nmt.inference.alignments import by_units, output_bounds, with_unknowns_replaced
 from nmt.tokens.codec import Codec
 from nmt.tokens.pieces import Pieces
 from nmt.tokens.subwords import Subwords
@@ -162,7 +162,7 @@ def test_a_translations_subwords_are_put_together_into_its_words(tmp_path, corpu
     assert words == ["ß", "an", "d"] and bounds[:2] == [0, 3]
     assert output_bounds([], codec) == [0]
     attention = np.array([[0.1, 0.1, 0.2], [0.5, 0.5, 0], [0, 0.25, 0.75]])
-    found = aligned("soft", attention, [0, 2, 3, 3], [0, 2, 3])
+    found = by_units(attention, [0, 2, 3, 3], [0, 2, 3])
     np.testing.assert_allclose(found, [[0.75, 0.25, 0], [0.25, 0.75, 0]])
 
 

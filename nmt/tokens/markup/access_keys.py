@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import regex
 
-from nmt.corpus import placeholder_syntax
+from nmt.corpus import placeholder_syntax as syntax
 
 _SIGNS = "_&"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
 _WORD = regex.compile(f"{_LETTER}+")
-_KEY = regex.compile(f"(?<!{_LETTER})({_LETTER}*+)([{_SIGNS}])({_LETTER}+)")
+_KEY = regex.compile(f"(?<!{_LETTER})({_LETTER}*+)(?!&\\w+;)([{_SIGNS}])({_LETTER}+)")
 _ENDING = " .:\u2026\uff1a"
 _MAX_WORDS = 12
 
@@ -45,19 +45,20 @@ class AccessKey(NamedTuple):
 
     def added(self, translation: str, patterns: Sequence[str]) -> str:
         """The translation with the key, where it neither breaks a placeholder nor makes one."""
-        spans = placeholder_syntax.find(translation, patterns)
+        spans = syntax.find(translation, patterns)
         end = max(len(translation.rstrip(_ENDING)), *(stop for _, stop in spans), 0)
         bracketed = f"({self.sign}{self.tail[0].upper()})"
         candidates = [(place, self.sign) for place in self._places(translation, spans)]
         for place, key in [*candidates, (end, bracketed)]:
             text = translation[:place] + key + translation[place:]
-            if placeholder_syntax.is_intact(translation, text, patterns):
+            if syntax.is_intact(translation, text, patterns):
                 return text
         return f"{translation} {bracketed}"  # a URL, for one, would swallow it
 
-    def _places(self, text: str, spans: Sequence[placeholder_syntax.Span]) -> Iterator[int]:
+    def _places(self, text: str, spans: Sequence[syntax.Span]) -> Iterator[int]:
         """Where the sign may go, best first."""
-        text = placeholder_syntax.blank(text, spans)
+        codes, texts = syntax.split(text, spans)
+        text = syntax.woven(texts, ["\n" * len(code) for code in codes])
         words, letter = list(_WORD.finditer(text)), self.tail[0].lower()
         yield from (w.start() + len(self.head) for w in words if w[0] == self.head + self.tail)
         yield from (word.start() for word in words if word[0][0].lower() == letter)

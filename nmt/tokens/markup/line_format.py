@@ -1,14 +1,17 @@
 """Takes the codes out of one line, and mends its translation so that it keeps the line's format."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 from nmt.corpus import icu
 from nmt.corpus import placeholder_syntax as syntax
 from nmt.tokens.markup.access_keys import AccessKey
 from nmt.tokens.markup.codes import KIND, CodedText, coded
-from nmt.tokens.markup.masking import LATIN, Items, Masked
+from nmt.tokens.markup.masking import LATIN, UNKNOWN, Items, Masked
 
 # An XLIFF file's inline codes are not text, and neither are our own characters.
 _ALWAYS_KEPT = re.compile(rf"</?nmt:\d+/?>|[{syntax.MARKERS}]")
@@ -22,12 +25,15 @@ class LineFormat:
         carried: str | None = None,
         is_label: bool = True,
         is_branch: bool = False,
+        token_patterns: Sequence[str] = (),
     ) -> None:
         """With `patterns` None, placeholders are text. A label may have an access key, and gets no
         placeholder that it lacks. A branch is one of an ICU message."""
         self.messages = [] if patterns is None else icu.messages(line)
-        self._is_icu = is_branch or bool(self.messages)
-        self._patterns = [*(patterns or ()), *[icu.QUOTED] * self._is_icu, *["#"] * is_branch]
+        self._is_icu, self._token_patterns = is_branch or bool(self.messages), token_patterns
+        self._patterns = [*(patterns or ()), *token_patterns]
+        if self._is_icu:
+            self._patterns.append(f"{icu.QUOTED}|#" if is_branch else icu.QUOTED)
         self._prose: set[str] | None = None
         self._forbidden = set("{}#" if is_branch else "")
         self._key: AccessKey | None = None
@@ -35,8 +41,10 @@ class LineFormat:
             line = unicodedata.normalize("NFC", line)
             self.text = CodedText.of(line, [match.span() for match in _ALWAYS_KEPT.finditer(line)])
             return
-        self.text = coded(line, self._patterns, carried)
         placeholders, texts = syntax.split(line, syntax.find(line, self._patterns))
+        if is_label:
+            texts = [re.sub(syntax.SPELLING, lambda own: html.unescape(own[0]), t) for t in texts]
+        self.text = coded(syntax.woven(texts, placeholders), self._patterns, carried)
         if placeholders or is_label:
             self._prose = set("".join(texts))
             self._forbidden |= syntax.forbidden_characters(placeholders, texts)
@@ -46,10 +54,10 @@ class LineFormat:
     def read(self, masked: Masked, output: str) -> Items:
         """The model's output for one sentence, without what would break the format."""
         output = self._key.removed(output) if self._key else output
-        items = masked.read(output, self._prose, self._forbidden)
+        items = masked.read(output, partial(self._made_up, masked), self._forbidden)
         if self._is_icu:  # an apostrophe before a brace or a `#` would quote it
-            for place, item in enumerate(items):
-                if item == "'" and not isinstance([*items, 0][place + 1], str):
+            for place, (item, following) in enumerate(pairwise([*items, None])):
+                if item == "'" and not isinstance(following, str):
                     items[place] = "\u2019"
         return items
 
@@ -74,6 +82,15 @@ class LineFormat:
         if not (self._key and translation):
             return translation
         return self._key.added(translation, self._patterns)
+
+    def _made_up(self, masked: Masked, output: str) -> list[syntax.Span]:
+        """Where the output has `<unk>`, or a placeholder that the model wrote by itself."""
+        prose, known = self._prose, {UNKNOWN, *masked.sentence.codes}
+        if prose is None:
+            return [match.span() for match in re.finditer(UNKNOWN, output)]
+        spans = syntax.find(output, [UNKNOWN, *self._token_patterns])
+        found = zip(spans, syntax.split(output, spans)[0], strict=True)
+        return [span for span, text in found if text in known or syntax.is_invented(text, prose)]
 
 
 def _glued_again(translation: str, masked: Masked) -> str:

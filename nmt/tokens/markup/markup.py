@@ -80,7 +80,7 @@ class Markup:
             sentence, translation = (s.rewritten(key.removed) for s in (sentence, translation))
         if not sentence.codes:
             return sentence.text, translation.text
-        masked = Masked(sentence, self.uses_letters, translation.text * self.uses_letters)
+        masked = Masked(sentence, self.uses_letters, translation.text if self.uses_letters else "")
         return masked.text, masked.masked_translation(translation)
 
     def pair_rewriter(

@@ -43,6 +43,15 @@ def carried_pattern(
     return rf"{emoji}|{unwritten}[{_PUNCTUATION}]\ufe0f?|{word}(?: {word})*|{others}"
 
 
+def token_pattern(vocabulary: str) -> str:
+    """Tokenised text has entities and tokens such as `<sep>`, `$num` and `｟mrk_…｠`. Those that a
+    word vocabulary has are text, as they were in training. Any other `｟…｠` is a placeholder."""
+    found = set(re.findall(r"&#?\w+;|</?\w+>|\$[a-z]+\b|｟[^｟｠]*｠", vocabulary))
+    tags = {own for tag in found if tag[:2] == "</" for own in (tag, f"<{tag[2:]}")}
+    known = "|".join(map(re.escape, sorted(found - tags, reverse=True))) or "(?!)"
+    return f"(?=[&<$｟])(?P<_text>{known})|｟[^｟｠]*｠"
+
+
 @cache
 def _other_forms() -> dict[str, tuple[str, str]]:
     """The characters that can be spelled with others, each in NFD and in NFKC."""
