@@ -24,6 +24,7 @@ _VERSION = 2  # raise it when the same input should give another entry
 _CHECKSUM = "checksum"
 _ENTRY = re.compile(r"\.*([a-z-]+-[0-9a-f]{32})(\.partial|\.previous)*")  # or a killed job's rest
 _held: dict[Path, int] = {}  # each entry's locked file descriptor
+_Build = Callable[[Path], object]
 
 
 def digest(key: object) -> str:
@@ -39,19 +40,14 @@ class Cache:
             raise UserError(f"NMT_CACHE_GB: is {size!r}; set it to a number of gigabytes")
         self.limit = float(size) * 1e9
 
-    def folder(self, kind: str, key: object, build: Callable[[Path], object]) -> Path:
-        """The entry's folder. If it is absent or damaged, `build` fills a new one."""
-        path = self._entry(kind, key, build)
-        self._evict()
-        return path
-
     def value(self, kind: str, key: object, build: Callable[[], bytes]) -> bytes:
-        path = self._entry(kind, key, lambda folder: (folder / kind).write_bytes(build()))
+        path = self.folder(kind, key, lambda new: (new / kind).write_bytes(build()), evicts=False)
         content = (path / kind).read_bytes()
         _release(path)
         return content
 
-    def _entry(self, kind: str, key: object, build: Callable[[Path], object]) -> Path:
+    def folder(self, kind: str, key: object, build: _Build, evicts: bool = True) -> Path:
+        """The entry's folder. If it is absent or damaged, `build` fills a new one."""
         path = self.root / f"{kind}-{digest([_VERSION, key])}"
         hold(path)
         if _is_whole(path):
@@ -66,6 +62,8 @@ class Cache:
                 f"cannot write the token cache in {self.root}: {error.strerror or error}; "
                 "make room there, or set data.cache_dir to another folder"
             ) from None
+        if evicts:  # not on a hit, or a resumed run would drop what it has yet to ask for
+            self._evict()
         return path
 
     def _evict(self) -> None:
@@ -128,7 +126,7 @@ def _locked(marker: Path, mode: int) -> int:
                 return os.dup(file.fileno())
 
 
-def _build(path: Path, build: Callable[[Path], object]) -> None:
+def _build(path: Path, build: _Build) -> None:
     if os.path.lexists(path):
         warn(f"the cache entry {path} is damaged, so it is rebuilt; if this recurs, check the disk")
     if not path.is_dir():

@@ -52,10 +52,12 @@ def test_an_entry_stays_for_as_long_as_its_process_lives(cache):
     assert not path.exists()
 
 
-def test_one_run_may_exceed_the_size(cache):
+def test_one_run_may_exceed_the_size_and_resume(cache):
     with holding():
         paths = [cache.folder("tokens", key, fill) for key in range(5)]
         assert all(path.exists() for path in paths)
+    with holding():  # resumed, it must not drop the entries that it has yet to ask for
+        assert [cache.folder("tokens", key, None) for key in range(5)] == paths
 
 
 def test_a_killed_jobs_rest_goes_and_the_users_files_stay(cache):
