@@ -85,12 +85,17 @@ class RunFolder:
         return None
 
     def best(self) -> Checkpoint | None:
-        """`best/`, if it is there and whole."""
+        """`best/`, if it is there and whole, and was chosen among others."""
         try:
-            return Checkpoint(self.path / BEST) if (self.path / BEST).exists() else None
+            best = Checkpoint(self.path / BEST) if (self.path / BEST).exists() else None
         except DamagedCheckpoint as error:
             warn(f"{self.path / BEST} is damaged ({error.fault}); using the latest checkpoint")
             return None
+        if best and not best.step and (latest := self.latest()):
+            if not any(record["step"] for record in latest.progress.evaluations):
+                return None
+            warn(f"no evaluation has beaten the starting model; the tuned one is {latest.path}")
+        return best
 
     def keep_only(self, steps: Collection[int]) -> None:
         for step in set(self.steps()) - set(steps):

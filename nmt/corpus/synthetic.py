@@ -30,10 +30,8 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
     cache = Cache(data.cache_dir)
     asked = data if corpus.distill else data.reversed_direction
     keywords = asked.model_dump(include={"source_language", "target_language"}, exclude_none=True)
-    best = Path(str(corpus.maker), "best")  # which a run folder stands for
-    model = str(best if (best / "state.json").exists() else corpus.maker)
-    job = {"model": model, "keywords": keywords | corpus.decoding}
-    key = [_VERSION, file_digest(given), _fingerprint(model), job["keywords"]]
+    job = {"model": str(corpus.maker), "keywords": keywords | corpus.decoding}
+    key = [_VERSION, file_digest(given), _fingerprint(str(corpus.maker)), job["keywords"]]
     chunks = cache.root / f"unfinished-{digest(key)}"
 
     def build(folder: Path) -> None:
@@ -52,14 +50,13 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
 
 
 def _fingerprint(model: str) -> object:
-    """Returns digests of a run's latest checkpoint or of a model's files, or a name on the hub."""
+    """Returns digests of a run's best or latest checkpoint or of a model's files, or a hub name."""
     path = Path(model)
     if not path.is_dir():
         return model
     steps = [int(p.name[5:]) for p in path.glob("ckpt-*") if p.is_dir() and p.name[5:].isdecimal()]
-    if steps:
-        path /= f"ckpt-{max(steps)}"
-    files = [path / "state.json"] if (path / "state.json").exists() else sorted(path.iterdir())
+    latest = path / f"ckpt-{max(steps)}" if steps else path
+    files = [*path.glob("best/state.json")] or [*latest.glob("state.json")] or latest.iterdir()
     return {file.name: sha256(file) for file in files if file.is_file()}
 
 

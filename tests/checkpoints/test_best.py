@@ -65,6 +65,22 @@ def test_one_that_a_live_run_replaces_gives_no_mixed_weights():
         best.weights()
 
 
+def test_the_starting_model_is_best_only_once_it_has_a_rival_and_then_with_a_warning(eager):
+    def stop_at(step):
+        hook = nmt.Hook()
+        hook.on_update = lambda run, _: run.step == step and run.stop()
+        # With this rate and no text but the shortest, no evaluation beats the first.
+        keys = {"params.learning_rate": 1e-9, "params.maximum_decoding_length": 1, "eval.steps": 2}
+        nmt.train("tuned.yml", keys | {"model_dir": "new"}, hooks=[hook])
+        assert Checkpoint(Path("new/best")).step == 0
+
+    stop_at(1)
+    assert open_checkpoint("new").step == 1
+    stop_at(3)
+    with pytest.warns(UserWarning, match="has beaten the starting model.*new/ckpt-3"):
+        assert open_checkpoint("new").step == 0
+
+
 def metrics_of(plan):
     evaluation = plan.config.eval
     return evaluation.metric, evaluation.early_stopping and evaluation.early_stopping.metric

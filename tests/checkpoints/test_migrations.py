@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, Checkpoint
 from nmt.checkpoints.migrations import FORMAT, migrate
 from nmt.cli import main
 from nmt.config.yaml_file import read_yaml
+from nmt.corpus.pairs import ParallelText
 from nmt.inference.searching import Searcher
 from nmt.planning.recipes import optimizer
 from nmt.training.learner import Learner
@@ -76,6 +78,18 @@ def test_a_run_of_0_4_0_is_told_if_its_files_may_be_read_differently(release, na
     notices = migrate(state, settings, model)
     assert ("as its cells show them" in "".join(notices)) == ("tsv" not in name)
     assert state["progress"]["cursor"] == [209, 64] and state["progress"]["data"]
+
+
+def test_a_run_of_0_4_0_whose_reader_now_gives_other_pairs_reads_them_anew(release, monkeypatch):
+    release("0.4.0")
+    read = ParallelText._texts  # the file is the same, as when it has fuzzy rows
+    monkeypatch.setattr(ParallelText, "_texts", lambda text: islice(read(text), 1, None))
+    monkeypatch.setenv("NMT_CACHE_DIR", "cache")
+    resumed = Checkpoint(Path("tuned/ckpt-23"), for_training=True)
+    with pytest.warns(UserWarning, match="training data differs|held_out set has changed"):
+        plan = make_plan("tuned.yml", resumed)
+    assert (plan.start.step, plan.start.cursor) == (23, Cursor())
+    assert plan.codec.source.tokens() == resumed.codec.source.tokens()
 
 
 def test_the_models_of_0_4_0_translate_as_they_did(release, monkeypatch):

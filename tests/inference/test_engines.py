@@ -281,3 +281,10 @@ def test_a_teacher_draws_by_each_lines_number_in_the_corpus(checkpoint, monkeypa
 def test_an_export_names_the_keys_that_only_a_checkpoint_follows(run, keys):
     with pytest.warns(UserWarning, match=f"{next(iter(keys))} has no effect on an export"):
         nmt.load(run / "export/120", keys)
+
+
+def test_a_teacher_runs_as_it_is_named_whatever_is_installed(checkpoint, monkeypatch):
+    monkeypatch.setattr("ctranslate2.Translator", None)
+    monkeypatch.setattr(sys, "stdin", [json.dumps({"lines": LINES, "first_line": 1})])
+    (answer,) = answers({"model": str(checkpoint.path), "keywords": {}})
+    assert answer["texts"] == checkpoint.translate(LINES)
