@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 
 import polib
-from lxml import etree
 
 from nmt.corpus.formats import po, xliff, xml
 from nmt.corpus.formats.files import reader_of
@@ -25,7 +24,6 @@ Translators = Mapping[Direction, Translate]  # by those of a document's `directi
 _BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
 _LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
 _CODE = re.compile(r"(</?nmt:\d+/?>)")
-_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def open_document(path: str) -> "Document | None":
@@ -155,8 +153,7 @@ class XliffDocument:
             for (source, target), translation in zip(gaps, translations, strict=True):
                 source.write(translation, target)
             self.filled += len(gaps)
-        tree = self._root.getroottree()
-        return etree.tostring(tree, encoding="UTF-8", xml_declaration=True) + b"\n"
+        return xml.written(self._root)
 
 
 Document = PoDocument | XliffDocument
@@ -184,7 +181,7 @@ class _TaggedSource:
     def __init__(self, source: Element) -> None:
         self._codes: dict[str, Element] = {}  # by tag
         self._spans: set[str] = set()  # the opening tags of elements that hold text
-        self.text = "".join(self._pieces(source, {}))
+        self.text = xml.STAND_IN.sub(" ", "".join(self._pieces(source, {})))
         # XLIFF 2 may ask for it on an inline element, which then holds for the whole text.
         spaces = [xml.inherited_attributes(source), *source.iterdescendants("{*}*")]
         if all(part.get(xml.SPACE) != "preserve" for part in spaces):
@@ -193,7 +190,7 @@ class _TaggedSource:
     def write(self, translation: str, target: Element) -> None:
         """Fills `target` with the text, and with a copy of its code in place of each tag."""
         open_elements = [target]
-        for piece in _CODE.split(_NOT_IN_XML.sub("", translation)):
+        for piece in _CODE.split(xml.FORBIDDEN.sub("", translation)):
             parent = open_elements[-1]
             if piece in self._codes:
                 code = deepcopy(self._codes[piece])

@@ -172,12 +172,18 @@ def test_a_cell_is_read_as_the_sheet_shows_it(tmp_path):
         (7, "000", "007"),
         (0, "0", "0"),
         (1.5, "0.0#", "1.5"),
+        (0.5, ".00", ".50"),
         (2500000, '0.0,," M"', "2.5 M"),
         (0.5, "# ?/?", "0.5"),
         (12, "@", "12"),
         (moment, "dd.mm.yyyy hh:mm", "05.03.2024 14:07"),
         (moment, r"[$-409]mmmm\ d\,\ yyyy;@", "March 5, 2024"),
         (moment, 'yyyy"年"m"月"d"日"', "2024年3月5日"),
+        (moment, r"[$-407]d\.\ mmmm\ yyyy", "2024-03-05 14:07:00"),  # not "5. March 2024"
+        (moment, r"[$-407]d\.m\.yy", "5.3.24"),
+        (moment, '[$-411]ggge"年"m"月"', "2024-03-05 14:07:00"),
+        (moment, r"[$-F800]dddd\,\ mmmm\ dd\,\ yyyy", "2024-03-05 14:07:00"),
+        (time(0, 5, 9), "mm:ss", "05:09"),
         (datetime(2024, 3, 5), 14, "2024-03-05"),
         (time(21, 30), "h:mm AM/PM", "9:30 PM"),
     ]
@@ -197,12 +203,19 @@ def test_a_cell_is_read_as_the_sheet_shows_it(tmp_path):
 def test_a_stray_quote_is_refused_with_its_line(tmp_path):
     with pytest.raises(UserError, match="stray-quote.csv:3: a quote .* until line 7"):
         read(CASES / "stray-quote.csv", **EN_DE)
-    with pytest.raises(UserError, match="a.csv:2: a quote"):
-        read(save(tmp_path / "a.csv", 'en;de\nYes;"Ja\nWell, no;Nein, 3"\n'), **EN_DE)
+    for text in (
+        'en;de\nYes;"Ja\nWell, no;Nein, 3"\n',
+        'en, de\n"Yes, Ja\nA 3", Eine\n',
+        'en,de\n"Yes,Ja\nNo,Nein\nUntranslated,\nStep 1,1. Schritt\nOr,Oder\nA 3",Eine\n',
+    ):
+        with pytest.raises(UserError, match="a.csv:2: a quote"):
+            read(save(tmp_path / "a.csv", text), **EN_DE)
 
 
 def test_a_cell_may_have_several_lines(tmp_path):
     rows = [("Dear Kim,\nwell, thanks", "Danke"), ("1,000 cups\nleft", "x"), ("a,b\nc,d",) * 2]
+    rows.append(("Dear Kim,\nit is late, so\nfill the kettle,\nplease", "Bitte füllen"))
+    rows.append(("Kim Lee, PhD\n1 Main St, Apt 2\nAustin, TX\nUSA", ""))
     path = save(tmp_path / "a.csv", delimited([("en", "de"), *rows]))
     assert read(path, **EN_DE) == [tuple(c.replace("\n", " ") for c in row) for row in rows]
 

@@ -216,3 +216,10 @@ def test_octal_and_hexadecimal_escapes_are_characters(tmp_path):
     assert seen == ['\x1b[1mCafé!\a \\033 "x"', "End"]
     assert r'msgstr "\033[1mCafé!\a \\033 \"x\"\nEnd"' in path.read_text()
     assert read(path) == [("b", "ä")]
+
+
+def test_a_character_that_xml_forbids_stays_and_is_translated_as_a_space(tmp_path):
+    done = '<trans-unit id="a&#x1;"><source>a&#xB;b</source><target>c&#x1F;d</target></trans-unit>'
+    job = xliff_1(body=f"{done}<trans-unit><source>Open the&#11;lid</source></trans-unit>")
+    text = filled(tmp_path, "a.xlf", job.encode()).read_text()
+    assert done in text and "Open the&#xB;lid</source>" in text and ">Open the lid!é<" in text

@@ -66,9 +66,11 @@ def _parser(lines: Iterable[str], separator: str, skips_spaces: bool = True) -> 
 
 def _csv_rows(file: File, separator: str) -> Iterator[Row]:
     rows, line, width = _parser(read_lines(file), separator), 1, 2
+    first = next(iter(read_lines(file)), "")
+    is_spaced = first.count(separator) == first.count(f"{separator} ") > 0  # as in `en, de`
     try:
         for cells in rows:
-            if rows.line_num > line and _has_merged_rows(cells, separator, width):
+            if rows.line_num > line and _has_merged_rows(cells, separator, width, is_spaced):
                 raise UserError(
                     f"{file}:{line}: a quote here is not closed until line {rows.line_num}, which "
                     'would merge these rows; put its cell in quotes, with each " inside it '
@@ -86,17 +88,17 @@ def _csv_rows(file: File, separator: str) -> Iterator[Row]:
         ) from None
 
 
-def _has_merged_rows(cells: list[str], separator: str, width: int) -> bool:
-    """True if one cell spans lines that each look like a row. `width` is that of the row before."""
+def _has_merged_rows(cells: list[str], separator: str, width: int, is_spaced: bool) -> bool:
+    """True if most lines of a cell look like rows. `width` is that of the row before."""
     if sum("\n" in cell for cell in cells) > 1:  # a text and its translation
         return False
     lines = [line for line in separator.join(cells).split("\n") if line.strip()]
     needed = max(min(width, len(cells)), 2) - 1
-    if len(lines) > 3 and all(line.count(separator) == needed for line in lines):
-        return True
     # In prose, a comma or a semicolon comes before a space or inside a number.
-    border = re.compile(rf"(?<!\d)[{separator}](?=\S)|[{separator}](?=[^\s\d])")
-    return len(lines) > 1 and all(len(border.findall(line)) >= needed for line in lines)
+    sign = re.escape(separator)
+    border = rf"{sign}(?= *\S)" if is_spaced else rf"(?<!\d){sign}(?=\S)|{sign}(?=[^\s\d])"
+    rows = sum(len(re.findall(border, line)) >= needed for line in lines)
+    return rows > max(0.6 * len(lines), 1)
 
 
 def _tsv_rows(file: File) -> Iterator[Row]:

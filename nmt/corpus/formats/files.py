@@ -21,7 +21,7 @@ Reader = Callable[[File, Reading], Texts]
 
 _FORMATS = "TSV, CSV, XLSX, JSON, Parquet, TMX, XLIFF or PO"
 _BY_ROOT = {"tmx": tmx.read_tmx, "xliff": xliff.read, "martif": tmx.read_tbx, "tbx": tmx.read_tbx}
-_BY_SUFFIX = {"po": po.read, "jsonl": records.read_jsonl, "csv": delimited.read_csv}
+_BY_SUFFIX = {"po": po.read, "jsonl": records.read_json, "csv": delimited.read_csv}
 _PROLOG = re.compile(r"(?s)(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\]\s*)?>)*+")
 _XML = re.compile(r"<(\?xml|!DOCTYPE|tmx\b|xliff\b|martif\b|tbx\b)")
 _PO = re.compile(r'(?:\s*+#.*+)*+\s*+(?:msgctxt|msgid)\s+"')
@@ -113,11 +113,11 @@ def _text_reader(file: File, head: bytes) -> Reader:
     if _PO.match(text):
         return po.read
     if re.match(r'\[\s*\{\s*"', text) and not has_tab:
-        return records.read_json_array
+        return records.read_json
     with suppress(ValueError, RecursionError):
         is_cut = len(head) == HEAD_BYTES and len(lines) == 1
         if text.startswith("{") and (is_cut or isinstance(json.loads(lines[0]), dict)):
-            return records.read_jsonl
+            return records.read_json
     if not has_tab and ending != "csv":
         if re.match(r"(?i)<(!--|html\b)|<[\w:]+( [^<>]*)?>\s*<", text):
             return _xml_reader(file, text)

@@ -1,13 +1,17 @@
 """A workbook's numbers and dates as its cells show them (ECMA-376, part 1, 18.8.31)."""
 
-import calendar
 import re
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 # The first two stand for the reader's own order, which the file does not know.
-_ISO_DATES = {"mm-dd-yy", "m/d/yy h:mm", "yyyy-mm-dd h:mm:ss", "General"}
-_TOKEN = re.compile(r'(?i)"[^"]*"|\[[^\]]*\]|[\\_*].|am/pm|general|([ymdhs])\1*|[#0?][#0?,.]*|.')
+_ISO_DATES = {"mm-dd-yy", "m/d/yy h:mm", "yyyy-mm-dd h:mm:ss"}
+_FOREIGN_NAMES = re.compile(r"(?i)\[\$-(?!\w*09\]|en).*(mmm|ddd|am/pm)")  # 09 is any English
+_DIRECTIVES = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%-m"}
+_DIRECTIVES |= {"dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%-d", "hh": "%H", "h": "%-H"}
+_DIRECTIVES |= {"ss": "%S", "s": "%-S", "am/pm": "%p"}
+_DIGITS = re.compile(r"\.?[#0?][#0?,.]*")
+_TOKEN = re.compile(rf'(?i)"[^"]*"|\[[^\]]*\]|[\\_*].|am/pm|([ymdhs])\1*|{_DIGITS.pattern}|.')
 
 
 def shown_number(value: float, code: str) -> str:
@@ -20,7 +24,7 @@ def shown_number(value: float, code: str) -> str:
             sections[-1].append(token)
     index = 1 if value < 0 else 2 if value == 0 else 0
     tokens = sections[index if index < len(sections) else 0]
-    patterns = [token for token in tokens if token[0] in "#0?"]
+    patterns = list(filter(_DIGITS.fullmatch, tokens))
     if len(patterns) != 1 or re.search(r"\[[<>=]", code):
         return f"{value:.15g}" if isinstance(value, float) else str(value)
     digits = _digits(abs(Decimal(f"{value:.15g}")) * 100 ** tokens.count("%"), patterns[0])
@@ -29,28 +33,18 @@ def shown_number(value: float, code: str) -> str:
 
 
 def shown_date(value: datetime | time, code: str) -> str:
-    """Months and days have their English names."""
-    if code in _ISO_DATES or re.match(r"(?i)\[\$-(F[48]00|x-sys)", code):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, time):
-        value = datetime.combine(datetime(1900, 1, 1), value)
+    """A format with names in another language than English, or with an era, gives ISO's order."""
     tokens = _tokens(code.partition(";")[0])
-    hour = (value.hour - 1) % 12 + 1 if "am/pm" in code.lower() else value.hour
-    fields = {"y": value.year % 100, "m": value.month, "d": value.day, "h": hour, "s": value.second}
-    names = {"am/pm": "AM" if value.hour < 12 else "PM", "yyyy": str(value.year)}
-    month, day = calendar.month_name[value.month], calendar.day_name[value.weekday()]
-    names |= {"mmmm": month, "mmm": month[:3], "dddd": day, "ddd": day[:3]}
-    letters = [token[0].lower() if token[0].lower() in fields else "" for token in tokens]
-    text = ""
-    for index, (token, letter) in enumerate(zip(tokens, letters, strict=True)):
-        before, after = "".join(letters[:index])[-1:], "".join(letters[index + 1 :])[:1]
-        if token.lower() in names:
-            text += names[token.lower()]
-        elif letter == "m" and (before == "h" or after == "s"):
-            text += str(value.minute).zfill(len(token))
-        else:
-            text += str(fields[letter]).zfill(len(token)) if letter else _literal(token)
-    return text
+    fields = [token.lower() for token in tokens if re.match("[A-Za-z]", token)]
+    if code in _ISO_DATES or _FOREIGN_NAMES.match(code) or set(fields) - set(_DIRECTIVES):
+        return str(value).removesuffix(" 00:00:00")
+    shown = []
+    for before, field, after in zip(["", *fields], fields, [*fields[1:], ""], strict=False):
+        is_minute = before.startswith("h") or after.startswith("s")
+        directive = _DIRECTIVES[field].replace("m", "M") if is_minute else _DIRECTIVES[field]
+        directive = directive.replace("H", "I") if "am/pm" in fields else directive
+        shown.append(value.strftime(directive))
+    return "".join(shown.pop(0) if own.lower() in fields else _literal(own) for own in tokens)
 
 
 def _tokens(code: str) -> list[str]:

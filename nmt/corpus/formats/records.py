@@ -22,15 +22,9 @@ _BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
 _BUFFER_BYTES = 2**20  # without a buffer, PyArrow reads a whole row group at once
 
 
-def read_jsonl(file: File, reading: Reading) -> Texts:
-    return _read_json(_json_records(file), file, reading)
-
-
-def read_json_array(file: File, reading: Reading) -> Texts:
-    return _read_json(_array_records(file), file, reading)
-
-
-def _read_json(records: _Records, file: File, reading: Reading) -> Texts:
+def read_json(file: File, reading: Reading) -> Texts:
+    is_array = next(read_text_blocks(file), "").lstrip().startswith("[")
+    records = _array_records(file) if is_array else _json_records(file)
     head = list(islice(records, _SAMPLED_RECORDS))
     if not head:
         return

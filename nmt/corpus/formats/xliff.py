@@ -39,7 +39,7 @@ class Segment:
         self._element, self._is_version_2 = element, xml.name_of(element) == "segment"
         self.is_translatable = attributes.get("translate") != "no"
         self.is_new = self._status("state") in _UNTRANSLATED_STATES  # whatever its target holds
-        self._is_approved = element.get("approved") == "yes"
+        self._is_final = element.get("approved") == "yes" or self._status("state") in _FINAL_STATES
         self._trados = {own.get("id"): own for own in element.iter(_TRADOS_SEGMENT)}
         get = attributes.get
         target_language = self._status(xml.LANG) or get("target-language") or get("trgLang")
@@ -47,7 +47,7 @@ class Segment:
 
     def is_locked(self, source: Element) -> bool:
         """True if no tool may change the target of this source, or of this sentence of it."""
-        if not self.is_translatable or self._is_approved or self._status("state") in _FINAL_STATES:
+        if not self.is_translatable or self._is_final:
             return True
         records = self._trados_records(source)
         return _has_lock(self._element) or bool(records) and all(map(_has_lock, records))
@@ -67,7 +67,7 @@ class Segment:
             return UNTRANSLATED
         if qualifier.startswith("rejected-"):
             return REJECTED
-        if self._is_approved or state in _FINAL_STATES:
+        if self._is_final:
             return None
         if state == "translated":
             return FUZZY if self._status("subState") == _FOR_REVIEW else None

@@ -16,7 +16,9 @@ SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _MAX_DEPTH = 100
 _ENCODING = rb"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)"""
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*\?>")
-_CONTROL = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# A file that is written again keeps its control characters, as Unicode's 32 noncharacters.
+STAND_IN, _FIRST_STAND_IN = re.compile("[\ufdd0-\ufdef]"), 0xFDD0
 _REFERENCES = re.compile(r"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|(?:&#(?:x[0-9a-fA-F]{1,8}|\d{1,8});)+")
 _OPEN_REFERENCES = re.compile(r"(?:&#?\w*;?)+\Z")
 
@@ -39,6 +41,14 @@ def whole_tree(file: File, names: Collection[str]) -> Element:
     *_, (root, _) = _parse(file, names, is_lossless=True)
     _refuse_deep_nesting(file, root)
     return root
+
+
+def written(root: Element) -> bytes:
+    """Returns the file of a `whole_tree`, in UTF-8."""
+    from lxml import etree
+
+    text = etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True).decode()
+    return STAND_IN.sub(lambda own: f"&#x{ord(own[0]) - _FIRST_STAND_IN:X};", f"{text}\n").encode()
 
 
 def name_of(element: Element) -> str:
@@ -81,7 +91,7 @@ def _parse(file: File, names: Collection[str], is_lossless: bool) -> Iterator[tu
         strip_cdata=not is_lossless,
     )
     blocks = read_text_blocks(file, declared_encoding(file, _ENCODING))
-    blocks = blocks if is_lossless else _without_forbidden_characters(blocks)
+    blocks = _without_forbidden_characters(blocks, is_lossless)
     first = _DECLARATION.sub("", next(blocks).lstrip())  # its encoding is no longer the text's
     root, open_unit, unit_size = None, None, 0
     for text in chain([first], blocks, [None]):
@@ -110,26 +120,28 @@ def _parse(file: File, names: Collection[str], is_lossless: bool) -> Iterator[tu
         raise UserError(f"{file}: this XML is not TMX, XLIFF or TBX; convert it to one of them")
 
 
-def _without_forbidden_characters(blocks: Iterator[str]) -> Iterator[str]:
+def _without_forbidden_characters(blocks: Iterator[str], is_lossless: bool) -> Iterator[str]:
     """Tools write characters that XML forbids, such as Word's line break `&#xB;`."""
+
+    def stand_in(found: re.Match[str]) -> str:
+        return chr(_FIRST_STAND_IN + ord(found[0])) if is_lossless and found[0] < " " else " "
+
+    def allowed(found: re.Match[str]) -> str:
+        if found[0].startswith("<"):
+            return found[0]
+        codes = (int(n[1:], 16) if n[0] == "x" else int(n) for n in re.findall(r"\w+", found[0]))
+        text = "".join(chr(code) if code <= 0x10FFFF else " " for code in codes)
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins pairs
+        return "".join(f"&#{ord(character)};" for character in FORBIDDEN.sub(stand_in, text))
+
     held = ""
     for block in blocks:
         text = held + block
         unfinished = _OPEN_REFERENCES.search(text, max(len(text) - 40, 0))
         held = unfinished[0] if unfinished else ""
-        text = _CONTROL.sub(" ", text.removesuffix(held))
-        yield _REFERENCES.sub(_allowed, text) if "&#" in text else text
+        text = FORBIDDEN.sub(stand_in, text.removesuffix(held))
+        yield _REFERENCES.sub(allowed, text) if "&#" in text else text
     yield held
-
-
-def _allowed(found: re.Match[str]) -> str:
-    """Returns references with a space for each forbidden one, and UTF-16's pairs joined."""
-    if found[0].startswith("<"):
-        return found[0]
-    codes = (int(n[1:], 16) if n[0] == "x" else int(n) for n in re.findall(r"\w+", found[0]))
-    text = "".join(chr(code) if 0 < code <= 0x10FFFF else " " for code in codes)
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return "".join(f"&#{ord(character)};" for character in _CONTROL.sub(" ", text))
 
 
 def _feed(parser: Any, text: str | None, file: File) -> None:
