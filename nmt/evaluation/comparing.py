@@ -13,6 +13,7 @@ from nmt.config.schema import EvalConfig
 from nmt.console import warn
 from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
+from nmt.evaluation.counts import counts_of, score_of
 from nmt.evaluation.scorers import PERCENTAGES, Judge, total
 from nmt.evaluation.scoring import EvalSet
 from nmt.inference.opening import open_any
@@ -26,7 +27,6 @@ Record = dict[str, Any]
 
 _RESAMPLES, _SEED = 1000, 12345  # as sacreBLEU's
 _SEARCH_KEYS = {"beam_width", "length_penalty", "length_normalization"}
-_BLOCK = 500  # sentences whose n-grams are in memory at once
 
 
 class System(NamedTuple):
@@ -65,6 +65,7 @@ def _results(
     """Yields each metric of the scorer: its name, a result for each system, and its signature."""
     if metric := judge.sacrebleu(scorer, pairs):
         results = _bootstrapped(metric, systems, [pair.target for pair in pairs])
+        metric.corpus_score(["a"], [["a"]])  # which tells it the number of references
         signature = metric.get_signature()
         signature.update("seed", _SEED)
         signature.update("bs", _RESAMPLES)
@@ -76,18 +77,14 @@ def _results(
 
 
 def _bootstrapped(metric: Any, systems: Sequence[System], references: list[str]) -> list[Result]:
-    """sacreBLEU's paired bootstrap, to the digit. Its own holds every resample in memory at once,
-    and only its metrics' private methods give each sentence's statistics."""
+    """sacreBLEU's paired bootstrap, to the digit. Its own holds all resamples in memory at once."""
     scores, resampled, size = [], [], len(references)
     for system in systems:
-        rows = []
-        for start in range(0, size, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            rows += metric._extract_corpus_statistics(system.texts[block], [references[block]])
-        scores.append(metric._aggregate_and_compute(rows).score)
-        table, random = np.array(rows, np.float32), np.random.default_rng(_SEED)
+        rows = np.array([counts_of(metric, *p) for p in zip(system.texts, references, strict=True)])
+        scores.append(float(score_of(metric, rows.sum(0).tolist())))
+        table, random = rows.astype(np.float32), np.random.default_rng(_SEED)
         totals = (table[random.choice(size, size)].sum(0) for _ in range(_RESAMPLES))
-        resampled.append(np.array([metric._compute_score_from_stats(t).score for t in totals]))
+        resampled.append(np.array([score_of(metric, own) for own in totals]))
     results = []
     for score, own in zip(scores, resampled, strict=True):
         gaps = np.abs(own - resampled[0])
