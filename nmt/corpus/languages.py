@@ -143,11 +143,6 @@ def script_of(spelling: str) -> str | None:
     return "Kore" if script == "Hang" else script  # Korean has few other letters than Hangul
 
 
-def names_script(spelling: str) -> bool:
-    language = _declared(spelling)
-    return bool(language and language.script)
-
-
 def _plain(spelling: str) -> str:
     return spelling.strip().casefold().replace("_", "-")
 

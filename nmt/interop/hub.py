@@ -12,17 +12,10 @@ import numpy as np
 from nmt.config.model import Architecture
 from nmt.console import log, warn
 from nmt.errors import RunError, UserError
+from nmt.interop import hub_files
 from nmt.interop.description import HUB_DESCRIPTION_FILES, read_hub_description
 from nmt.interop.families import family
-from nmt.interop.hub_files import (
-    CONFIG,
-    PICKLE,
-    SAFETENSORS,
-    read_json,
-    read_tensors,
-    safe_torch,
-    weight_files,
-)
+from nmt.interop.hub_files import CONFIG, PICKLE, SAFETENSORS, read_json
 from nmt.interop.hub_tokenizers import SMALL_FILES, read_codec
 from nmt.interop.imported import ForeignTensors, Imported, Naming
 
@@ -46,8 +39,8 @@ def download(name: str) -> Path:
     _architecture(name, read_json(folder / CONFIG))  # refuse another family before fetching more
     commit = folder.name  # a branch may move meanwhile
     _fetch(model, commit, ["model*.safetensors", f"{SAFETENSORS}.index.json"])
-    if not weight_files(folder):
-        safe_torch(name)
+    if not hub_files.weight_files(folder):
+        hub_files.safe_torch(name)
         _fetch(model, commit, ["pytorch_model*.bin", f"{PICKLE}.index.json"])
     return folder
 
@@ -57,7 +50,7 @@ def read(folder: Path, name: str | None = None) -> Imported:
     shown, config = Path(name or folder), read_json(folder / CONFIG)
     keys, naming = _architecture(shown, config)
     tied = is_tied(config)
-    tensors, sharing, copies = _resolve_ties(read_tensors(folder), naming, tied, shown)
+    tensors, sharing, copies = _resolve_ties(hub_files.read_tensors(folder), naming, tied, shown)
     architecture = Architecture.parse(keys | {"share_embeddings": sharing}, str(shown))
     if tied and config.get("share_encoder_decoder_embeddings", True) and sharing != "all":
         warn(

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from nmt.config.data import DataConfig
-from nmt.corpus.languages import Direction, as_written, base_of, distance, names_script
+from nmt.corpus.languages import Direction, as_written, base_of, distance
 from nmt.errors import UserError
 from nmt.tokens.characters import abridged
 from nmt.tokens.codec import Codec, Ids, TrainedDirection
@@ -141,7 +141,7 @@ def tag_for(language: str, tags: Sequence[str], targets: Sequence[str | None], s
     found = _closest_tags(language, tags, targets)
     if len(distinct(list(map(_code, found)))) == 1:
         # Opus-MT's `cmn` has both scripts in it, and its `cmn_Hans` only the one that is wanted.
-        return max(found, key=lambda tag: names_script(_code(tag)))
+        return max(found, key=len)
     remedy = f"set data.{side}_prefix to one of them"
     if found:
         raise UserError(f"the model has several tags for {language}: {' '.join(found)}; {remedy}")
