@@ -24,10 +24,12 @@ from nmt.inference.lines import Line, Sentence, known_form
 from nmt.inference.projection import Projection, answers_to
 from nmt.inference.searching import Output, Outputs, Searcher
 from nmt.tokens.codec import Codec
+from nmt.tokens.markup.masking import UNKNOWN
 from nmt.tokens.units import unit_name
 
 _LONGEST_SCORED_TARGET = 1024
 _UNMENDED = "would break its placeholders, so it is left as in the source"
+_UNWRITTEN = "lacks a character that the model cannot write; fine-tuning adds those"
 _INLINE_CODE = re.compile(r"</?nmt:\d+/?>")
 
 
@@ -87,6 +89,8 @@ class Pipeline:
         for output, text in translations:
             if fault := _UNMENDED if text is None else searcher.fault(output):
                 faulty[fault].append(output.sentence)
+            elif self.codec.target.unknown_id in output.tokens and UNKNOWN not in output.text:
+                faulty[_UNWRITTEN].append(output.sentence)
         for fault, sentences in faulty.items():
             if self.quotes_faults:
                 for source in (_INLINE_CODE.sub("", str(s.masked.sentence)) for s in sentences):

@@ -309,6 +309,11 @@ def test_the_real_t5_loses_no_sentence_and_no_code(t5):
     assert composed != decomposed and len(set(t5.translate([composed, decomposed]))) == 1
 
 
+def test_a_letter_that_the_real_t5_cannot_write_is_reported(t5):
+    with pytest.warns(UserWarning, match="^line 2: .* lacks a character that the model cannot"):
+        t5.translate(["Close the door.", "Open the door."])  # it has no Ö
+
+
 def targets_of(model, name, folder):
     model.translate_file(CASES / name, folder / name)
     targets = etree.parse(folder / name).iter("{*}target")
