@@ -125,7 +125,7 @@ def test_infer_keeps_every_line_in_order(output, corpus, tmp_path):
     first, second = (corpus / "train.en").read_text().splitlines()[:2]
     lines = [first, "", "the dog " * 400, "a\rb\u2028c [/red] </s>", second, "  ", ""]
     translations = output("infer", "--features_file", write_lines(tmp_path / "in", lines))
-    assert "line 3 is cut to 256 tokens" in output.log
+    assert "line 3: the translation of a sentence is far too short" in output.log
     assert [bool(line) for line in translations] == [bool(line.strip()) for line in lines]
     alone = output(
         "infer",

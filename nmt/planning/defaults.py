@@ -41,6 +41,8 @@ class DefaultedConfig:
         self.stored: Defaults = resumed.state["defaults"] if resumed else {}  # for checkpoints
         if origin := resumed or initial:
             self.resolved = request.over(*stored_settings.starting_model(origin, request.config))
+        if initial:  # a wrong shape is refused now, so that it does not wait for the corpus
+            _architecture_of(initial, self.config, resuming=False)
 
     @property
     def config(self) -> RunConfig:
@@ -58,7 +60,6 @@ class DefaultedConfig:
             architecture = _architecture_of(self._resumed, self.config, resuming=True)
             self._choose_update_size(architecture, workers)
         elif self._initial:
-            # The shape is checked first, so that a wrong one does not wait for the corpus.
             architecture = _architecture_of(self._initial, self.config, resuming=False)
             size = corpus_size(self.config.data, texts, self._initial.codec)
             self._choose_update_size(architecture, workers, size.update_tokens)

@@ -1,10 +1,13 @@
 """What a new run's corpus shows about its text: whether it has placeholders, and paragraphs."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from itertools import islice
 
+from nmt.cache import Cache
+from nmt.config.data import DataConfig
 from nmt.config.schema import RunConfig
-from nmt.corpus.pairs import ParallelText
+from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.placeholder_syntax import find, split
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.codes import coded
@@ -26,28 +29,36 @@ def wants_placeholders(config: RunConfig, initial: Codec | None) -> bool:
     if initial and isinstance(initial.source, Pieces):
         return True
     reading = data.model_copy(update={"placeholders": True})  # or inline codes would be dropped
-    for name, corpus in data.all_corpora.items():
-        if not corpus.maker:
-            text = ParallelText(corpus.files, reading.for_corpus(corpus), name)
-            shared = [_shares_one(*pair[:2]) for pair in islice(text, _SAMPLED_PAIRS)]
-            if sum(shared) > min(_SHARE * len(shared), _ENOUGH):
-                return True
-    return False
+    given = {name: corpus for name, corpus in data.all_corpora.items() if not corpus.maker}
+    texts = (ParallelText(own.files, reading.for_corpus(own), name) for name, own in given.items())
+    counts = (_count(text, _SAMPLED_PAIRS, "placeholders", _shares_one) for text in texts)
+    return any(found > min(_SHARE * sampled, _ENOUGH) for found, sampled in counts)
 
 
 def has_paragraphs(texts: Sequence[ParallelText]) -> bool:
     """True if most sources have several sentences."""
-    counts = [
-        sum(
-            part.has_words
-            for part in sentences(coded(pair.source, ()), text.config.source_language)
-        )
-        for text in texts
-        for pair in islice(text, _SAMPLED_LINES)
-    ]
-    return 2 * sum(count > 1 for count in counts) > len(counts)
+    counts = [_count(text, _SAMPLED_LINES, "paragraphs", _is_paragraph) for text in texts]
+    return 2 * sum(found for found, _ in counts) > sum(sampled for _, sampled in counts)
 
 
-def _shares_one(source: str, target: str) -> bool:
-    placeholders, _ = split(source, find(source))
-    return any(placeholder in target for placeholder in placeholders)
+def _count(
+    text: ParallelText, most: int, name: str, test: Callable[[Pair, DataConfig], bool]
+) -> list[int]:
+    """How many of the first pairs pass the test, and how many there are."""
+
+    def count() -> bytes:
+        passed = [test(pair, text.config) for pair in islice(text, most)]
+        return json.dumps([sum(passed), len(passed)]).encode()
+
+    key = [text.identity, text.config.source_language]
+    return json.loads(Cache(text.config.cache_dir).value(name, key, count))
+
+
+def _is_paragraph(pair: Pair, data: DataConfig) -> bool:
+    parts = sentences(coded(pair.source, ()), data.source_language)
+    return sum(part.has_words for part in parts) > 1
+
+
+def _shares_one(pair: Pair, data: DataConfig) -> bool:
+    placeholders, _ = split(pair.source, find(pair.source))
+    return any(placeholder in pair.target for placeholder in placeholders)
