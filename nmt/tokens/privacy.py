@@ -34,9 +34,11 @@ def clean_sentencepiece(model: bytes) -> bytes:
     fields = {field.name: value for field, value in given.ListFields()}
     fields.pop("self_test_data", None)
     proto = sentencepiece_model_pb2.ModelProto(**fields)
-    for field in ("input", "model_prefix", "seed_sentencepieces_file"):
-        if getattr(proto.trainer_spec, field):
-            proto.trainer_spec.ClearField(field)
+    for field, value in proto.trainer_spec.ListFields():
+        if value and field.name in ("input", "model_prefix", "seed_sentencepieces_file"):
+            proto.trainer_spec.ClearField(field.name)
+    if proto.HasField("trainer_spec"):
+        proto.trainer_spec.DiscardUnknownFields()  # an older release does not know the last one
     for spec in (proto.normalizer_spec, proto.denormalizer_spec):
         if spec.normalization_rule_tsv:
             spec.ClearField("normalization_rule_tsv")
