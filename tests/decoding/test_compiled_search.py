@@ -27,6 +27,7 @@ def codec(prefix=()):
     return SimpleNamespace(
         markup=Markup(),
         carried=None,
+        token_patterns=(),
         directions=(),
         knows_paragraphs=False,
         source=SimpleNamespace(
