@@ -9,6 +9,7 @@ import pytest
 
 import nmt
 from nmt.inference.exporting import export
+from nmt.inference.searching import Searcher
 from nmt.interop.hub_tokenizers import read_codec
 from tests.interop.helpers import Opened
 from tests.interop.hub_models import (
@@ -77,12 +78,16 @@ def test_the_real_flan_t5_agrees(assert_agrees):
     assert ours.codec.target.decode(ids).startswith("Beide")
 
 
-def test_the_real_t5_saved_again_translates_and_exports_alike(theirs, assert_agrees, tmp_path):
+def test_the_real_t5_saved_again_translates_and_exports_alike(
+    theirs, assert_agrees, tmp_path, monkeypatch
+):
     folder, lines = theirs.save_again(T5, tmp_path / "saved"), [line for line, _ in CAPTIONS]
     tokenizer = read_codec(folder, {"model_type": "t5", "vocab_size": 32128}).source
     assert_same_tokens(tokenizer, lines + ODD_LINES, theirs.tokens(folder, lines + ODD_LINES))
     ours = assert_agrees(folder, T5_PREFIX, CAPTIONS)
     export(ours.stored, ours.model, "ctranslate2", tmp_path / "ct2", ours.config, lines)
+    # `search` stops at the length limit, where the pipeline would try the sentence again.
+    monkeypatch.setattr(Searcher, "fault", lambda *_: None)
     served = nmt.load(tmp_path / "ct2").translate(lines)
     assert served == list(map(ours.codec.target.decode, ours.search(lines)))
 

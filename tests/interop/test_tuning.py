@@ -39,7 +39,7 @@ def test_a_compiled_run_with_new_tokens_resumes_and_splits_alike(hub_folder, tmp
 
 @pytest.mark.slow
 def test_t5_resumes_and_splits_alike_with_its_own_optimizer(hub_folder, tmp_path):
-    config = config_of(tmp_path, hub_folder("mt5"), "mt5", data={"placeholders": True})
+    config = config_of(tmp_path, hub_folder("mt5"), "mt5", params={"lexicon_weight": 1})
     assert_resumes_and_splits_alike(config, nmt.train(config), tmp_path)
 
 
