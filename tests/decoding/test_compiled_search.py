@@ -14,6 +14,7 @@ from nmt.decoding.next_token import top_k
 from nmt.decoding.search import Search
 from nmt.inference.engines.checkpoint import CheckpointEngine
 from nmt.inference.pipeline import Pipeline
+from nmt.inference.searching import Searcher
 from nmt.runtime.backend import Device
 from nmt.tokens.markup.markup import Markup
 from tests.decoding.test_search import SOURCES, TARGET
@@ -31,7 +32,7 @@ def codec(prefix=()):
         directions=(),
         knows_paragraphs=False,
         source=SimpleNamespace(
-            unknown_id=0, encode=lambda lines: [list(map(int, x.strip(".").split())) for x in lines]
+            unknown_id=0, encode=lambda lines: [list(map(int, x.split())) for x in lines]
         ),
         target=SimpleNamespace(
             **vars(TARGET), unknown_id=0, decode=lambda ids: " ".join(map(str, ids))
@@ -56,7 +57,8 @@ CASES = [
 
 
 @pytest.mark.parametrize(("shape", "prefix", "n_best", "params"), CASES)
-def test_a_gpu_translates_as_a_cpu_does(shape, prefix, n_best, params):
+def test_a_gpu_translates_as_a_cpu_does(monkeypatch, shape, prefix, n_best, params):
+    monkeypatch.setattr(Searcher, "fault", lambda *_: None)  # a second try has other batches
     model = make_model(**{"decoder_layers": 1} | shape)
     cpu, gpu = (CheckpointEngine(model, "float32", 2**30, backend) for backend in (CPU, GPU))
     params = ParamsConfig(**{"maximum_decoding_length": 9} | params)
