@@ -11,6 +11,7 @@ from nmt.corpus import icu
 Span = icu.Span
 
 MARKERS = "\U000f0000-\U000f00ff"  # a range of private use, from which ours are taken
+INLINE_CODE = r"</?nmt:\d+/?>"  # stands for an element in the text of an XLIFF file
 OPTION = r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?![\w-])"
 # An entity that spells a part of a word, as in `It&#39;s` and `caf&eacute;`.
 SPELLING = (

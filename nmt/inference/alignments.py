@@ -81,9 +81,10 @@ def of_output(
     source: str, ids: Ids, tokens: Sequence[int | str], attention: np.ndarray | None, codec: Codec
 ) -> Block:
     assert attention is not None
-    targets = words_of(decoded(tokens, codec))
     if unit_name(codec.target) == "tokens":
         targets = [codec.target.decode([token]) for token in tokens]
+    else:
+        targets = words_of(decoded(tokens, codec))
     bounds = Units(codec.source).bounds(source, ids), output_bounds(tokens, codec)
     return Block(_units(source, codec.source), targets, by_units(attention, *bounds))
 

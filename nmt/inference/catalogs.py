@@ -13,7 +13,7 @@ from nmt.corpus.formats.finding import suffix
 from nmt.corpus.formats.inline import CLOSING_TAGS, CODE_TAGS, OPENING_TAGS, link_of
 from nmt.corpus.formats.xml import Element, name_of
 from nmt.corpus.languages import Direction, language_of
-from nmt.corpus.placeholder_syntax import is_intact
+from nmt.corpus.placeholder_syntax import INLINE_CODE, is_intact
 from nmt.errors import UserError
 from nmt.inference.wrapping import unwrapped, without_indents
 from nmt.text import STDIN, read_text_blocks
@@ -23,7 +23,7 @@ Translators = Mapping[Direction, Translate]  # by those of a document's `directi
 
 _BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
 _LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
-_CODE = re.compile(r"(</?nmt:\d+/?>)")
+_CODE = re.compile(f"({INLINE_CODE})")
 
 
 def open_document(path: str) -> "Document | None":

@@ -17,6 +17,7 @@ import numpy as np
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.corpus.pairs import Pair
+from nmt.corpus.placeholder_syntax import INLINE_CODE
 from nmt.inference import alignments
 from nmt.inference.alignments import Alignment
 from nmt.inference.engines.base import Engine, IdPair, Ids
@@ -24,13 +25,12 @@ from nmt.inference.lines import Line, Sentence, known_form
 from nmt.inference.projection import Projection, answers_to
 from nmt.inference.searching import Output, Outputs, Searcher
 from nmt.tokens.codec import Codec
-from nmt.tokens.markup.masking import UNKNOWN
 from nmt.tokens.units import unit_name
+from nmt.tokens.words import UNKNOWN
 
 _LONGEST_SCORED_TARGET = 1024
 _UNMENDED = "would break its placeholders, so it is left as in the source"
 _UNWRITTEN = "lacks a character that the model cannot write; fine-tuning adds those"
-_INLINE_CODE = re.compile(r"</?nmt:\d+/?>")
 
 
 class _Written(NamedTuple):
@@ -93,7 +93,7 @@ class Pipeline:
                 faulty[_UNWRITTEN].append(output.sentence)
         for fault, sentences in faulty.items():
             if self.quotes_faults:
-                for source in (_INLINE_CODE.sub("", str(s.masked.sentence)) for s in sentences):
+                for source in (re.sub(INLINE_CODE, "", str(s.masked.sentence)) for s in sentences):
                     warn(f"the translation of {source!r} {fault}")
             else:
                 numbers = [*dict.fromkeys(str(sentence.line.number) for sentence in sentences)]

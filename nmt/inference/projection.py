@@ -16,7 +16,7 @@ import regex
 
 from nmt.config.schema import Batching
 from nmt.corpus.placeholder_syntax import MARKERS, Span
-from nmt.inference.engines.base import Engine, Ids
+from nmt.inference.engines.base import Engine
 from nmt.inference.lines import known_form
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup import terms
@@ -192,16 +192,15 @@ def answers_to(
         pairs += [(known_form(text, codec)[1], targets[-1]) for text in texts]
     losses = iter(engine.token_losses(pairs, codec, batching) if pairs else ())
 
-    def answer(target: str, ids: Ids) -> np.ndarray:
-        given_own, given_others = next(losses)[:-1], next(losses)[:-1]
+    answers: list[dict[Span, np.ndarray]] = [{} for _ in projections]
+    for projection, ids, asked, own in zip(projections, targets, questions, answers, strict=True):
+        length = len(projection.target)
         ends = [len(codec.target.decode(ids[: count + 1])) for count in range(len(ids))]
-        last_characters = np.clip(np.array(ends, int) - 1, 0, len(target) - 1)
-        return np.bincount(last_characters, given_others - given_own, len(target))
-
-    return [
-        {span: answer(projection.target, ids) for span in asked}
-        for projection, ids, asked in zip(projections, targets, questions, strict=True)
-    ]
+        last_characters = np.clip(np.array(ends, int) - 1, 0, length - 1)
+        for span in asked:
+            given_own, given_others = next(losses)[:-1], next(losses)[:-1]
+            own[span] = np.bincount(last_characters, given_others - given_own, length)
+    return answers
 
 
 def _nested(masked: Masked, written: set[int]) -> list[_Pair]:

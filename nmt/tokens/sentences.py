@@ -68,9 +68,11 @@ def joined(pieces: Sequence[CodedText], translations: Sequence[str]) -> str:
 
 def _sentence_gaps(text: str, language: str) -> Iterable[tuple[int, int]]:
     plain = text.translate(_SHOWN)
-    places = [at for at, sign in enumerate(text) for _ in _SHOWN.get(ord(sign), sign)]
     found = sentencex.get_sentence_boundaries(language, plain)
     found = [sentence for sentence in found if sentence["text"].strip()]
+    if len(found) < 2:
+        return
+    places = [at for at, sign in enumerate(text) for _ in _SHOWN.get(ord(sign), sign)]
     for sentence, following in pairwise(found):
         # Text that has capitals begins its sentences with them: `"Why?" he asked.`
         if following["text"].lstrip()[0].islower() and not sentence["text"].islower():

@@ -11,10 +11,11 @@ from nmt.corpus import icu
 from nmt.corpus import placeholder_syntax as syntax
 from nmt.tokens.markup.access_keys import AccessKey
 from nmt.tokens.markup.codes import KIND, CodedText, coded
-from nmt.tokens.markup.masking import LATIN, UNKNOWN, Items, Masked
+from nmt.tokens.markup.masking import LATIN, Items, Masked
+from nmt.tokens.words import UNKNOWN
 
 # An XLIFF file's inline codes are not text, and neither are our own characters.
-_ALWAYS_KEPT = re.compile(rf"</?nmt:\d+/?>|[{syntax.MARKERS}]")
+_ALWAYS_KEPT = re.compile(f"{syntax.INLINE_CODE}|[{syntax.MARKERS}]")
 
 
 class LineFormat:

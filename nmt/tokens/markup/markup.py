@@ -56,9 +56,9 @@ class Markup:
         """The text with each term's translation in its place, between two markers."""
         return annotated(masked, self.glossary.hits(masked)) if self.glossary else masked
 
-    def with_carried_terms(self, sentence: CodedText, carried: str | None) -> CodedText:
+    def with_carried_terms(self, sentence: CodedText, carried: str) -> CodedText:
         """Makes a code of each term's translation that the model could not copy from a hint."""
-        if self.glossary is None or carried is None:
+        if self.glossary is None:
             return sentence
         for hit in reversed(list(self.glossary.hits(sentence.text))):
             before, term, after = sentence.split([hit.start, hit.stop])

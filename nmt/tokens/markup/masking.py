@@ -9,6 +9,7 @@ from itertools import chain, cycle
 from nmt.corpus import placeholder_syntax as syntax
 from nmt.corpus.placeholder_syntax import Span
 from nmt.tokens.markup.codes import CLOSE, KIND, OPEN, WORD, CodedText
+from nmt.tokens.words import UNKNOWN
 
 # Any model can be shown these letters, and a pretrained one copies them. A model that is trained
 # from scratch with placeholders has a marker for each, which no text can be taken for.
@@ -22,7 +23,6 @@ _ALONE = re.compile(f"(?i)(?<!{LATIN})[{LETTERS}](?!{LATIN})")
 _IS_LATIN = re.compile(LATIN).match
 _FIRST_WORD = re.compile(r"\W*([YZWKV]) ")  # a word in Spanish, French, Polish or Czech
 _CLINGS = re.compile(r"[.,;:!?)](?!\w)").match  # to the word before it
-UNKNOWN = "<unk>"
 
 Items = list[str | int]  # a translation's characters, and the numbers of its codes
 
