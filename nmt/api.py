@@ -109,7 +109,7 @@ class Model:
 
     def translate(self, sources: Iterable[str], *, details: bool = False, **keys: Any) -> list[Any]:
         """The best translation of each source. With `details`, a list of its `n_best` results, each
-        with `text`, `score` and, if `with_alignments` is "hard" or "soft", `alignment`."""
+        with `text`, `score`, `confidence` and, if `with_alignments` asks for it, `alignment`."""
         texts = _sentences("sources", sources)
         with self._with(keys, "n_best", "with_alignments") as model:
             if details:
@@ -124,7 +124,7 @@ class Model:
     def translate_file(self, source_path: _Path, output_path: _Path, **keys: Any) -> None:
         """Translates plain text, or fills a PO or XLIFF file, as `nmt-main infer` does."""
         paths = _path("source_path", source_path), _path("output_path", output_path)
-        infer_keys = "n_best", "with_scores", "with_alignments"
+        infer_keys = "n_best", "with_scores", "with_confidence", "with_alignments"
         with LibraryProcess(), self._with(keys, *infer_keys) as model:
             files.translate_file(model, *paths)
 

@@ -300,6 +300,7 @@ class EvalConfig(Batching):
 class InferConfig(Batching):
     n_best: Count = 1
     with_scores: bool = False
+    with_confidence: bool = False
     with_alignments: _Alignments | None = None
     maximum_features_length: Length = None
     split_sentences: Literal["auto"] | bool = "auto"

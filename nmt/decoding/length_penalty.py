@@ -28,3 +28,10 @@ def ranking_key(
 def score_of(key: float) -> float:
     """The score that a `ranking_key` stands for."""
     return -float(np.exp(-key))
+
+
+def log_prob_of(score: float, length: int, params: ParamsConfig) -> float:
+    """The log-probability that a score stands for. One that has rounded to 0 is taken to be
+    float32's smallest, so that a huge penalty makes no hypothesis look certain."""
+    key = ranking_key(-1.0, length, params) + np.log(abs(score) or 1e-45)
+    return -float(np.exp(min(key, 50)))

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from itertools import islice
 
 import polib
 
@@ -15,14 +16,16 @@ from nmt.corpus.formats.xml import Element, name_of
 from nmt.corpus.languages import Direction, language_of
 from nmt.corpus.placeholder_syntax import INLINE_CODE, is_intact
 from nmt.errors import UserError
+from nmt.inference.pipeline import Translation
 from nmt.inference.wrapping import unwrapped, without_indents
 from nmt.text import STDIN, read_text_blocks
 
-Translate = Callable[[Sequence[str]], list[str]]
+Translate = Callable[[Sequence[str]], list[Translation]]
 Translators = Mapping[Direction, Translate]  # by those of a document's `directions` to fill
 
 _BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
 _LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
+_NOTE = "nmt confidence: "
 _CODE = re.compile(f"({INLINE_CODE})")
 
 
@@ -41,12 +44,20 @@ def open_document(path: str) -> "Document | None":
     return XliffDocument(path) if reader is xliff.read else None
 
 
-def _translate_by_line(texts: Sequence[str], translate: Translate) -> list[str]:
-    """Keeps the white space around each line, except where a sentence only wraps."""
+def _translate_by_line(texts: Sequence[str], translate: Translate) -> list[tuple[str, float]]:
+    """Returns each text's translation, and the lowest confidence among its lines.
+
+    Keeps the white space around each line, except where a sentence only wraps.
+    """
     splits = [_BREAK.split(unwrapped(text)) for text in texts]  # lines and breaks, in turn
     lines = list(dict.fromkeys(line for parts in splits for line in parts[::2] if line))
-    translations = dict(zip(lines, translate(lines), strict=True))
-    return ["".join(translations.get(part) or part for part in parts) for parts in splits]
+    found = dict(zip(lines, translate(lines), strict=True))
+
+    def joined(parts: list[str]) -> tuple[str, float]:
+        text = "".join(found[part].text or part if part in found else part for part in parts)
+        return text, min((found[part].confidence for part in parts if part in found), default=1.0)
+
+    return list(map(joined, splits))
 
 
 class PoDocument:
@@ -69,12 +80,14 @@ class PoDocument:
         translate = translators[self.directions[0]]
         sources = [self._sources(entry.message) for entry in self._untranslated]
         texts = [text for by_keyword in sources for text in by_keyword.values()]
-        translations = map(po.escaped, _translate_by_line(texts, translate))
+        translations = iter(_translate_by_line(texts, translate))
         output, done = [], 0
         for (_, lines), keywords in zip(self._untranslated, sources, strict=True):
+            forms, confidences = zip(*islice(translations, len(keywords)), strict=True)
             output += self._lines[done : lines.start]
-            output += self._fuzzy_head(self._lines[lines.start : lines.stop])
-            output += [f'{keyword} "{next(translations)}"{self._newline}' for keyword in keywords]
+            output += self._marked_head(self._lines[lines.start : lines.stop], min(confidences))
+            for keyword, form in zip(keywords, forms, strict=True):
+                output.append(f'{keyword} "{po.escaped(form)}"{self._newline}')
             done = lines.stop
         return "".join(output + self._lines[done:]).encode()
 
@@ -91,9 +104,13 @@ class PoDocument:
             sources[f"msgstr[{form}]"] = message.msgid if is_singular else message.msgid_plural
         return sources
 
-    def _fuzzy_head(self, lines: list[str]) -> list[str]:
-        """Returns an entry's lines before its `msgstr`, with the flag `fuzzy`."""
+    def _marked_head(self, lines: list[str], confidence: float) -> list[str]:
+        """Returns an entry's lines before its `msgstr`, with the flag `fuzzy`, and the confidence
+        in a translator's comment: `msgmerge` keeps no other kind."""
         head = lines[: _first_line(lines, "msgstr")]
+        head = [line for line in head if not line.startswith(f"# {_NOTE}")]  # of an earlier filling
+        comment = f"# {_NOTE}{confidence:.2f}{self._newline}"
+        head.insert(_first_line(head, "#.", "#:", "#,", "#|", "msg"), comment)
         if not head[-1].endswith("\n"):  # the file ends before the `msgstr`
             head[-1] += self._newline
         flags = _first_line(head, "#,", "#|", "msg")
@@ -149,9 +166,10 @@ class XliffDocument:
         """Returns the filled file."""
         for direction, translate in translators.items():
             gaps = [gap for segment in self._segments.get(direction, []) for gap in _gaps(segment)]
-            translations = _translate_by_line([source.text for source, _ in gaps], translate)
-            for (source, target), translation in zip(gaps, translations, strict=True):
-                source.write(translation, target)
+            translations = _translate_by_line([source.text for _, source, _ in gaps], translate)
+            for (segment, source, target), (text, sure) in zip(gaps, translations, strict=True):
+                source.write(text, target)
+                segment.add_note(target, _NOTE, f"{sure:.2f}")
             self.filled += len(gaps)
         return xml.written(self._root)
 
@@ -159,7 +177,7 @@ class XliffDocument:
 Document = PoDocument | XliffDocument
 
 
-def _gaps(segment: xliff.Segment) -> list[tuple["_TaggedSource", Element]]:
+def _gaps(segment: xliff.Segment) -> list[tuple[xliff.Segment, "_TaggedSource", Element]]:
     """Returns each source that needs a translation, with an empty target marked for review."""
     if not _has_content(segment.source) or segment.is_locked(segment.source):
         return []
@@ -171,7 +189,7 @@ def _gaps(segment: xliff.Segment) -> list[tuple["_TaggedSource", Element]]:
     for source, target in segment.sentences():
         if target is not None and not _has_content(target) and not segment.is_locked(source):
             segment.mark_unreviewed(source)
-            gaps.append((_TaggedSource(source), target))
+            gaps.append((segment, _TaggedSource(source), target))
     return gaps
 
 

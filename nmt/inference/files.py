@@ -81,7 +81,9 @@ def _translate(source: str, pipeline: Pipeline, file: IO[bytes]) -> int:
     """Writes each block of lines as soon as it is translated. Returns the number of lines."""
 
     def output_line(found: Translation) -> str:
-        fields = [f"{found.score:f}"] if pipeline.config.infer.with_scores else []
+        infer = pipeline.config.infer
+        fields = [f"{found.confidence:.4f}"] if infer.with_confidence else []
+        fields += [f"{found.score:f}"] if infer.with_scores else []
         fields.append(found.text)
         if found.alignment is not None:
             fields.append(formatted(found.alignment))
@@ -100,14 +102,14 @@ def _fill(document: Document, pipelines: dict[Direction, Pipeline], file: IO[byt
     """Returns the number of lines that were translated."""
     counts = []
 
-    def translate(pipeline: Pipeline, lines: Sequence[str]) -> list[str]:
-        texts: list[str] = []
+    def translate(pipeline: Pipeline, lines: Sequence[str]) -> list[Translation]:
+        found: list[Translation] = []
         with counter("Translated", "lines", len(lines)) as add:
             for start in range(0, len(lines), _BLOCK_LINES):
-                texts += pipeline.best_texts(lines[start : start + _BLOCK_LINES], start + 1)
-                add(len(texts) - start)
+                found += pipeline.best(lines[start : start + _BLOCK_LINES], start + 1)
+                add(len(found) - start)
         counts.append(len(lines))
-        return texts
+        return found
 
     translators = {direction: partial(translate, own) for direction, own in pipelines.items()}
     file.write(document.translated(translators))

@@ -20,6 +20,7 @@ from nmt.corpus.pairs import Pair
 from nmt.corpus.placeholder_syntax import INLINE_CODE
 from nmt.inference import alignments
 from nmt.inference.alignments import Alignment
+from nmt.inference.confidence import confidence
 from nmt.inference.engines.base import Engine, IdPair, Ids
 from nmt.inference.lines import Line, Sentence, known_form
 from nmt.inference.projection import Projection, answers_to
@@ -42,6 +43,7 @@ class _Written(NamedTuple):
 class Translation:
     text: str
     score: float  # the sum of its sentences' log-probabilities, after any penalties
+    confidence: float  # from 0 to 1
     alignment: Alignment | None = None
 
 
@@ -106,10 +108,11 @@ class Pipeline:
         outputs = [written.output for written in chosen.values()]
         text = line.joined({s: own.text for s, own in chosen.items() if own.text is not None})
         score = math.fsum(output.score for output in outputs)
+        sure = confidence(outputs)
         if rank and all(len(ranked[sentence]) <= rank for sentence in line):
-            outputs, text, score = [], "", -math.inf
+            outputs, text, score, sure = [], "", -math.inf, 0.0
         if not (kind := self.config.infer.with_alignments):
-            return Translation(text, score)
+            return Translation(text, score, sure)
         blocks = [
             alignments.of_output(o.sentence.text, o.sentence.ids, o.tokens, o.attention, self.codec)
             for o in outputs
@@ -118,12 +121,15 @@ class Pipeline:
         is_as_written = unit_name(self.codec.target) == "tokens" and not line.format.text.codes
         target = None if is_as_written else text
         alignment = alignments.joined(kind, blocks, line.text, target, self.codec)
-        return Translation(text, score, alignment)
+        return Translation(text, score, sure, alignment)
 
-    def best_texts(self, texts: Sequence[str], first_line: int = 1) -> list[str]:
+    def best(self, texts: Sequence[str], first_line: int = 1) -> list[Translation]:
         """The best translation of each line, whatever else `infer` asks for."""
         plain = self.updated("infer", n_best=1, with_alignments=None)
-        return [best.text for (best,) in plain.translate(texts, first_line)]
+        return [best for (best,) in plain.translate(texts, first_line)]
+
+    def best_texts(self, texts: Sequence[str], first_line: int = 1) -> list[str]:
+        return [best.text for best in self.best(texts, first_line)]
 
     def token_losses(self, pairs: Sequence[Pair], first_line: int = 1) -> list[np.ndarray]:
         """For each pair, the negative log-probability of each target token and of the end."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from nmt.config.schema import RunConfig
 from nmt.console import warn
+from nmt.decoding.length_penalty import log_prob_of
 from nmt.inference.alignments import attention_of, decoded, with_unknowns_replaced
 from nmt.inference.engines.base import Engine, Hypothesis
 from nmt.inference.lines import Line, Piece, Sentence
@@ -30,6 +31,7 @@ class Output(NamedTuple):
     text: str
     score: float
     attention: np.ndarray | None  # [target tokens, source tokens], if the config needs it
+    log_prob: float = 0.0  # the score without any penalty
 
 
 Outputs = dict[Sentence, list[Output]]  # at least one for each, best first
@@ -125,7 +127,8 @@ class Searcher:
         return found
 
     def _searched(self, sentences: Sequence[Sentence]) -> list[list[Output]]:
-        codec, replaces = self.codec, self.config.params.replace_unknown_target
+        codec, params = self.codec, self.config.params
+        replaces = params.replace_unknown_target
         found = list(zip(sentences, self.hypotheses(sentences), strict=True))
 
         def lacks_attention(hypothesis: Hypothesis) -> bool:
@@ -141,6 +144,8 @@ class Searcher:
             tokens: Sequence[int | str] = hypothesis.ids
             if replaces and attention is not None:
                 tokens = with_unknowns_replaced(hypothesis.ids, attention, sentence.text, codec)
-            return Output(sentence, tokens, decoded(tokens, codec), hypothesis.score, attention)
+            length = min(len(tokens) + 1, params.maximum_decoding_length)  # with the end token
+            score, log_prob = hypothesis.score, log_prob_of(hypothesis.score, length, params)
+            return Output(sentence, tokens, decoded(tokens, codec), score, attention, log_prob)
 
         return [self.reranked([output(s, one) for one in best]) for s, best in found]

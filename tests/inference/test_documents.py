@@ -8,6 +8,7 @@ from lxml import etree
 
 from nmt.errors import UserError
 from nmt.inference.catalogs import open_document
+from nmt.inference.pipeline import Translation
 from tests.corpus.formats import read, xliff_1
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -51,9 +52,15 @@ def shout(lines):
 
 
 def filled(tmp_path, name, content, translate=shout):
+    """Each line's confidence is the number of its source's characters, in percent."""
+
+    def results(lines):
+        texts = zip(lines, translate(lines), strict=True)
+        return [Translation(text, 0, min(len(line) / 100, 1)) for line, text in texts]
+
     (tmp_path / name).write_bytes(content)
     document = open_document(str(tmp_path / name))
-    translators = dict.fromkeys(document.directions, translate)
+    translators = dict.fromkeys(document.directions, results)
     (path := tmp_path / f"out-{name}").write_bytes(document.translated(translators))
     return path
 
@@ -62,11 +69,12 @@ def filled(tmp_path, name, content, translate=shout):
 def test_a_catalog_changes_only_where_it_was_untranslated(tmp_path, end):
     path = filled(tmp_path, "ru.po", CATALOG.replace("\n", end).encode("koi8-r"))
     text = path.read_bytes().decode().replace(end, "\n")
-    assert text.startswith(CATALOG[: CATALOG.index("#, c-format")].replace("KOI8-R", "UTF-8"))
+    assert text.startswith(CATALOG[: CATALOG.index("#: a.c:1")].replace("KOI8-R", "UTF-8"))
     assert text.endswith(CATALOG[CATALOG.index("\n#, fuzzy") :])
     _, opened, plural, *_ = polib.pofile(str(path))
     assert opened.msgstr == '  Open "%s", which is wrapped.!é\nName:!é\tvalue!é\n'
     assert opened.flags == ["fuzzy", "c-format"] and plural.fuzzy
+    assert (opened.tcomment, plural.tcomment) == ("nmt confidence: 0.05", "nmt confidence: 0.08")
     assert plural.msgstr_plural == dict.fromkeys(range(3), "%d files!é")  # 21 takes the first
     if shutil.which("msgfmt"):
         subprocess.run(
@@ -79,8 +87,9 @@ def test_a_large_catalog_is_filled_in_the_right_places(tmp_path):
         return f'#: a.c:{number}\n{flag}msgid "{"word " * 200}{number}"\nmsgstr "{text}"\n\n'
 
     before = "".join(entry(n, "", "" if n % 3 else "done") for n in range(500))
+    note = "# nmt confidence: 1.00\n"
     after = "".join(
-        entry(n, "#, fuzzy\n", n) if n % 3 else entry(n, "", "done") for n in range(500)
+        note + entry(n, "#, fuzzy\n", n) if n % 3 else entry(n, "", "done") for n in range(500)
     )
     path = filled(tmp_path, "a.po", before.encode(), lambda lines: [s.split()[-1] for s in lines])
     assert path.read_text() == after
@@ -88,7 +97,13 @@ def test_a_large_catalog_is_filled_in_the_right_places(tmp_path):
 
 def test_an_entry_that_ends_before_its_msgstr_gets_one(tmp_path):
     path = filled(tmp_path, "a.po", b'msgid "a"')
-    assert path.read_text() == '#, fuzzy\nmsgid "a"\nmsgstr "a!é"\n'
+    assert path.read_text() == '# nmt confidence: 0.01\n#, fuzzy\nmsgid "a"\nmsgstr "a!é"\n'
+
+
+def test_an_entry_that_is_filled_again_has_its_own_comments_and_one_confidence(tmp_path):
+    entry = '\ufeff# nmt confidence: 0.99\n# Keep it short.\n#. A verb\nmsgid "ab"\nmsgstr ""\n'
+    text = filled(tmp_path, "a.po", entry.encode()).read_text()
+    assert text.startswith("# Keep it short.\n# nmt confidence: 0.02\n#. A verb\n#, fuzzy\n")
 
 
 def test_a_template_gets_two_forms(tmp_path):
@@ -139,6 +154,37 @@ def test_xliff_2_follows_the_models_order(tmp_path):
     moved = '<sc id="2"/>b<ec startRef="2"/> &lt;&amp;&gt; <pc id="1">a</pc>'
     assert f"<target>{moved}</target>" in path.read_text()
     assert read(path) == [("Done", "Fertig")]
+
+
+def notes_of(path):
+    return [note.text for note in etree.parse(path).iter("{*}note")]
+
+
+def test_xliff_1_has_a_note_for_each_filled_target_or_sentence(tmp_path):
+    path = filled(tmp_path, "a.xlf", VERSION_1)
+    sentences = [f"segment {mid}, nmt confidence: 0.02" for mid in (1, 2)]
+    assert notes_of(path) == ["n", "nmt confidence: 0.36", "nmt confidence: 0.04", *sentences]
+    assert '</target><note from="nmt" annotates="target">nmt' in path.read_text()
+    emptied = path.read_text().replace("Copy!é", "").replace(">Copy<", ">Copy it<")
+    again = notes_of(filled(tmp_path, "b.xlf", emptied.encode()))
+    assert again[2:] == ["nmt confidence: 0.07", *sentences]
+
+
+def test_xliff_2_has_its_notes_where_the_schema_wants_them(tmp_path):
+    units = b"""<unit id="2"><m:metadata xmlns:m="urn:m"/><originalData/>
+    <segment id="s"><source>a</source></segment><segment><source>bc</source></segment></unit>
+    <unit id="3"><notes><note>n</note></notes><segment><source>def</source></segment></unit>"""
+    path = filled(tmp_path, "a.xlf", VERSION_2.replace(b"</file>", units + b"</file>"))
+    _, second, third = etree.parse(path).iter("{urn:oasis:names:tc:xliff:document:2.0}unit")
+    names = [etree.QName(child).localname for child in second]
+    assert names == ["metadata", "notes", "originalData", "segment", "segment"]
+    assert [note.text for note in (*second[1], *third[0])] == [
+        "segment s, nmt confidence: 0.01",
+        "segment 2, nmt confidence: 0.02",
+        "n",
+        "nmt confidence: 0.03",
+    ]
+    assert '<notes><note category="nmt" appliesTo="target">' in path.read_text()
 
 
 def test_plain_text_is_no_document_and_a_broken_one_is_refused(tmp_path):

@@ -12,7 +12,6 @@ from nmt.config.data import DataConfig
 from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.inference.exporting import export
 from nmt.inference.lines import Line
-from nmt.inference.pipeline import Translation
 from nmt.inference.searching import Output, Searcher
 from nmt.tokens.directions import directed
 from nmt.tokens.lexicons import lexicon_of
@@ -26,10 +25,10 @@ from tests.support import make_plan, plan_of, train_eagerly, write_config, write
 BEAM = {"beam_width": 4, "length_penalty": 1, "lexicon_weight": 1}
 WORDS = [("folder", "ordner"), ("folder", "mappe"), ("open", "öffnen")]
 FOUND = [
-    Translation("Akte zeigen", -1),
-    Translation("Verzeichnis öffnen", -1.5),
-    Translation("Unterordner öffnen", -2.25),
-    Translation("Mappe öffnen", -9),
+    ("Akte zeigen", -1),
+    ("Verzeichnis öffnen", -1.5),
+    ("Unterordner öffnen", -2.25),
+    ("Mappe öffnen", -9),
 ]
 MEMORY = ["The folder\tDer Ordner", "A folder\tEin Ordner", "A window\tEin Fenster"]
 
@@ -46,7 +45,7 @@ def terms_of(codec):
 def ranked(codec, line="Open folders", **keys):
     config = RunConfig(params=ParamsConfig(**BEAM | keys))
     (sentence,) = Line(1, line, codec, config)
-    outputs = [Output(sentence, [], one.text, one.score, None) for one in FOUND]
+    outputs = [Output(sentence, [], text, score, None) for text, score in FOUND]
     found = Searcher(None, codec, config).reranked(outputs)
     return [(one.score, one.text.split()[0]) for one in found]
 

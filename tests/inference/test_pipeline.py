@@ -87,9 +87,10 @@ def test_nothing_is_translated_twice_without_need(codec):
 
 
 def test_details_have_n_best_results_for_every_source(model):
-    missing = Translation("", -math.inf)
+    missing = Translation("", -math.inf, 0)
     found = model.translate(["a dog", " "], details=True, n_best=2, beam_width=2)
-    assert found == [[Translation("ein Hund", -1), missing], [Translation("", 0), missing]]
+    dog, empty = Translation("ein Hund", -1, found[0][0].confidence), Translation("", 0, 1)
+    assert found == [[dog, missing], [empty, missing]] and 0 < dog.confidence < 1
     ((hard,),) = model.translate(["the man"], details=True, with_alignments="hard")
     ((soft,),) = model.translate(["the man"], details=True, with_alignments="soft")
     assert hard.alignment == [(0, 0), (1, 1)] and soft.alignment.tolist() == [[1, 0], [0, 1]]

@@ -87,6 +87,25 @@ class Segment:
             if key in self._element.attrib:
                 self._element.set(key, status)
 
+    def add_note(self, target: Element, label: str, value: str) -> None:
+        """Adds a note on the target, or on this sentence of it, in place of one with that label."""
+        holder, name = self._element, target.get("mid")
+        keys = {"from": "nmt", "annotates": "target"}
+        if self._is_version_2:  # only the unit has notes
+            unit, keys = holder.getparent(), {"category": "nmt", "appliesTo": "target"}
+            if len(siblings := unit.findall("{*}segment")) > 1:
+                name = holder.get("id") or str(siblings.index(holder) + 1)
+            if (holder := xml.child(unit, "notes")) is None:
+                first = next(unit.iterchildren("{*}originalData", "{*}segment", "{*}ignorable"))
+                holder = xml.insert(unit, unit.index(first), "notes")
+        label = f"segment {name}, {label}" if name else label
+        notes = holder.iterchildren("{*}note")
+        note = next((own for own in notes if (own.text or "").startswith(label)), None)
+        if note is None:
+            places = (holder.index(own) + 1 for own in holder.iterchildren("{*}target", "{*}note"))
+            note = xml.insert(holder, max(places, default=0), "note", **keys)
+        note.text = label + value
+
     def sentences(self) -> list[tuple[Element | None, Element | None]]:
         """Returns each source with its target: several, if a tool has split a paragraph."""
         sources = sentence_marks(self.split_source)

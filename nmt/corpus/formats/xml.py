@@ -64,6 +64,16 @@ def child(element: Element, name: str) -> Element | None:
     return None
 
 
+def insert(parent: Element, index: int, name: str, **attributes: str) -> Element:
+    """Returns a new child, in its parent's namespace and indented as the first child is."""
+    new = parent.makeelement(parent.tag.removesuffix(name_of(parent)) + name, attributes)
+    new.tail = parent.text
+    if index:
+        new.tail, parent[index - 1].tail = parent[index - 1].tail, parent.text
+    parent.insert(index, new)
+    return new
+
+
 def language_of(element: Element) -> str:
     return element.get(LANG) or element.get("lang", "")
 
