@@ -136,13 +136,21 @@ def is_invented(placeholder: str, prose: Set[str]) -> bool:
 
 def is_intact(source: str, translation: str, patterns: Sequence[str] = ()) -> bool:
     """True if each placeholder is there as often as in the source, in an order that works."""
+    return not faults(source, translation, patterns)
+
+
+def faults(source: str, translation: str, patterns: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """Each fault, such as `Missing`, with the placeholder or placeholders that have it."""
     wanted, texts = split(source, find(source, patterns))
     found, _ = split(translation, find(translation, patterns))
     prose = set("".join(texts))
     wanted, found = list(map(_frame, wanted)), list(map(_frame, found))
     counts = Counter(wanted)
     found = [text for text in found if text in counts or is_invented(text, prose)]
-    return counts == Counter(found) and _fixed_order(wanted) == _fixed_order(found)
+    miscounted = [("Missing", text) for text in (counts - Counter(found)).elements()]
+    miscounted += [("Extra", text) for text in (Counter(found) - counts).elements()]
+    orders = zip(_fixed_order(wanted), _fixed_order(found), strict=True)
+    return miscounted or [("Misplaced", " ".join(own or due)) for due, own in orders if own != due]
 
 
 def _fixed_order(placeholders: Sequence[str]) -> tuple[list[str], list[str]]:
