@@ -6,6 +6,7 @@ from typing import Any
 
 from nmt.batching.updates import Cursor
 from nmt.config.schema import EarlyStopping
+from nmt.tokens.calibration import Calibration
 
 _LOWER_IS_BETTER = ("loss", "perplexity", "ter", "wer")
 
@@ -22,12 +23,14 @@ class Progress:
     eval_data: dict[str, str] = field(default_factory=dict)  # identifies each validation set
     late: int = 0  # workers' shares that came too late for their update
     borders: tuple[int, ...] = ()  # the steps at which its stages have ended
+    calibrations: dict[str, Calibration] = field(default_factory=dict)  # of the latest evaluation
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Progress":
         sequences = "paced_from", "evaluations", "borders"
         tuples: dict[str, Any] = {key: tuple(data[key]) for key in sequences}
-        return replace(cls(**data), cursor=Cursor(*data["cursor"]), **tuples)
+        fits = {key: Calibration(**own) for key, own in data.get("calibrations", {}).items()}
+        return replace(cls(**data), cursor=Cursor(*data["cursor"]), calibrations=fits, **tuples)
 
     @property
     def is_evaluated(self) -> bool:

@@ -9,7 +9,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +20,11 @@ from nmt.corpus.pairs import Pair
 from nmt.corpus.placeholder_syntax import INLINE_CODE
 from nmt.inference import alignments
 from nmt.inference.alignments import Alignment
-from nmt.inference.confidence import confidence
 from nmt.inference.engines.base import Engine, IdPair, Ids
 from nmt.inference.lines import Line, Sentence, known_form
 from nmt.inference.projection import Projection, answers_to
 from nmt.inference.searching import Output, Outputs, Searcher
+from nmt.tokens.calibration import Calibration
 from nmt.tokens.codec import Codec
 from nmt.tokens.units import unit_name
 from nmt.tokens.words import UNKNOWN
@@ -45,6 +45,7 @@ class Translation:
     score: float  # the sum of its sentences' log-probabilities, after any penalties
     confidence: float  # from 0 to 1
     alignment: Alignment | None = None
+    surprisal: float = field(default=0.0, repr=False, compare=False)  # what a calibration reads
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,13 @@ class Pipeline:
         outputs = [written.output for written in chosen.values()]
         text = line.joined({s: own.text for s, own in chosen.items() if own.text is not None})
         score = math.fsum(output.score for output in outputs)
-        sure = confidence(outputs)
+        surprisal = self._surprisal(list(chosen.values()))
         if rank and all(len(ranked[sentence]) <= rank for sentence in line):
-            outputs, text, score, sure = [], "", -math.inf, 0.0
+            outputs, text, score, surprisal = [], "", -math.inf, math.inf
+        calibration = self.codec.calibrations.get(self.codec.prefix_tokens, Calibration())
+        found = Translation(text, score, calibration.confidence(surprisal), surprisal=surprisal)
         if not (kind := self.config.infer.with_alignments):
-            return Translation(text, score, sure)
+            return found
         blocks = [
             alignments.of_output(o.sentence.text, o.sentence.ids, o.tokens, o.attention, self.codec)
             for o in outputs
@@ -121,7 +124,16 @@ class Pipeline:
         is_as_written = unit_name(self.codec.target) == "tokens" and not line.format.text.codes
         target = None if is_as_written else text
         alignment = alignments.joined(kind, blocks, line.text, target, self.codec)
-        return Translation(text, score, sure, alignment)
+        return replace(found, alignment=alignment)
+
+    def _surprisal(self, sentences: Sequence[_Written]) -> float:
+        """The negative log-probability for each byte that the model wrote. A plain fault makes it
+        infinite, since a model is very sure of a loop."""
+        searcher = Searcher(self.engine, self.codec, self.config)
+        if any(text is None or searcher.fault(output) for output, text in sentences):
+            return math.inf
+        size = sum(len(output.text.encode()) + 1 for output, _ in sentences)  # with each end
+        return -math.fsum(output.log_prob for output, _ in sentences) / (size or 1)
 
     def best(self, texts: Sequence[str], first_line: int = 1) -> list[Translation]:
         """The best translation of each line, whatever else `infer` asks for."""

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
+from nmt.tokens.calibration import Calibration
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.symbols import carried_pattern, token_pattern
 from nmt.tokens.markup.terms import Glossary
@@ -54,6 +55,7 @@ class Codec:
     unlearned: str = ""  # added characters that were too rare in training for the model to copy
     knows_paragraphs: bool = False  # most of the lines that it was trained on had several sentences
     lexicons: Mapping[str, Glossary] = field(default_factory=dict, compare=False)  # prefix_tokens
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict, compare=False)  # the same
 
     @property
     def prefixes(self) -> tuple[Ids, Ids]:

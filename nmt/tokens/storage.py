@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from nmt.config.data import Tokenization
 from nmt.text import unreadable
+from nmt.tokens.calibration import Calibration
 from nmt.tokens.codec import Codec, TrainedDirection
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
@@ -52,6 +53,8 @@ def store_trained_parts(codec: Codec) -> tuple[dict[str, Any], Files]:
         keys["unlearned"] = codec.unlearned
     if codec.knows_paragraphs:
         keys["knows_paragraphs"] = True
+    if codec.calibrations:
+        keys["calibrations"] = {key: asdict(own) for key, own in codec.calibrations.items()}
     if codec.markup:
         keys["markup"], files = codec.markup.store()
     if codec.lexicons:
@@ -72,7 +75,10 @@ def restore_trained_parts(codec: Codec, keys: dict[str, Any], read: ReadFile) ->
     codec = replace(
         codec, unlearned=keys.get("unlearned", ""), knows_paragraphs="knows_paragraphs" in keys
     )
-    return replace(codec, directions=directions, markup=markup, lexicons=lexicons)
+    fits = {key: Calibration(**own) for key, own in keys.get("calibrations", {}).items()}
+    return replace(
+        codec, directions=directions, markup=markup, lexicons=lexicons, calibrations=fits
+    )
 
 
 def restore_tokenizer(description: dict[str, Any], read: ReadFile) -> Tokenizer:
@@ -86,7 +92,7 @@ def restore_tokenizer(description: dict[str, Any], read: ReadFile) -> Tokenizer:
 
 def codec_identity(codec: Codec) -> list[object]:
     """A cache key. Codecs with the same identity turn a corpus into the same ids."""
-    description, files = store_codec(replace(codec, lexicons={}))
+    description, files = store_codec(replace(codec, lexicons={}, calibrations={}))
     return [description, {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from tools.benchmarks import (
     catalogs,
     cleaning,
+    confidence,
     glossary,
     race,
     reading,
@@ -39,6 +40,7 @@ SUITES = {
     "catalogs": catalogs.catalogs,
     "text": text.text,
     "glossary": glossary.glossary,
+    "confidence": confidence.confidence,
     "recipes": recipes.recipes,
     "nllb": tuning.nllb,
     "workers": workers.workers,

@@ -1,5 +1,6 @@
 """When a run saves, what it writes, and which checkpoints it keeps, `best/` among them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from nmt.checkpoints.best import Best
@@ -60,11 +61,10 @@ def save_checkpoint(folder: RunFolder, learner: Learner, progress: Progress) -> 
 def _write_state(path: Path, learner: Learner, progress: Progress) -> None:
     plan = learner.plan
     state = plan.checkpoint_state(progress)
+    codec = replace(plan.codec, calibrations=progress.calibrations)
     with learner.team.slow():
         rescue_strays(path)
-        write_checkpoint(
-            path, plan.config, plan.architecture, plan.codec, *learner.tensors(), state
-        )
+        write_checkpoint(path, plan.config, plan.architecture, codec, *learner.tensors(), state)
 
 
 class KeepingBest(Hook):
