@@ -122,7 +122,7 @@ class Model:
             return model.pipeline().best_texts(texts)
 
     def translate_file(self, source_path: _Path, output_path: _Path, **keys: Any) -> None:
-        """Translates plain text, or fills a PO or XLIFF file, as `nmt-main infer` does."""
+        """Translates plain text, a document or a catalog, as `nmt-main infer` does."""
         paths = _path("source_path", source_path), _path("output_path", output_path)
         infer_keys = "n_best", "with_scores", "with_confidence", "with_alignments"
         with LibraryProcess(), self._with(keys, *infer_keys) as model:

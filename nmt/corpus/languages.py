@@ -143,6 +143,10 @@ def script_of(spelling: str) -> str | None:
     return "Kore" if script == "Hang" else script  # Korean has few other letters than Hangul
 
 
+def is_right_to_left(spelling: str) -> bool:
+    return script_of(spelling) in "Adlm Arab Aran Hebr Mand Nkoo Rohg Samr Syrc Thaa".split()
+
+
 def _plain(spelling: str) -> str:
     return spelling.strip().casefold().replace("_", "-")
 

@@ -11,7 +11,7 @@ from nmt.corpus import icu
 Span = icu.Span
 
 MARKERS = "\U000f0000-\U000f00ff"  # a range of private use, from which ours are taken
-INLINE_CODE = r"</?nmt:\d+/?>"  # stands for an element in the text of an XLIFF file
+INLINE_CODE = r"</?nmt:[a-z]*\d+/?>"  # stands for an element of an XLIFF file or a document
 OPTION = r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?![\w-])"
 # An entity that spells a part of a word, as in `It&#39;s` and `caf&eacute;`.
 SPELLING = (

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
 
@@ -16,11 +16,10 @@ from nmt.corpus.formats.xml import Element, name_of
 from nmt.corpus.languages import Direction, language_of
 from nmt.corpus.placeholder_syntax import INLINE_CODE, is_intact
 from nmt.errors import UserError
-from nmt.inference.pipeline import Translation
+from nmt.inference.documents import FORMATS, ProseDocument, Translate
 from nmt.inference.wrapping import unwrapped, without_indents
 from nmt.text import STDIN, read_text_blocks
 
-Translate = Callable[[Sequence[str]], list[Translation]]
 Translators = Mapping[Direction, Translate]  # by those of a document's `directions` to fill
 
 _BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
@@ -33,6 +32,8 @@ def open_document(path: str) -> "Document | None":
     """Returns None for plain text."""
     if path == STDIN or not os.path.isfile(path):
         return None
+    if suffix(path) in FORMATS:
+        return ProseDocument(path)
     try:
         reader = po.read if suffix(path) in ("po", "pot") else reader_of(path)
     except UserError:
@@ -44,7 +45,7 @@ def open_document(path: str) -> "Document | None":
     return XliffDocument(path) if reader is xliff.read else None
 
 
-def _translate_by_line(texts: Sequence[str], translate: Translate) -> list[tuple[str, float]]:
+def translate_by_line(texts: Sequence[str], translate: Translate) -> list[tuple[str, float]]:
     """Returns each text's translation, and the lowest confidence among its lines.
 
     Keeps the white space around each line, except where a sentence only wraps.
@@ -80,7 +81,7 @@ class PoDocument:
         translate = translators[self.directions[0]]
         sources = [self._sources(entry.message) for entry in self._untranslated]
         texts = [text for by_keyword in sources for text in by_keyword.values()]
-        translations = iter(_translate_by_line(texts, translate))
+        translations = iter(translate_by_line(texts, translate))
         output, done = [], 0
         for (_, lines), keywords in zip(self._untranslated, sources, strict=True):
             forms, confidences = zip(*islice(translations, len(keywords)), strict=True)
@@ -166,7 +167,7 @@ class XliffDocument:
         """Returns the filled file."""
         for direction, translate in translators.items():
             gaps = [gap for segment in self._segments.get(direction, []) for gap in _gaps(segment)]
-            translations = _translate_by_line([source.text for _, source, _ in gaps], translate)
+            translations = translate_by_line([source.text for _, source, _ in gaps], translate)
             for (segment, source, target), (text, sure) in zip(gaps, translations, strict=True):
                 source.write(text, target)
                 segment.add_note(target, _NOTE, f"{sure:.2f}")
@@ -174,7 +175,7 @@ class XliffDocument:
         return xml.written(self._root)
 
 
-Document = PoDocument | XliffDocument
+Document = PoDocument | XliffDocument | ProseDocument
 
 
 def _gaps(segment: xliff.Segment) -> list[tuple[xliff.Segment, "_TaggedSource", Element]]:

@@ -1,4 +1,4 @@
-"""Translates and scores plain text, PO and XLIFF files. `-` is standard input or output."""
+"""Translates and scores plain text, catalogs and documents. `-` is standard input or output."""
 
 import os
 import time
@@ -19,6 +19,7 @@ from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
 from nmt.inference.alignments import formatted
 from nmt.inference.catalogs import Document, XliffDocument, open_document
+from nmt.inference.documents import ProseDocument
 from nmt.inference.opening import OpenedModel
 from nmt.inference.output import is_stream, open_output
 from nmt.inference.pipeline import Pipeline, Translation
@@ -31,13 +32,13 @@ _SEPARATOR = " ||| "
 
 
 def translate_file(model: OpenedModel, source: str, output: str, log_time: bool = False) -> None:
-    """Fills a catalog, or writes `infer.n_best` lines for each line of plain text."""
+    """Writes a catalog or a document in its format, or `infer.n_best` lines for each line."""
     document = open_document(source)
     if not document and not is_stream(source):
         sum(1 for _ in read_lines(source))  # a fault in the file shows before any work is done
     _refuse_to_erase(output, model, source)
     if document:
-        work = partial(_fill, document, _catalog_pipelines(model, document, source))
+        work = partial(_fill, document, _pipelines(model, document, source))
     else:
         work = partial(_translate, source, _checked_pipeline(model))
     started = time.perf_counter()
@@ -114,20 +115,19 @@ def _fill(document: Document, pipelines: dict[Direction, Pipeline], file: IO[byt
     translators = {direction: partial(translate, own) for direction, own in pipelines.items()}
     file.write(document.translated(translators))
     file.flush()
-    log.info("Filled %s entries, and marked them for review", f"{document.filled:,}")
+    if not isinstance(document, ProseDocument):
+        log.info("Filled %s entries, and marked them for review", f"{document.filled:,}")
     return sum(counts)
 
 
-def _catalog_pipelines(
-    model: OpenedModel, document: Document, path: str
-) -> dict[Direction, Pipeline]:
+def _pipelines(model: OpenedModel, document: Document, path: str) -> dict[Direction, Pipeline]:
     """Returns a pipeline for each of the document's directions that the model translates."""
     infer = model.config.infer
-    if infer.n_best > 1 or infer.with_scores or infer.with_alignments:
-        raise UserError(
-            "infer: a PO or XLIFF file takes one plain translation of each text; "
-            "remove n_best, with_scores and with_alignments"
-        )
+    keys = {"n_best": infer.n_best > 1, "with_scores": infer.with_scores}
+    keys["with_alignments"] = bool(infer.with_alignments)
+    keys["with_confidence"] = infer.with_confidence and isinstance(document, ProseDocument)
+    if unusable := ", ".join(f"infer.{key}" for key, is_set in keys.items() if is_set):
+        raise UserError(f"{path}: takes one plain translation of each text; remove {unusable}")
     languages = distinct([own.target for own in document.directions if own.target])
     pipelines, faults = {}, {}
     for direction in document.directions:
@@ -145,6 +145,8 @@ def _catalog_pipelines(
             )
         if isinstance(document, XliffDocument):
             document.declare_language(written)
+        elif isinstance(document, ProseDocument):
+            document.language = written
     if not pipelines:
         raise next(iter(faults.values()))
     for language, fault in faults.items():

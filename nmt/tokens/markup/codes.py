@@ -20,10 +20,12 @@ KIND = re.compile(f"[{WORD}{MARKS}]")
 
 _BLOCK_TAG = re.compile(r"(?i)</?(p|div|[uod]l|li|d[dt]|table|t[rdh]|h[1-6r]|blockquote|pre)[\s/>]")
 _PAUSE = regex.compile(
-    r"(?i)<br[\s/>]|\\[rn]|(?![©®™\u2194-\u21aa])[\p{Extended_Pictographic}\p{Regional_Indicator}]"
+    r"(?i)<br[\s/>]|<nmt:br|\\[rn]"
+    r"|(?![©®™\u2194-\u21aa])[\p{Extended_Pictographic}\p{Regional_Indicator}]"
 )
 _NO_WORD = regex.compile(
-    r"(?i)<(img|wbr)\b|<!--|&(nbsp|shy|quot|#160);|\x1b|(?![!-~])[\p{P}\p{Cc}\p{Cf}©®™]+$"
+    r"(?i)<(img|wbr)\b|<nmt:point|<!--|&(nbsp|shy|quot|#160);|\x1b"
+    r"|(?![!-~])[\p{P}\p{Cc}\p{Cf}©®™]+$"
 )
 _GOES_ON = regex.compile(r"\s*[\p{Ll},;)]")
 _GLUE = re.compile(r"[!-~]?")  # as in `%d/%d` and `%dx%d`
