@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,7 +67,25 @@ class Cache:
             self._evict()
         return path
 
-    def _evict(self) -> None:
+    def workspace(self, kind: str, key: object, wanted: int, anew: bool) -> tuple[Path, int]:
+        """A folder that its user fills bit by bit, and the bytes that it may hold.
+
+        Those are at most half the cache and half the disk's room. Older entries make way for the
+        `wanted` bytes.
+        """
+        path = self.root / f"{kind}-{digest([_VERSION, key])}"
+        hold(path)
+        try:
+            if anew and path.exists():
+                remove_folder(path)
+            path.mkdir(exist_ok=True)
+            size = sum(file.stat().st_size for file in path.iterdir())
+            self._evict(min(wanted, self.limit / 2) - size)
+            return path, int(min(self.limit, shutil.disk_usage(path).free + size) / 2)
+        except OSError:  # a read-only cache
+            return path, 0
+
+    def _evict(self, wanted: float = 0) -> None:
         entries = []
         for path in self.root.iterdir():
             match = _ENTRY.fullmatch(path.name)
@@ -77,7 +96,8 @@ class Cache:
                 ):
                     size = sum(file.stat().st_size for file in path.iterdir())
                     entries.append((path.stat().st_mtime, size, path, match[1]))
-        excess = sum(size for _, size, *_ in entries) - self.limit * (1 - COMPILED_SHARE)
+        used = sum(size for _, size, *_ in entries)
+        excess = used + max(wanted, 0) - self.limit * (1 - COMPILED_SHARE)
         for _, size, path, name in sorted(entries):
             if excess <= 0:
                 break

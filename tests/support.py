@@ -31,6 +31,15 @@ def write_corpus(folder):
     return folder
 
 
+def write_tuning_corpus(folder):
+    """40 pairs with few of `write_corpus`'s pieces. One has a character that it lacks."""
+    pairs = [*sentence_pairs(39), ("The dog sees ж.", "Der Hund sieht ж.")]
+    for name, part in (("train", pairs), ("val", sentence_pairs(312)[306:])):
+        for side, language in enumerate(("en", "de")):
+            write_lines(folder / f"{name}.{language}", [pair[side] for pair in part])
+    return folder
+
+
 def long_tailed_corpus(folder):
     """400 pairs that need three shapes of row. Returns the rest of their `data` section."""
     lengths = [240 if n % 200 == 7 else 100 + n % 23 if n % 20 == 3 else 0 for n in range(400)]

@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -16,6 +17,9 @@ from nmt.corpus.placeholder_syntax import MARKERS
 from nmt.tokens.casing import in_title_case
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.terms import BEGIN
+from nmt.tokens.pieces import is_text
+from nmt.tokens.tokenizer import SPACE_MARK
+from nmt.tokens.words import Words
 
 _PURPOSE = 2  # sets these draws apart from those of shuffling and sampling
 _MARKER = re.compile(f"[{MARKERS}]")
@@ -57,6 +61,20 @@ class Augmenter:
         grown = longest * 2 if may_double else longest + 8
         return max(longest, min(grown, self.limits[side]))
 
+    def possible_pieces(self, ids: np.ndarray, side: int) -> np.ndarray:
+        """All that a side with these pieces may come to have: whatever its letters can spell."""
+        has_typos = self.shares.typos and side == 0
+        if not (has_typos or self.shares.upper_case or self.shares.title_case):
+            return ids
+        tokenizer = (self.codecs[0].source, self.codecs[0].target)[side]
+        tokens = tokenizer.tokens()
+        text = "".join(tokens[index] for index in ids)
+        if isinstance(tokenizer, Words) or "<0x" in text:  # case marks and bytes hide the letters
+            return np.arange(len(tokens))
+        letters = _letters(text + SPACE_MARK + ("".join(_KEYBOARD) if has_typos else ""))
+        spelled = [n for n, t in enumerate(tokens) if _letters(t) <= letters or not is_text(t)]
+        return np.union1d(ids, [*spelled, tokenizer.unknown_id])
+
     def augment(self, pairs: Spans, corpora: np.ndarray, shape: RowShape, *key: int) -> Spans:
         """`corpora` [pairs] numbers each pair's corpus. A pair that would outgrow a row stays."""
         kinds, shares = zip(*self.shares, strict=True)
@@ -79,6 +97,11 @@ class Augmenter:
                 if len(source) <= shape.source and len(target) - 1 <= shape.target:
                     new[place] = Example(source, target, own.weight)
         return _replaced(pairs, new)
+
+
+def _letters(text: str) -> set[str]:
+    """Without their case, and apart from their accents."""
+    return set(unicodedata.normalize("NFKD", text.upper().casefold()))
 
 
 def _bare(codec: Codec, example: Example) -> _Ids | None:

@@ -47,6 +47,18 @@ class Batch(NamedTuple):
     # [rows, target, source]: where each label should attend. Without alignments it is an empty
     # tuple, which `tf.nest` and input signatures skip; they would refuse None.
     links: Any = ()
+    memory: Any = ()  # [rows or fewer, source, width]: a frozen encoder's output for the last rows
+
+    @property
+    def source(self) -> tuple[Any, Any, Any]:
+        return self.source_ids, self.source_positions, self.source_segments
+
+    @property
+    def has_memory(self) -> bool:
+        return not isinstance(self.memory, tuple)
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        return Batch._make(array[rows] if len(array) else () for array in self)
 
     def micro_batches(self, size: int) -> Iterator["Batch"]:
         """Yields batches of exactly `size` rows, so that a step compiles once for each shape.
@@ -54,11 +66,9 @@ class Batch(NamedTuple):
         The last is filled up with copies of a real row, which weigh nothing.
         """
         count = len(self.weights)
-        arrays = [array for array in self if len(array)]
         for start in range(0, count, size):
             rows = np.arange(start, start + size)
-            real_rows = np.minimum(rows, count - 1)
-            batch = Batch(*(array[real_rows] for array in arrays))
+            batch = self.take(np.minimum(rows, count - 1))
             batch.weights[rows >= count] = 0
             yield batch
 
@@ -178,7 +188,7 @@ class PackedRows:
         labels, weights = np.zeros(is_real.shape, np.int32), np.zeros(is_real.shape, np.float32)
         labels[is_real] = ids[places + 1]
         weights[is_real] = self.pairs.weights.repeat(targets)
-        return Batch._make([*source, *target, labels, weights, row_keys, ()])
+        return Batch._make([*source, *target, labels, weights, row_keys, (), ()])
 
     @cached_property
     def _starts(self) -> np.ndarray:

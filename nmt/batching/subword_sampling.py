@@ -42,6 +42,13 @@ class Sampler:
         ids = all_ids[runs(starts.T.ravel(), lengths.T.ravel())]
         return Spans.holding(ids, lengths[0], lengths[1] - 1, pairs.weights)
 
+    def possible_pieces(self, ids: np.ndarray, side: int) -> np.ndarray:
+        """These pieces, and all that they may fall apart into."""
+        for _ in range(_ROUNDS):
+            halves = self.halves[side][ids]
+            ids = np.union1d(ids, halves[halves >= 0])
+        return ids
+
     def _split(
         self, ids: np.ndarray, lengths: np.ndarray, side: int, key: tuple[int, ...]
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nmt.arrays import runs
 from nmt.batching import pharaoh
 from nmt.batching.batch import INDEX, Example, Spans
 from nmt.batching.pharaoh import LinkedPair
@@ -39,6 +40,7 @@ REPEATED = "repeated (data.deduplicate)"
 HELD_OUT = "held out (data.hold_out)"
 _BLOCK_CHARACTERS = 500_000  # that a thread tokenises at once
 _INDEX_BLOCK = 2**18  # entries
+_SCANNED_PAIRS = 2**14  # at a time
 
 
 @dataclass
@@ -72,6 +74,17 @@ class Corpus:
 
     def examples(self, indices: np.ndarray) -> list[Example]:
         return self.pairs(indices).examples()
+
+    def pieces(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct ids of all sources, and those of all targets."""
+        sources = targets = np.zeros(0, int)
+        for first in range(0, len(self), _SCANNED_PAIRS):
+            pairs = self.pairs(np.arange(first, min(first + _SCANNED_PAIRS, len(self))))
+            ids, lengths = pairs.ids(), pairs.sources + pairs.targets + 1
+            is_source = runs(0, lengths) < pairs.sources.repeat(lengths)
+            sources = np.union1d(sources, np.flatnonzero(np.bincount(ids[is_source])))
+            targets = np.union1d(targets, np.flatnonzero(np.bincount(ids[~is_source])))
+        return sources, targets
 
 
 class MappedArray:

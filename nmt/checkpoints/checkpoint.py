@@ -21,6 +21,7 @@ from nmt.config.yaml_file import read_yaml
 from nmt.errors import RunError, UserError
 from nmt.files import new_folder, sha256
 from nmt.model.layout import Shape
+from nmt.model.shortlist import Shortlist
 from nmt.tokens.codec import Codec
 from nmt.tokens.storage import restore_codec, store_codec
 
@@ -102,6 +103,12 @@ class Checkpoint(StoredModel):
     @property
     def progress(self) -> Progress:
         return Progress.from_json(self.state["progress"])
+
+    @property
+    def shortlist(self) -> Shortlist | None:
+        """The pieces whose rows the optimizer's state has, unless it has all."""
+        ids = self.state.get("shortlist")
+        return Shortlist(ids) if ids else None
 
     @cached_property
     def optimizer_shapes(self) -> dict[str, Shape]:

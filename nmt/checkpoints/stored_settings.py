@@ -10,7 +10,9 @@ from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import ParamsConfig, RunConfig
 
 _STORED, EARLIER_SET = "the stored run", "an earlier --set"
-_OF_THE_MACHINE = ("model_dir", "cache_dir", "memory_budget", "worker_timeout", "deterministic")
+_OF_THE_MACHINE = (
+    "model_dir cache_dir cache_encoder memory_budget worker_timeout deterministic".split()
+)
 _TRANSLATING = {
     "data": {"source_language", "target_language", "placeholders"},
     "params": set(ParamsConfig.DECODING_KEYS),

@@ -177,6 +177,8 @@ class TrainConfig(Options):
     recompute: bool = False
     precision: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
     frozen_precision: Literal["float32", "bfloat16", "int8"] = "float32"
+    output_vocabulary: Literal["auto", "corpus", "full"] = "auto"
+    cache_encoder: Literal["auto"] | bool = "auto"
     deterministic: bool = False
     max_step: Count | None = None
     max_epochs: Positive | None = None

@@ -82,9 +82,7 @@ def extended_codec(
 
 def moved_to(model: StoredModel, codec: Codec) -> StoredModel:
     """The model with a row for each of the codec's tokens. Weights are read when asked for."""
-    layout, shapes = model.layout, model.layout.shapes
-    side_of = dict.fromkeys((layout.output_matrix, "decoder/output/bias"), "target")
-    side_of |= {layout.embedding(side): side for side in SIDES}
+    shapes, side_of = model.layout.shapes, model.layout.tables
     rows, blends, untrained = {}, {}, {}
     for side in SIDES:
         old, new = getattr(model.codec, side), getattr(codec, side)

@@ -59,6 +59,19 @@ class Layout:
         return self.embedding("target") if tied else "decoder/output/kernel"
 
     @property
+    def encoder_names(self) -> set[str]:
+        """The weights that decide the encoder's output, but for the rows of new tokens."""
+        own = {name for name in self.shapes if name.startswith("encoder/")}
+        return own | {self.embedding("source")}
+
+    @property
+    def tables(self) -> dict[str, str]:
+        """The weights that have a row for each token, with the side of their vocabulary."""
+        tables = {self.embedding(side): side for side in ("source", "target")}
+        tables[self.output_matrix] = "target"
+        return tables | ({"decoder/output/bias": "target"} if self.config.output_layer_bias else {})
+
+    @property
     def shapes(self) -> dict[str, Shape]:
         config = self.config
         shapes: dict[str, Shape] = {

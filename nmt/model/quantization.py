@@ -48,7 +48,7 @@ def quantize(name: str, values: np.ndarray, precision: str) -> dict[str, np.ndar
 
 def row_blocks(shape: Shape) -> Iterator[slice]:
     """Cuts a matrix's rows into blocks of a few million elements."""
-    rows = max(1, _BLOCK // shape[1])
+    rows = max(1, _BLOCK // math.prod(shape[1:]))
     return (slice(start, start + rows) for start in range(0, shape[0], rows))
 
 

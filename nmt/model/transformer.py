@@ -29,6 +29,8 @@ class Transformer(ModelWeights):
 
     def loss(self, batch: Batch, objective: Objective, dropout: bool = False) -> Tensor:
         """The objective, summed over the batch's labels, each times its weight."""
+        if batch.has_memory:
+            batch = batch._replace(memory=self._completed_memory(batch))
         if objective.rdrop:
             batch = with_second_pass(batch)
         scope = self.scope(batch.row_keys if dropout else None)
@@ -71,11 +73,20 @@ class Transformer(ModelWeights):
             states = self.kernels.run_layer(self._encoder_layer, layer, states, mask, *signals)
         return self.kernels.run(self._final_norm, scope / "encoder/norm", states)
 
+    def _completed_memory(self, batch: Batch) -> Tensor:
+        """Encodes the first rows, which the batch's memory lacks. The encoder must be frozen."""
+        memory = tf.cast(batch.memory, self.dtype)
+        lacking = batch.source_ids.shape[0] - memory.shape[0]
+        if not lacking:
+            return memory
+        first_rows = (values[:lacking] for values in batch.source)
+        return tf.concat([self.encode(self.scope(), *first_rows), memory], 0)
+
     def _decode(
         self, scope: Scope, batch: Batch, aligns: bool = False
     ) -> tuple[Tensor, AligningHead | None]:
         """Returns the last layer's states; and if it `aligns`, its aligning head."""
-        memory = self.encode(scope, batch.source_ids, batch.source_positions, batch.source_segments)
+        memory = batch.memory if batch.has_memory else self.encode(scope, *batch.source)
         segments, positions = batch.target_segments, batch.target_positions
         is_earlier = positions[:, None, :] <= positions[:, :, None]
         mask = attention_mask(_same_sentence(segments, segments) & is_earlier)

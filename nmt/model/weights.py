@@ -1,6 +1,6 @@
 """A model's variables, and the embeddings and output layer that are read from them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -37,15 +37,23 @@ class ModelWeights:
         self.kernels = kernels or ReferenceKernels()
         self.weights: dict[str, tf.Variable] = {}
         self.quantized: dict[str, tf.Variable] = {}
-        to_quantize = quantized_names(layout, frozen, frozen_precision)
-        for name, shape in layout.shapes.items():
+        self._frozen, self._frozen_precision = frozen, frozen_precision
+        self.load(layout, values, layout.shapes)
+        self.trained = frozenset(self.weights.keys() - frozen)
+
+    def load(
+        self, layout: Layout, values: Callable[[str, Shape], np.ndarray], names: Iterable[str]
+    ) -> None:
+        """Takes a layout, and makes new variables for the weights of these `names`."""
+        self.layout, shapes, precision = layout, layout.shapes, self._frozen_precision
+        to_quantize = quantized_names(layout, self._frozen, precision)
+        for name in names:
             if name in to_quantize:
-                for key, array in quantize(name, values(name, shape), frozen_precision).items():
+                for key, array in quantize(name, values(name, shapes[name]), precision).items():
                     self.quantized[key] = tf.Variable(array, name=key, trainable=False)
             else:
-                trainable = name not in frozen
-                self.weights[name] = tf.Variable(values(name, shape), trainable, name=name)
-        self.trained = frozenset(self.weights.keys() - frozen)
+                trainable = name not in self._frozen
+                self.weights[name] = tf.Variable(values(name, shapes[name]), trainable, name=name)
 
     @property
     def dtype(self) -> tf.DType:
@@ -56,6 +64,18 @@ class ModelWeights:
         """A model that shares these weights, and computes with the reference kernels."""
         other = copy(self)
         other.kernels = ReferenceKernels(precision)
+        return other
+
+    def with_tables(self, layout: Layout, tables: Mapping[str, tf.Variable]) -> Self:
+        """A model of another vocabulary, which shares all weights but the `tables`."""
+        other = copy(self)
+        other.layout = layout
+        other.weights, other.quantized = (
+            {name: v for name, v in own.items() if name.removesuffix(SCALE) not in tables}
+            for own in (self.weights, self.quantized)
+        )
+        for name, table in tables.items():
+            (other.weights if table.dtype == tf.float32 else other.quantized)[name] = table
         return other
 
     def replica(self) -> Self:

@@ -1,6 +1,7 @@
 """The first half of an update: `Accumulator` runs the loss, `DelayedUpdate` sums its gradients."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -14,7 +15,7 @@ from nmt.optim.optimizer import Optimizer, Rows
 from nmt.optim.options import ParameterError
 from nmt.optim.rollback import Rollback
 from nmt.optim.settings import HorovodOptions
-from nmt.optim.weights import Weight, as_weights, state_variable, unfrozen
+from nmt.optim.weights import Weight, as_weights, release, restore, state_variable, unfrozen
 
 
 class DelayedUpdate:
@@ -86,6 +87,17 @@ class DelayedUpdate:
         if self.touched is None:
             return [None] * len(self.sums)
         return list(tf.split(self.touched, self._row_counts))
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Between updates the sums are zero, so the block may have their memory."""
+        for total in self.sums:
+            release(total)
+        try:
+            yield
+        finally:
+            for total in self.sums:
+                restore(total, tf.zeros(total.shape, total.dtype))
 
     def reset(self) -> None:
         zeros = cache(tf.zeros)  # a graph makes all of them at once, so equal ones are shared

@@ -91,6 +91,16 @@ def state_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
         return tf.Variable(value() if callable(value) else value, False, name=name, dtype=dtype)
 
 
+def release(variable: tf.Variable) -> None:
+    """Frees a variable's memory. Nothing may read it until `restore`."""
+    restore(variable, tf.zeros([0], variable.dtype))
+
+
+def restore(variable: tf.Variable, values: Any) -> None:
+    """Unlike `assign`, this does not compare the shapes of the old and the new values."""
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=values)
+
+
 def late_variable(name: str, value: Any, dtype: Any = None) -> tf.Variable:
     """Makes a variable during a trace, on another thread lest `tf.function` retrace or refuse."""
     with ThreadPoolExecutor(1) as thread:

@@ -11,6 +11,7 @@ from nmt.config.model import ALL_DROPOUTS, Architecture
 from nmt.config.schema import Lora, RunConfig
 from nmt.errors import UserError
 from nmt.model.layout import Layout, Shape
+from nmt.model.shortlist import Shortlist
 from nmt.optim.rules import RULES
 from nmt.optim.traits import slot_shapes, traits
 from nmt.tokens.codec import Codec
@@ -87,7 +88,11 @@ def _tokenizer_differences(side: str, new: Tokenizer, old: Tokenizer) -> list[st
 
 
 def optimizer_differences(
-    checkpoint: Checkpoint, config: RunConfig, layout: Layout, frozen: set[str]
+    checkpoint: Checkpoint,
+    config: RunConfig,
+    layout: Layout,
+    frozen: set[str],
+    shortlist: Shortlist | None,
 ) -> list[str]:
     """Why the checkpoint's optimizer state does not fit the config, if it does not."""
     params, before = config.params, checkpoint.settings["params"]
@@ -105,7 +110,13 @@ def optimizer_differences(
         history = params.optimizer_params.get("maxcor")
         if frozen != was_frozen or history != before["optimizer_params"].get("maxcor"):
             return [f"{name} cannot change its variables or history"]
+        if shortlist != checkpoint.shortlist:
+            return [
+                f"the data or train.output_vocabulary needs other rows, which {name} cannot add"
+            ]
         return []
+    if checkpoint.shortlist:
+        layout = checkpoint.shortlist.layout(layout)
     slots: dict[str, dict[str, Shape]] = defaultdict(dict)
     for key, shape in checkpoint.optimizer_shapes.items():
         owner, _, slot = key.rpartition("/")

@@ -77,13 +77,23 @@ def _model(plan: Plan) -> Lines:
     yield "Model", f"{size}, {shape.num_heads} heads, FFN {shape.ffn_inner_dim}, {norm}"
 
     sizes = {name: math.prod(dimensions) for name, dimensions in layout.shapes.items()}
-    frozen = sum(sizes[name] for name in plan.frozen)
+    trained = sum(
+        math.prod(s) for n, s in plan.trained_layout.shapes.items() if n not in plan.frozen
+    )
+    frozen = sum(sizes.values()) - trained
     form = plan.config.train.frozen_precision
-    held = f", held as {form}" if frozen and form != "float32" else ""
-    yield "Parameters", f"{sum(sizes.values()) - frozen:,} trainable, {frozen:,} frozen{held}"
+    held = f", held as {form}" if plan.frozen and form != "float32" else ""
+    yield "Parameters", f"{trained:,} trainable, {frozen:,} frozen{held}"
     lora = layout.adapters
     if lora.kernels:
         yield "LoRA", f"rank {lora.rank}, scale {lora.scale:g}, on {len(lora.kernels)} kernels"
+
+    if plan.config.train.init_from:
+        listed, size = plan.trained_layout.target_vocabulary_size, layout.target_vocabulary_size
+        own = f"corpus: trains {listed:,} of {size:,} pieces, and validates with all"
+        yield "Softmax", own if plan.shortlist else f"full: trains all {size:,} pieces"
+    if plan.caches_encoder:
+        yield "Encoder", "frozen, so its outputs are kept in the cache"
 
     roles = {
         "source": layout.embedding("source"),
@@ -110,7 +120,7 @@ def _update(plan: Plan, sizing: Sizing) -> Lines:
     if len(stream.shapes) > 1:
         recompute = plan.config.train.recompute
         sizes = micro_batches(
-            stream, plan.layout, recompute, plan.frozen, sizing.rows, plan.workers
+            stream, plan.trained_layout, recompute, plan.frozen, sizing.rows, plan.workers
         )
         texts = (
             f"of {size.shape.target} tokens hold {size.share:.0%} of the text, "

@@ -4,32 +4,34 @@ import math
 from collections.abc import Iterable
 
 from nmt.batching.batch import RowShape
-from nmt.config.schema import RunConfig
 from nmt.model import memory
-from nmt.model.layout import Layout
 from nmt.model.quantization import held_bytes, quantized_names
 from nmt.optim.traits import traits
 from nmt.planning.micro_batches import MicroBatch
+from nmt.planning.plan import Plan
 from nmt.runtime.backend import Backend
 
 _PROGRAM_BYTES = 60_000_000  # on a CPU, for each further shape of row
 
 
 class Estimate:
-    def __init__(
-        self, config: RunConfig, layout: Layout, frozen: set[str], backend: Backend, replica: bool
-    ) -> None:
-        """With `replica`, the run holds a second copy of the trained weights."""
-        self.config, self.layout, self.frozen, self.backend = config, layout, frozen, backend
-        train = config.train
+    def __init__(self, plan: Plan, frozen: set[str], backend: Backend) -> None:
+        self.config, self.frozen, self.backend = plan.config, frozen, backend
+        self.layout, self.whole_layout = plan.trained_layout, plan.layout
+        train, layout = plan.config.train, self.layout
         self._sizes = {name: math.prod(shape) for name, shape in layout.shapes.items()}
         self._quantized = quantized_names(layout, frozen, train.frozen_precision)
         self._step = memory.StepMemory(
             layout, frozen, train.precision, train.frozen_precision, train.recompute
         )
-        self._lasting = self._lasting_parts(replica)
-        # A compiled search holds a copy of the output matrix in the activations' type.
-        self.decoding_copies = self._step.converted_bytes(layout.output_matrix)
+        self._whole_sizes = {name: math.prod(shape) for name, shape in plan.layout.shapes.items()}
+        self._listed = [self._whole_sizes[name] for name in plan.listed_rows]
+        self._lasting = self._lasting_parts(has_replica=plan.backups > 0)
+        # Validation holds a shortlist's whole tables, or else a compiled search converts the
+        # output matrix. Either is in the activations' type.
+        item_bytes = self._step.activation_bytes if backend.compiles_search else 4
+        converted = self._step.converted_bytes(layout.output_matrix)
+        self.validation_copies = item_bytes * sum(self._listed) or converted
 
     def parts(self, batches: Iterable[MicroBatch], decoded: int, room: int) -> dict[str, int]:
         """The bytes of each part, by the names that the plan prints.
@@ -41,9 +43,11 @@ class Estimate:
         parts = dict(self._lasting)
         if self.backend.runtime_bytes:
             parts["runtime"] = self.backend.runtime_bytes + _PROGRAM_BYTES * (len(steps) - 1)
-        between_steps = self._updating_and_saving()
+        validating = self.validation_copies if decoded or self._listed else 0
+        lent = parts["gradients"]  # they are freed meanwhile
         if decoded:
-            between_steps = max(between_steps, self._decoding(decoded, room - sum(parts.values())))
+            validating += self._decoding(decoded, room + lent - sum(parts.values()) - validating)
+        between_steps = max(self._updating_and_saving(), validating - lent)
         return parts | {"activations": max(steps), "workspace": max(between_steps - max(steps), 0)}
 
     def _lasting_parts(self, has_replica: bool) -> dict[str, int]:
@@ -60,7 +64,9 @@ class Estimate:
         if has_replica:  # with its own sums of gradients
             parts["replica"] = 2 * trained_bytes
         if config.eval.is_exporting and self.backend.uses_host_memory:
-            parts["export"] = 2 * 4 * sum(self._sizes.values())  # one copy to write, one to check
+            parts["export"] = (
+                2 * 4 * sum(self._whole_sizes.values())
+            )  # one copy to write, one to check
         return parts
 
     def _activations(self, shape: RowShape, rows: int) -> int:
@@ -92,7 +98,8 @@ class Estimate:
         # The step holds the mean gradients. Saving merges, or reads back, one frozen matrix.
         saved = [self._sizes[name] for name in self._quantized]
         saved += [3 * self._sizes[name] for name in self.layout.adapters.kernels]
-        saved += [2 * self._sizes[rows.table] for rows in self.layout.added_rows]
+        saved += [2 * self._whole_sizes[rows.table] for rows in self.layout.added_rows]
+        saved += self._listed
         return backend.compiler_bytes + max(gradients + 2 * largest, 4 * max(saved, default=0))
 
     def _decoding(self, length: int, room: int) -> int:
@@ -100,8 +107,11 @@ class Estimate:
         params, length = self.config.params, memory.padded_length(length)
         beams = params.beam_width if params.sampling_topk == 1 else 1
         per_sentence = memory.decoding(
-            self.layout, beams, params.maximum_decoding_length, length, self._step.activation_bytes
+            self.whole_layout,
+            beams,
+            params.maximum_decoding_length,
+            length,
+            self._step.activation_bytes,
         )
-        fitting = (room - self.decoding_copies) // per_sentence
-        sentences = max(1, min(self.config.eval.sentences_per_batch(length), fitting))
-        return self.decoding_copies + sentences * per_sentence
+        most = self.config.eval.sentences_per_batch(length)
+        return per_sentence * max(1, min(most, room // per_sentence))

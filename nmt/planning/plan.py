@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from nmt.batching.updates import UpdateStream
 from nmt.checkpoints.checkpoint import Checkpoint
@@ -15,6 +18,7 @@ from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.config.stages import StageConfig
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.model.layout import Layout
+from nmt.model.shortlist import Shortlist
 from nmt.planning.compatibility import changed_keys
 from nmt.planning.recipes.corpus_size import Defaults
 from nmt.planning.stages import StageSchedule
@@ -41,6 +45,7 @@ class Plan:
     added_characters: list[str]
     architecture: Architecture  # without this stage's dropout
     layout: Layout
+    shortlist: Shortlist | None
     frozen_by_stage: Sequence[set[str]]
 
     resumed: Checkpoint | None
@@ -56,6 +61,30 @@ class Plan:
     @property
     def frozen(self) -> set[str]:
         return self.frozen_by_stage[self.stage_schedule.number]
+
+    @cached_property
+    def trained_layout(self) -> Layout:
+        """That of the model in training, which has only the shortlist's rows."""
+        if not self.shortlist:
+            return self.layout
+        # The number of rows does not depend on which pieces get any open places.
+        shortlist = self.shortlist.filled(np.zeros(self.layout.target_vocabulary_size))
+        return shortlist.layout(self.layout)
+
+    @cached_property
+    def listed_rows(self) -> dict[str, np.ndarray]:
+        """For each table that trains without some of its rows, the rows that it has."""
+        return self.shortlist.rows(self.layout) if self.shortlist else {}
+
+    def listed(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Of a whole weight, the part that training holds."""
+        return values[self.listed_rows.get(name, slice(None))]
+
+    @property
+    def caches_encoder(self) -> bool:
+        asked, is_sampled = self.config.train.cache_encoder, bool(self.stream.mixture.sampler)
+        is_wanted = not is_sampled if asked == "auto" else asked  # sampled sources seldom repeat
+        return is_wanted and self.layout.encoder_names <= self.frozen
 
     @property
     def hub_name(self) -> str | None:
@@ -104,6 +133,7 @@ class Plan:
             "overrides": sorted(self.overrides, key=lambda entry: entry.path),
             "hub_name": self.hub_name,
             "added_tokens": self.added_tokens,
+            "shortlist": self.shortlist and self.shortlist.ids,
             "auto_precision": self.auto_precision,
         }
 

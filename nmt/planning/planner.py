@@ -13,6 +13,7 @@ from nmt.planning import checks, compatibility
 from nmt.planning.defaults import DefaultedConfig
 from nmt.planning.plan import Plan
 from nmt.planning.resuming import last_step, starting_progress
+from nmt.planning.shortlisting import plan_shortlist
 from nmt.planning.stages import StageSchedule, check_stages
 from nmt.planning.stream import open_stream
 from nmt.planning.trained_weights import plan_weights
@@ -65,6 +66,7 @@ def plan_run(
         codec = with_lexicons(codec, config, texts, chain(*eval_sets.values()))
     start = starting_progress(config, texts, stream, eval_sets, resumed, codec.markup, stages)
     last = last_step(config, stream, start, stages)
+    shortlist = plan_shortlist(config, layout, stream.mixture, resumed)
 
     # The optimizer comes last, since its schedule follows from the run's length.
     optimizer_defaults = settings.choose_optimizer(architecture, stages.first_length(last))
@@ -72,9 +74,15 @@ def plan_run(
     check_stages(config, stages, last)
     if resumed:
         frozen = frozen_by_stage[stages.number]
-        differences = compatibility.optimizer_differences(resumed, config, layout, frozen)
+        differences = compatibility.optimizer_differences(
+            resumed, config, layout, frozen, shortlist
+        )
         compatibility.refuse(resumed, differences, resuming=True)
     checks.warn_of_idle_settings(config, stream, last, workers)
+    if config.train.cache_encoder is True and not any(
+        map(layout.encoder_names.issubset, frozen_by_stage)
+    ):
+        warn("train.cache_encoder has no effect: freeze both the encoder and its embeddings")
 
     auto_precision = None
     if resumed and config.train.precision == "auto":  # a new run's waits for its device
@@ -94,6 +102,7 @@ def plan_run(
         added_characters=vocabulary.added_characters,
         architecture=architecture,
         layout=layout,
+        shortlist=shortlist,
         frozen_by_stage=frozen_by_stage,
         resumed=resumed,
         initial=vocabulary.initial,

@@ -31,7 +31,7 @@ _CORPUS_KEYS = (
 # The endings of the keys that may differ between machines. Corpora are compared by content.
 _LOCAL_KEYS = tuple(
     "_file .file _vocabulary _path .model cache_dir example_weights glossary alignments "
-    "back_translate distill memory_budget init_from".split()
+    "back_translate distill memory_budget cache_encoder init_from".split()
 )
 
 
@@ -79,7 +79,10 @@ def plan_from_json(sent: str, own: RunConfig) -> Plan:
     (description, files), contents = settled.pop("codec"), settled.pop("contents")
     places = {key: value for key, value in own.data if key in _CORPUS_KEYS and value}
     config: RunConfig = settled["config"].updated("data", cache_dir=own.data.cache_dir, **places)
-    config = config.updated("train", memory_budget=own.train.memory_budget)
+    train = own.train
+    config = config.updated(
+        "train", memory_budget=train.memory_budget, cache_encoder=train.cache_encoder
+    )
     codec = restore_codec(description, files.__getitem__)
     texts = training_texts(config.data)
     eval_sets = read_eval_sets(config, texts)

@@ -19,7 +19,7 @@ class Sizing:
     rows: int  # of a micro-batch
     parts: dict[str, int]  # bytes
     limit: int
-    weight_copies: int  # bytes that a compiled search takes, whatever its batch
+    weight_copies: int  # bytes that validation takes, whatever its batch
     later_stages: dict[int, int] = field(default_factory=dict)  # the total of each
 
     @property
@@ -28,8 +28,8 @@ class Sizing:
 
     @property
     def evaluation_allowance(self) -> int:
-        """The bytes that evaluation may take. It reuses the room of the activations."""
-        lasting = self.total - self.parts["activations"] - self.parts["workspace"]
+        """The bytes that evaluation may take. It reuses the room that only updates need."""
+        lasting = self.total - sum(self.parts[n] for n in ("activations", "workspace", "gradients"))
         return int(self.limit / MARGIN) - lasting - self.weight_copies
 
 
@@ -39,11 +39,11 @@ def gigabytes(size: float) -> str:
 
 def choose_sizing(plan: Plan, stage: int, device: Device, decoded_length: int = 0) -> Sizing:
     """`decoded_length` is that of the longest source which a compiled search will translate."""
-    config, layout, workers = plan.config, plan.layout, plan.workers
+    config, layout, workers = plan.config, plan.trained_layout, plan.workers
     stream, frozen = plan.stream_of(stage), plan.frozen_by_stage[stage]
     train, limit = config.train, device.memory_within(config.train.memory_budget)
-    estimate = Estimate(config, layout, frozen, device.backend, plan.backups > 0)
-    copies = estimate.decoding_copies if decoded_length else 0
+    estimate = Estimate(plan, frozen, device.backend)
+    copies = estimate.validation_copies if decoded_length or plan.shortlist else 0
 
     def sized(rows: int, room: float = 0) -> Sizing:
         batches = micro_batches(stream, layout, train.recompute, frozen, rows, workers)

@@ -21,6 +21,10 @@ class Backend:
     compiler_bytes: int
     useful_tokens: Callable[[int], int]  # by the model's width; a larger micro-batch is no faster
 
+    def inference_precision(self, training: str) -> str:
+        """The precision in which a run validates. A CPU would only be slower in half precision."""
+        return training if self.compiles_search else "float32"
+
 
 # XLA does the matrix products, with its default settings: oneDNN gains 2% to 8%, and XLA's other
 # back ends 4% at most. One micro-batch runs at a time, on all cores: two on threads gain 4%.

@@ -60,6 +60,7 @@ class BackupLearner(Learner):
     def close(self) -> None:
         """A process must not end while its thread is inside TensorFlow."""
         wait([self._job], self.plan.config.train.worker_timeout)
+        super().close()
 
     def _first_to_finish(
         self, shard: WorkerShard, has_rows: np.ndarray, is_over: threading.Event

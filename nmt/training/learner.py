@@ -1,8 +1,9 @@
 """The model and its optimizer, which make one update at a time."""
 
 import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
@@ -21,8 +22,10 @@ from nmt.planning.plan import Plan
 from nmt.runtime.backend import Backend, current_backend
 from nmt.runtime.start import paused_collector
 from nmt.training import tensors
+from nmt.training.encoder_cache import EncoderCache
 from nmt.training.micro_batching import MicroBatcher
 from nmt.training.objective import groups_of, summed_loss
+from nmt.training.whole_vocabulary import WholeVocabulary
 
 
 class Learner:
@@ -41,23 +44,22 @@ class Learner:
         self.plan, self.team = plan, team or Team()
         self.late = plan.start.late  # shards that came too late for their update
         self.reduction_seconds = 0.0  # of the last update
-        self.micro_batcher = MicroBatcher(plan, micro_batch_rows, self.team)
-        self._originals = tensors.Originals(Path(plan.config.model_dir or "."))
-        train, backend = plan.config.train, backend or current_backend()
-        self.model = Transformer(
-            plan.layout,
-            first_weights or tensors.FirstWeights(plan, self.team, self._originals),
-            kernels=training_kernels(backend, train.precision, train.recompute),
-            frozen=plan.frozen,
-            frozen_precision=train.frozen_precision,
-        )
+        self._originals = tensors.Originals(plan.config, self.team)
+        backend = backend or current_backend()
+        self._build_model(backend, first_weights)
+        plan = self.plan  # its shortlist is now complete
+        self._encoder = None
+        if plan.caches_encoder:
+            precision = backend.inference_precision(plan.config.train.precision)
+            self._encoder = EncoderCache(plan, self.model.for_inference(precision), self.team)
+        self.micro_batcher = MicroBatcher(plan, micro_batch_rows, self.team, self._encoder)
         self.train_op = self._build_train_op(backend)
         if not tf.config.functions_run_eagerly():
             # TensorFlow names a program by a counter, and the cache of compiled ones goes by that
             # name. So every shape is traced before a new run and a resumed one differ.
             with paused_collector():
                 for batch in self.micro_batcher.blank_batches():
-                    self.train_op.trace(batch)
+                    self.train_op.trace(self.micro_batcher.as_fed(batch))
         if plan.resumed:
             tensors.restore_optimizer(self.train_op, plan.resumed, plan)
         if plan.start.step:
@@ -68,7 +70,11 @@ class Learner:
         # v1's sum depends on where micro-batches end, so workers get whole ones.
         sums = self.plan.config.params.gradient_reduction == "v1_sum"
         unit = self.micro_batcher.rows if sums else 1
-        return build_shard(update, self.plan.stream, self.team.rank, self.team.size, unit)
+        shard = build_shard(update, self.plan.stream, self.team.rank, self.team.size, unit)
+        if shortlist := self.plan.shortlist:
+            batches = {shape: shortlist.renumbered(batch) for shape, batch in shard.batches.items()}
+            return shard._replace(batches=batches)
+        return shard
 
     def learn(self, shard: WorkerShard, between_micro_batches: Callable[[], None]) -> Result:
         """Makes one update. If anything interrupts its micro-batches, no part of them remains.
@@ -81,8 +87,24 @@ class Learner:
 
     def tensors(self) -> tuple[Tensors, Tensors]:
         """The weights to translate with, and the rest that a checkpoint holds."""
-        layout, weights = self.plan.layout, self.model.weights
-        return tensors.checkpoint_tensors(layout, weights, self.train_op, self._originals)
+        plan, weights = self.plan, self.model.weights
+        return tensors.checkpoint_tensors(plan, weights, self.train_op, self._originals)
+
+    def plain_weights(self) -> Tensors:
+        """What the variables hold when each weight is read, as those of a plain model."""
+        return tensors.plain_weights(self.plan, self.model.weights, self._originals)
+
+    @property
+    def whole_model(self) -> Transformer:
+        """The model with all its pieces. It works only while `translating`."""
+        return self.whole_vocabulary.model if self.whole_vocabulary else self.model
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        """Lends the gradients' memory to `whole_model`, between two updates."""
+        whole, weights = self.whole_vocabulary, self.plain_weights()
+        with self.train_op.pending.released(), whole.loaded(weights) if whole else nullcontext():
+            yield
 
     def broadcast_state(self) -> None:
         """Gives every worker rank 0's weights and optimizer state."""
@@ -90,7 +112,42 @@ class Learner:
         self._broadcast([*self.model.weights.values(), *state.values()])
 
     def close(self) -> None:
-        """Ends any work in the background."""
+        """Ends any work in the background, and closes any file."""
+        if self._encoder:
+            self._encoder.store.close()
+
+    def _build_model(
+        self, backend: Backend, given: Callable[[str, Shape], np.ndarray] | None
+    ) -> None:
+        """Also completes the shortlist, for which the starting model has to run."""
+        plan, team, train = self.plan, self.team, self.plan.config.train
+        shortlist, shapes = plan.shortlist, plan.layout.shapes
+        first = given or tensors.FirstWeights(plan, team, self._originals)
+        counts = np.zeros(plan.layout.target_vocabulary_size)
+        if shortlist:  # for now, with any pieces in its open places
+            self.plan = replace(plan, shortlist=shortlist.filled(counts))
+        self.model = Transformer(
+            plan.trained_layout,
+            lambda name, _: self.plan.listed(name, first(name, shapes[name])),
+            kernels=training_kernels(backend, train.precision, train.recompute),
+            frozen=plan.frozen,
+            frozen_precision=train.frozen_precision,
+        )
+        self.whole_vocabulary = None
+        if not shortlist:
+            return
+        layers = self.model.for_inference(backend.inference_precision(train.precision))
+        self.whole_vocabulary = WholeVocabulary(layers, plan.layout)
+        if shortlist.open_places and not given:
+            if team.leads:
+                with self.whole_vocabulary.loaded(self.plain_weights()):
+                    counts = self.whole_vocabulary.expected_counts(plan.stream.mixture)
+            self.plan = plan = replace(plan, shortlist=shortlist.filled(team.broadcast(counts)))
+            self.model.load(
+                plan.trained_layout,
+                lambda name, _: plan.listed(name, self._originals[name]),
+                plan.layout.tables,
+            )
 
     def _build_train_op(self, backend: Backend) -> TrainOp:
         plan, params, train = self.plan, self.plan.stage_params, self.plan.config.train

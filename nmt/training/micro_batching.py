@@ -20,14 +20,15 @@ from nmt.planning.sizing import evened
 from nmt.runtime.allocator import release_freed_memory
 from nmt.runtime.out_of_memory import is_out_of_memory
 from nmt.runtime.start import paused_collector
+from nmt.training.encoder_cache import EncoderCache
 
 
 class MicroBatcher:
-    def __init__(self, plan: Plan, rows: int, team: Team) -> None:
-        self.plan, self.team = plan, team
+    def __init__(self, plan: Plan, rows: int, team: Team, encoder: EncoderCache | None) -> None:
+        self.plan, self.team, self.encoder = plan, team, encoder
         self.rows = rows  # the most in a micro-batch; it falls when memory runs out
         self._compiled: set[object] = set()
-        model = plan.layout, plan.config.train.recompute, plan.frozen
+        model = plan.trained_layout, plan.config.train.recompute, plan.frozen
         self._sizes_for = cache(partial(micro_batches, plan.stream, *model, workers=team.size))
 
     @property
@@ -49,13 +50,21 @@ class MicroBatcher:
                     rows = self.sizes[shape_index].rows
                     for micro_batch in batch.micro_batches(rows):
                         check()
-                        self.run(op.accumulate, micro_batch, shape=micro_batch.weights.shape)
+                        fed = self.as_fed(micro_batch)
+                        self.run(op.accumulate, fed, shape=(fed.weights.shape, len(fed.memory)))
                 return
             except BaseException as error:
                 op.reset()
                 if not is_out_of_memory(error):
                     raise
             self._shrink(failed_rows=rows)
+
+    def as_fed(self, batch: Batch) -> Batch:
+        """The micro-batch as the step takes it."""
+        if not self.encoder:
+            return batch
+        with self.team.slow():
+            return self.encoder.with_memory(batch)
 
     def run(self, step: Callable[..., Any], *arguments: Any, shape: object = None) -> Any:
         """Calls a step. A first call compiles, so it may take long, and leaves much to free."""

@@ -5,15 +5,17 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import tensorflow as tf
 
+from nmt.cache import Cache
 from nmt.checkpoints.checkpoint import OPTIMIZER_FILE, RAW, Checkpoint, Tensors
 from nmt.checkpoints.tensor_files import LazyTensors
+from nmt.config.schema import RunConfig
 from nmt.distributed.team import Team
 from nmt.model.layout import Layout, Shape
 from nmt.model.lora import merged
@@ -23,11 +25,14 @@ from nmt.planning.plan import Plan
 
 
 class Originals:
-    """The float32 values of the quantized weights, which checkpoints need to the bit. They lie in
-    a nameless file, since the model or checkpoint that they came from may be replaced."""
+    """The first values of the weights that training holds only in part: quantized, or without some
+    rows. They lie in a nameless file, since the model that they came from may be replaced."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, config: RunConfig, team: Team) -> None:
+        # Only rank 0's machine has the run folder.
+        self._folder = (
+            Path(config.model_dir or ".") if team.leads else Cache(config.data.cache_dir).root
+        )
         self.places: dict[str, tuple[int, Shape]] = {}  # in the file
 
     def __setitem__(self, name: str, values: np.ndarray) -> None:
@@ -59,15 +64,17 @@ class FirstWeights:
         self._quantized = quantized_names(plan.layout, plan.frozen, precision)
 
     def __call__(self, name: str, shape: Shape) -> np.ndarray:
-        team = self.team
+        """The whole weight, of the `shape` that the plan's layout gives it."""
+        team, is_listed = self.team, name in self.plan.listed_rows
         values = self._first(name, shape) if team.leads else np.zeros(shape, np.float32)
-        if name in self._quantized:
-            if team.size > 1:  # `optimize_loss` never sees these weights
+        if is_listed or name in self._quantized:
+            if team.size > 1:  # `optimize_loss` never sees these values
                 for rows in row_blocks(shape):
                     sent = team.broadcast(values[rows])
                     if not team.leads:
                         values[rows] = sent
-            if team.leads or team.is_elastic:  # which may make any worker the one that saves
+            # All workers validate, and an elastic team may make any of them the one that saves.
+            if is_listed or team.leads or team.is_elastic:
                 self.originals[name] = values
         return values
 
@@ -99,53 +106,97 @@ def optimizer_state(train_op: TrainOp) -> dict[str, tf.Variable]:
 
 def restore_optimizer(train_op: TrainOp, checkpoint: Checkpoint, plan: Plan) -> None:
     """State that the checkpoint lacks, for an unfrozen weight or a new loss scale, starts anew."""
-    params, before = plan.config.params, checkpoint.settings["params"]
+    params, before, layout = plan.config.params, checkpoint.settings["params"], plan.layout
     scale_keys = params.loss_scale, params.loss_scale_params
     is_new_scale = scale_keys != (before.get("loss_scale"), before["loss_scale_params"])
     for name, variable in optimizer_state(train_op).items():
         is_stale = is_new_scale and name.startswith("loss_scale/")
         if name in checkpoint.optimizer_shapes and not is_stale:
-            variable.assign(checkpoint.tensor(OPTIMIZER_FILE, name))
-    merged_names = _merged_names(plan.layout)
+            stored = checkpoint.tensor(OPTIMIZER_FILE, name)
+            if stored.shape != variable.shape:
+                table = name.removeprefix("slots/").rpartition("/")[0]
+                stored = _with_stored_rows(variable.numpy(), stored, table, checkpoint, plan)
+            variable.assign(stored)
+    merged_names, shapes = _merged_names(layout), layout.shapes
     for name, average in train_op.averages.items():
         if name not in merged_names:  # theirs are in the state above
-            average.assign(checkpoint.weight(name, tuple(average.shape)))
+            average.assign(plan.listed(name, checkpoint.weight(name, shapes[name])))
 
 
-def checkpoint_tensors(
-    layout: Layout, weights: Mapping[str, tf.Variable], train_op: TrainOp, originals: Originals
-) -> tuple[Tensors, Tensors]:
-    """Returns the weights to translate with, and the rest that training needs.
+def _with_stored_rows(
+    slot: np.ndarray, stored: np.ndarray, table: str, checkpoint: Checkpoint, plan: Plan
+) -> np.ndarray:
+    """A table's new `slot`, with the state of the pieces that the stored shortlist had too."""
+    side, size = plan.layout.tables[table], plan.layout.shapes[table][0]
+    new, old = (
+        s.of(side) if s else np.arange(size) for s in (plan.shortlist, checkpoint.shortlist)
+    )
+    _, new_places, old_places = np.intersect1d(new, old, return_indices=True)
+    slot[new_places] = stored[old_places]
+    return slot
 
-    The first are those of a plain model: moving averages, with adapters and added rows merged in.
-    The second are the optimizer's state and, under `RAW`, each weight that the first displace.
+
+def plain_weights(plan: Plan, weights: Mapping[str, tf.Variable], originals: Originals) -> Tensors:
+    """The weights of a plain model with all its pieces. Adapters and added rows are merged in.
+
     A tensor is fetched only when it is read; on a CPU it is a view.
     """
-    adapters, merged_names = layout.adapters, _merged_names(layout)
-    # A quantized weight has no float32 variable, so its name stands for its original.
-    raw: dict[str, tf.Variable | str] = {name: name for name in originals.places} | dict(weights)
-    best = raw | train_op.averages
-    rest: dict[str, tf.Variable | str] = dict(optimizer_state(train_op))
-    for name in (*adapters.kernels, *merged_names, *train_op.averages):
-        rest[RAW + name] = raw[name]
-    for name, average in train_op.averages.items():
-        if name not in merged_names:  # it is among the weights
-            del rest[_name_of(average)]
-
-    def array(source: tf.Variable | str) -> np.ndarray:
-        if isinstance(source, str):
-            return originals[source]
-        return np.asarray(memoryview(source.value()))
+    layout, adapters, whole = (
+        plan.layout,
+        plan.layout.adapters,
+        partial(_whole, plan, weights, originals),
+    )
 
     def plain(name: str) -> np.ndarray:
         if added := layout.added_rows_of(name):
-            return added.written_into(array(best[name]), array(best[added.name]))
+            return added.written_into(whole(name), whole(added.name))
         if name in adapters.kernels:
             own = replace(adapters, kernels=(name,))
-            return merged({key: array(best[key]) for key in (name, *own.names)}, own)[name]
-        return array(best[name])
+            return merged({key: whole(key) for key in (name, *own.names)}, own)[name]
+        return whole(name)
 
-    return LazyTensors(layout.plain.shapes, plain), LazyTensors(rest, lambda n: array(rest[n]))
+    return LazyTensors(layout.plain.shapes, plain)
+
+
+def checkpoint_tensors(
+    plan: Plan, weights: Mapping[str, tf.Variable], train_op: TrainOp, originals: Originals
+) -> tuple[Tensors, Tensors]:
+    """Returns the weights to translate with, and the rest that training needs.
+
+    The first are plain, and are the moving averages if there are any. The second are the
+    optimizer's state and, under `RAW`, each weight that the first displace.
+    """
+    merged_names, state = _merged_names(plan.layout), optimizer_state(train_op)
+    for name, average in train_op.averages.items():
+        if name not in merged_names:  # it is among the weights
+            del state[_name_of(average)]
+    displaced = *plan.layout.adapters.kernels, *merged_names, *train_op.averages
+
+    def rest(name: str) -> np.ndarray:
+        if name in state:
+            return _array(state[name])
+        return _whole(plan, weights, originals, name.removeprefix(RAW))
+
+    names = dict.fromkeys([*state, *(RAW + name for name in displaced)])
+    return plain_weights(plan, {**weights, **train_op.averages}, originals), LazyTensors(
+        names, rest
+    )
+
+
+def _whole(
+    plan: Plan, weights: Mapping[str, tf.Variable], originals: Originals, name: str
+) -> np.ndarray:
+    """A weight in float32, with all its rows."""
+    if name not in originals.places:
+        return _array(weights[name])
+    values = originals[name]
+    if name in weights:  # or else it is quantized, and so frozen
+        values[plan.listed_rows[name]] = _array(weights[name])
+    return values
+
+
+def _array(variable: tf.Variable) -> np.ndarray:
+    return np.asarray(memoryview(variable.value()))
 
 
 def _merged_names(layout: Layout) -> list[str]:

@@ -47,13 +47,16 @@ def report(job: Job, card: str, stablehlo: Path | None) -> dict[str, Any]:
         stablehlo.write_text(first)
     figures = compile_for(card, {name: program.text for name, program in programs.items()})
     added = {name: f["temporary_bytes"] + f["new_output_bytes"] for name, f in figures.items()}
-    used = [size for name, size in added.items() if name != "decode" or longest_decoded(run.plan)]
+    validating = run.validation_bytes + added.pop("decode")
+    training = run.lasting_bytes + max(added.values())
     places = [size.rows * size.shape.target for size in sizes]
     moved = [figures[name]["moved_bytes"] / n for name, n in zip(steps, places, strict=True)]
     return {
         "available_bytes": CARDS[card].available_bytes,
         "estimate_bytes": run.sizing.total,
-        "compiled_bytes": run.lasting_bytes + max(used),
+        "compiled_bytes": max(training, validating if longest_decoded(run.plan) else 0),
+        "training_bytes": training,
+        "validation_bytes": validating,
         "micro_batch_tokens": places[0],
         "bytes_per_token": round(sum(m * size.share for m, size in zip(moved, sizes, strict=True))),
         "kernels": figures[steps[0]]["kernels"],

@@ -27,8 +27,7 @@ class CheckpointEngine(Engine):
     ) -> None:
         """`allowance` is the bytes that a batch may take, beside the weights."""
         self._is_compiled = backend.compiles_search
-        # A CPU would only be slower in half precision.
-        self.model = model.for_inference(precision if self._is_compiled else "float32")
+        self.model = model.for_inference(backend.inference_precision(precision))
         self.batcher = Batcher(allowance)
         # Each searcher holds traced graphs, so only those of the latest decoding keys are kept.
         self._searchers: Callable[..., dict[Any, _Searcher]] = lru_cache(4)(lambda *keys: {})

@@ -41,6 +41,10 @@ class CpuKernels(ReferenceKernels):
     def dtype(self) -> tf.DType:
         return tf.float32 if self._rounds_products else super().dtype
 
+    @property
+    def frozen_dtype(self) -> tf.DType:
+        return tf.float32
+
     def run(self, part: Part, scope: Scope, *inputs: Any) -> Tensor:
         return self._parts.run(part, scope, *inputs) if self.compiled else part(scope, *inputs)
 

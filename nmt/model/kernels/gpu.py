@@ -36,10 +36,6 @@ class GpuKernels(ReferenceKernels):
         """One in the forward pass, and another in the backward pass."""
         return tf.custom_gradient(lambda x: (barrier(x)[0], lambda dx: barrier(dx)[0]))(values)
 
-    @property
-    def frozen_dtype(self) -> tf.DType:
-        return self.dtype
-
     def converts_on_use(self, kernel: Tensor) -> bool:
         """A frozen float32 kernel does too, or its half-precision copy would be kept.
 

@@ -106,7 +106,7 @@ class ReferenceKernels:
     @property
     def frozen_dtype(self) -> tf.DType:
         """The type in which the loss takes a copy of a frozen output matrix."""
-        return tf.float32
+        return self.dtype
 
     def converts_on_use(self, kernel: Tensor) -> bool:
         return kernel.dtype != tf.float32

@@ -23,18 +23,22 @@ class Evaluating(Hook):
     def __init__(self, stage: Stage) -> None:
         plan, allowance = stage.plan, stage.sizing.evaluation_allowance
         self.stage, self.config, self._evaluated_at = stage, plan.config.eval, 0.0
-        precision = plan.config.train.precision
-        self.engine = CheckpointEngine(stage.learner.model, precision, allowance, current_backend())
+        model, precision = stage.learner.whole_model, plan.config.train.precision
+        self.engine = CheckpointEngine(model, precision, allowance, current_backend())
         self.engine.batcher.between_batches = self._between_batches
         Pipeline(self.engine, plan.codec, plan.config).warn_of_unused_keys()  # before step 1
 
     def between_updates(self, run: Run) -> None:
         if not self._is_due():
             return
-        stage = self.stage
+        stage, learner = self.stage, self.stage.learner
         release_freed_memory()
         try:
-            with stage.team.slow(_SECONDS_PER_BATCH), stage.learner.train_op.averaged():
+            with (
+                stage.team.slow(_SECONDS_PER_BATCH),
+                learner.train_op.averaged(),
+                learner.translating(),
+            ):
                 results = {name: self._evaluate(name) for name in stage.plan.eval_sets}
         except (ScorerFailed, UserError) as error:  # the run saves first, as when a hook fails
             if not stage.callers.scorers:
@@ -61,7 +65,7 @@ class Evaluating(Hook):
             return losses
         # A signal must wait, or this update would be saved without its record.
         batcher = replace(self.engine.batcher, between_batches=team.tick)
-        with team.slow(_SECONDS_PER_BATCH):
+        with team.slow(_SECONDS_PER_BATCH), self.stage.learner.translating():
             for text, corpus in zip(plan.texts, plan.stream.mixture.corpora, strict=True):
                 count = min(len(corpus), _PAIRS_PER_CORPUS)
                 examples = corpus.examples(np.arange(count) * len(corpus) // count)

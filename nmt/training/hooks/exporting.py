@@ -40,17 +40,17 @@ class Exporting(Hook):
         format = plan.config.eval.export_format
         pairs = plan.eval_sets.get(plan.best_set) or next(iter(plan.eval_sets.values()))
         sentences = [pair.source for pair in pairs]
-        weights, _ = learner.tensors()
+        weights = learner.plain_weights()
         stored = ModelInMemory(
             run.folder, plan.layout.config, plan.codec, weights, step, plan.hub_name
         )
-        model = learner.model.for_inference()
-        # A saved_model holds the model's own variables, which must be neither LoRA's nor quantized.
-        if format == "saved_model" and (plan.layout != plan.layout.plain or model.quantized):
-            model = Transformer(stored.layout, stored.weight)
+        model = learner.whole_model.for_inference()
+        is_plain = model.layout == stored.layout and not (model.quantized or plan.shortlist)
         recover(folder, r"\.?\d+(\.previous)?")
         try:
-            with learner.train_op.averaged():
+            with learner.train_op.averaged(), learner.translating():
+                if format == "saved_model" and not is_plain:  # it holds the model's own variables
+                    model = Transformer(stored.layout, stored.weight)
                 export(stored, model, format, folder / str(step), plan.config, sentences)
         except RunError as error:  # no reason to lose the run
             warn(f"at step {step:,} {error}")
