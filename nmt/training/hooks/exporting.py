@@ -1,5 +1,6 @@
 """`eval.export_on_best` and `eval.exporters`: the exports that follow an evaluation."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from nmt.checkpoints.stored_model import ModelInMemory
@@ -41,9 +42,8 @@ class Exporting(Hook):
         pairs = plan.eval_sets.get(plan.best_set) or next(iter(plan.eval_sets.values()))
         sentences = [pair.source for pair in pairs]
         weights = learner.plain_weights()
-        stored = ModelInMemory(
-            run.folder, plan.layout.config, plan.codec, weights, step, plan.hub_name
-        )
+        codec = replace(plan.codec, calibrations=self.stage.progress.calibrations)
+        stored = ModelInMemory(run.folder, plan.layout.config, codec, weights, step, plan.hub_name)
         model = learner.whole_model.for_inference()
         is_plain = model.layout == stored.layout and not (model.quantized or plan.shortlist)
         recover(folder, r"\.?\d+(\.previous)?")
