@@ -16,7 +16,7 @@ _BREAKS = regex.compile(rf"(?<!\s)\s*+(?:{BREAK}\s*+)++")
 _LAYOUT = regex.compile(r"(?<!\s) *+[\t-\r\x85\u2028\u2029]\s*+")
 _QUOTES = '"“”„«»「」『』()'  # sentencex would keep all the sentences between them together
 # What may close a sentence. Chinese opens a quotation with `“`, and German closes one with it.
-_AFTER_STOP = regex.compile(rf"(?:[{CLOSE}\"'”’»」』)）]|[“«](?!\w))*+(\s*+)")
+_AFTER_STOP = regex.compile(rf"(?:[{CLOSE}{POINT}\"'”’»」』)）]|[“«](?!\w))*+(\s*+)")
 _NO_SPACES = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff01-\uff60]")
 # Where to halve a sentence, best first. The group is what lies between the halves.
 _PAUSES = [

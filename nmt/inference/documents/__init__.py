@@ -19,6 +19,7 @@ FORMATS: dict[str, Callable[..., str]] = {
     **dict.fromkeys(["html", "htm", "xhtml"], html.translated),
     **{kind: partial(subtitles.translated, kind) for kind in ("srt", "vtt")},
 }
+_AS_IN_BROWSERS = {"ascii": "cp1252", "iso8859-1": "cp1252", "utf-16": "utf-8"}
 _CHARSET = re.compile(rb"""(?i)<(?:meta\s[^<>]*charset|\?xml\s[^<>]*encoding)=["']?([\w-]+)""")
 
 
@@ -45,6 +46,7 @@ class ProseDocument:
             self._encoding = codecs.lookup(declared[1].decode() if declared else "utf-8").name
         except LookupError as error:
             raise UserError(f"{path}: {error}; correct the page's charset") from None
+        self._encoding = _AS_IN_BROWSERS.get(self._encoding, self._encoding)
         self._source = "".join(read_text_blocks(path, self._encoding))
         if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             self._encoding = "utf-8-sig"

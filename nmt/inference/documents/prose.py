@@ -11,12 +11,13 @@ from nmt.corpus.placeholder_syntax import INLINE_CODE
 
 Translate = Callable[[str], str]
 
+_DEEPEST = 50  # inline elements
 _CODE = re.compile(f"({INLINE_CODE})")
 _BOUNDARY = re.compile(r"(<nmt:(?:block|open|close)\d+/>)")  # a tag without a partner is one
 _PADDING = re.compile(r"((?:\s|<nmt:(?:point|br)\d+/>)++)")
 # The pipeline would take the signs in such a name for a label's access key, or for markup.
-_IN_NAME = r"[\w:/.~=?#%@&+-]"
-_NAME = re.compile(rf"(?a)(?<!{_IN_NAME})(?!_+\b)({_IN_NAME}*_|&){_IN_NAME}*\b/?|</?\w+>|`|\xa0+")
+_SIGN = r"[A-Za-z\d_:/.~=?#%@&+-]"
+_NAME = re.compile(rf"(?<!{_SIGN})(?!_+\b)({_SIGN}*_|&){_SIGN}*\b/?|</?\w+>|`|(?<![.!?])\xa0+")
 _WORDLESS = re.compile(r"<(nmt:\w+)>((?:[^\w<]|\d|<nmt:\w+/>)*+)</\1>|<(nmt:su[bp]\d+)>\w+</\3>")
 _ELEMENT = re.compile(r"(?s)<(nmt:([a-z]*)\d+)>(.*?)</\1>")
 
@@ -34,15 +35,15 @@ class Prose:
         return self
 
     def add(self, kind: str, markup: str, name: str = "") -> None:
-        code = f"<nmt:{kind}{len(self._pieces)}/>"
-        if kind == "open":
+        code = f"<nmt:{kind}{len(self._pieces)}/>" if markup else ""
+        if kind == "open" and len(self._opened) < _DEEPEST:
             self._opened.append((name, len(self._pieces)))
         elif kind == "close" and self._opened and self._opened[-1][0] == name:
             start = self._opened.pop()[1]
             label = f"nmt:{re.sub('[^a-z]', '', name)}{start}"
             self.markup[f"<{label}>"] = self.markup[self._pieces[start]]
             self._pieces[start], code = f"<{label}>", f"</{label}>"
-        elif kind in ("close", "block"):
+        elif kind in ("open", "close", "block"):
             self._opened.clear()
         self._pieces.append(code)
         self.markup[code] = markup
@@ -65,10 +66,9 @@ class Prose:
         return before[1:] + self._translate(line) + after[:-1]
 
     def _fold_element(self, element: re.Match[str]) -> str:
-        shown = re.sub(
-            r"</?nmt:(?!word)\w+/?>|[\s¶#§]", "", element[0]
-        )  # such signs are permalinks
-        return self._fold(element[0], shown)
+        shown = re.sub(r"</?nmt:(?!word)\w+/?>|[\s¶#§]", "", element[0])  # a `¶` is a permalink
+        is_footnote = element.string.startswith((".<nmt:sup", ",<nmt:sup"), element.start() - 1)
+        return self._fold(element[0], "" if is_footnote else shown)
 
     def _fold(self, text: str, shown: str) -> str:
         code = f"<nmt:{'word' if shown else 'point'}0{len(self._folded)}/>"

@@ -15,11 +15,11 @@ _TIMES = r" *\d[\d:.,]* *-->.*"
 _LINE = {"vtt": rf"(?!{_TIMES}).+\n?", "srt": rf"(?!(?:\d+ *\n)?{_TIMES}).*\n?"}
 _TAGS = r"(?:<[/\w][^<>\n\r\0]*>|\{\\[^{}]*\})*"
 # The cues are joined by CR where no sentence can go on, and by NUL elsewhere.
+_BREAK = r"(?:</\w+>)+[\n\0](?:<\w[^<>]*>)+|(?:\.\.\.|…)[\n\0](?:\.\.\.|…)|[\n\0]"
 _MARKUP = re.compile(
     rf"(?P<block>[\n\r\0]{_TAGS}(?:(?:[-–—♪♫\[(]|>>|&gt;&gt;) *)+|\r|\n(?=<v[ .])"
-    rf"|[♪♫\])](?={_TAGS}(?:[\n\r\0]|\Z)))"
-    r"|(?P<point>(?:</\w+>)+[\n\0](?:<\w[^<>]*>)+|[\n\0]|<\d[\d:.]*>|\{\\[^{}]*\})"
-    r"|(?P<close></\w+>)|(?P<open><[A-Za-z][^<>\n\r\0]*>)|(?P<text>(?s:.)[^<{\n\r\0♪♫\])]*)"
+    rf"|[♪♫\])](?= *{_TAGS} *(?:[\n\r\0]|\Z)))|(?P<point>{_BREAK}|<\d[\d:.]*>|\{{\\[^{{}}]*\}})"
+    r"|(?P<close></\w+>)|(?P<open><[A-Za-z][^<>\n\r\0]*>)|(?P<text>.[^<{\n\r\0♪♫\]).…]*)"
 )
 
 
@@ -36,13 +36,18 @@ def translated(kind: str, source: str, translate: Translate, language: str | Non
         is_apart = abs(events[0].start - end) > _LONGEST_PAUSE or voices[:1] not in ([], before)
         joined, end = joined + ("\r" if is_apart else "\0") + text.strip(), events[0].end
     prose = Prose(translate)
-    for piece in _MARKUP.finditer(joined):
+    for piece in _MARKUP.finditer(re.sub(_BREAK, r" \g<0>", joined)):
         if piece["text"]:
             prose.add_text(html.unescape(piece[0]) if kind == "vtt" else piece[0])
         else:
             prose.add(str(piece.lastgroup), piece[0], re.sub(r"</?(\w+).*", r"\1", piece[0]))
-    texts = re.split("[\r\0]", prose.translated(escape if kind == "vtt" else str))
-    for index, text in zip(cues, texts[1:], strict=True):
-        shown = re.sub(r"\s*\n\s*", "\n", text).strip()  # an empty line would end the cue
-        split[index] = split[index].replace(split[index].strip(), shown, 1)
+    whole = prose.translated(escape if kind == "vtt" else str)
+    whole = re.sub(rf" *({_BREAK}) *", r"\1", whole)
+    whole = re.sub(rf"((?:{_BREAK})++)([,.;:!?])(?![^\s\0<]) ?", r"\2\1", whole)  # ends its line
+    texts = [re.sub("\n+", "\n", text).strip() for text in re.split("[\r\0]", whole)[1:]]
+    for place, index in enumerate(cues):
+        # A cue that is left without words shows those of its sentence in the nearest cue.
+        old = split[index].strip()
+        others = texts[place::-1] if old[-1] in ".?!" else texts[place:] + texts[place::-1]
+        split[index] = split[index].replace(old, next(filter(None, others), old), 1)
     return "".join(split)
