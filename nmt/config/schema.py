@@ -306,6 +306,9 @@ class InferConfig(Batching):
     with_alignments: _Alignments | None = None
     maximum_features_length: Length = None
     split_sentences: Literal["auto"] | bool = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Annotated[int, Field(gt=0, le=1024)] | None = None
+    compute_type: str = "default"  # CTranslate2 knows which types the device has
 
 
 class ScoreConfig(Batching):

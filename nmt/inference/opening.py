@@ -13,12 +13,12 @@ from nmt.checkpoints.stored_settings import for_translating
 from nmt.config.data import DataConfig
 from nmt.config.layers import Rank, layers_of
 from nmt.config.resolver import ResolvedConfig, resolve
-from nmt.config.schema import ParamsConfig, RunConfig
+from nmt.config.schema import InferConfig, ParamsConfig, RunConfig
 from nmt.console import log, warn
 from nmt.errors import UserError
 from nmt.inference.contradictions import warn_of_contradictions
 from nmt.inference.engines.base import Engine
-from nmt.inference.engines.ctranslate2 import CTranslate2Engine
+from nmt.inference.engines.ctranslate2 import ON_CPU, CTranslate2Engine
 from nmt.inference.pipeline import Pipeline
 from nmt.interop.description import is_export, is_saved_model, read_description
 from nmt.interop.sources import open_model
@@ -39,6 +39,7 @@ _KEYWORDS = {
     "seed": ["train"],
     **dict.fromkeys(["maximum_features_length", "split_sentences"], ["infer"]),
 }
+_CTRANSLATE2_KEYS = {"device", "threads", "compute_type"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def open_any(
     if source and is_export(Path(source)):
         path, data = Path(source).expanduser(), request.config.data
         step, codec, settings = read_description(path)
-        engine = partial(export_engine, path, codec, settings)
+        engine = partial(export_engine, path, codec, settings, request.config.infer)
         codec = with_markup(with_prefixes(codec, data), data)
         config = _over_settings(request, settings)
         if config.train.precision not in ("auto", "float32"):
@@ -106,6 +107,9 @@ def open_any(
         path, step, codec, settings = stored.path, stored.step, stored.codec, stored.settings
         request = _without_lost_glossary(request, stored)
         engine = partial(_checkpoint_engine, stored, config, process)
+    if not is_export(path) or is_saved_model(path):
+        for key in config.infer.model_dump(include=_CTRANSLATE2_KEYS, exclude_defaults=True):
+            warn(f"infer.{key} has no effect on {path}, which is no ctranslate2 export")
     return OpenedModel(path, step, settings, codec, request, config, set(asked), cache(engine))
 
 
@@ -134,9 +138,11 @@ def in_direction(codec: Codec, data: DataConfig, step: int, asked: Collection[st
     return directed(codec, narrowed(codec, data, asked), insists=bool(asked) or not step)
 
 
-def export_engine(folder: Path, codec: Codec, settings: dict[str, Any]) -> Engine:
+def export_engine(
+    folder: Path, codec: Codec, settings: dict[str, Any], infer: InferConfig = ON_CPU
+) -> Engine:
     if not is_saved_model(folder):
-        return CTranslate2Engine(folder, codec)
+        return CTranslate2Engine(folder, codec, infer)
     from nmt.inference.engines.saved_model import SavedModelEngine  # it loads TensorFlow
 
     return SavedModelEngine(folder, codec, settings)

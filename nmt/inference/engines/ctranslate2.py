@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nmt.config.schema import DEFAULT_SIZES, Batching, RunConfig
+from nmt.config.schema import DEFAULT_SIZES, Batching, InferConfig, RunConfig
 from nmt.console import warn
 from nmt.decoding.length_penalty import ranking_key, score_of
 from nmt.errors import RunError, UserError
@@ -14,19 +14,33 @@ from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, unframed
 from nmt.interop.to_ctranslate2 import is_framed_by_caller
 from nmt.tokens.codec import Codec
 
+ON_CPU = InferConfig(device="cpu")  # for checking an export, while TensorFlow has the GPU
+
 
 class CTranslate2Engine(Engine):
-    def __init__(self, folder: Path, codec: Codec) -> None:
+    def __init__(self, folder: Path, codec: Codec, infer: InferConfig = ON_CPU) -> None:
         try:
             import ctranslate2
         except ImportError:
             raise UserError(f"{folder} needs CTranslate2: pip install ctranslate2") from None
-        try:
-            self._translator = ctranslate2.Translator(str(folder))
-        except (RuntimeError, ValueError, MemoryError) as error:
-            raise UserError(f"CTranslate2 cannot load {folder} ({error}); copy it again") from None
         self._source, self._target = codec.source.tokens(), codec.target.tokens()
         self._ids = {token: index for index, token in enumerate(self._target)}
+        options = {"compute_type": infer.compute_type, "intra_threads": infer.threads or 0}
+        if infer.device == "cuda" or infer.device == "auto" and ctranslate2.get_cuda_device_count():
+            try:
+                self._translator = ctranslate2.Translator(str(folder), "cuda", **options)
+                # A missing cuBLAS shows only in a translation.
+                self._translator.translate_batch([self._source[:1]], max_decoding_length=1)
+                return
+            except (RuntimeError, ValueError) as error:
+                if infer.device == "cuda":
+                    raise UserError(f"infer.device: cuda failed ({error}); try cpu") from None
+                warn(f"CTranslate2 cannot use the GPU ({error}), so it runs on the CPU")
+        try:
+            self._translator = ctranslate2.Translator(str(folder), "cpu", **options)
+        except (RuntimeError, ValueError, MemoryError) as error:
+            remedy = "set infer.compute_type" if "compute type" in str(error) else "copy it again"
+            raise UserError(f"CTranslate2 cannot load {folder} ({error}); {remedy}") from None
 
     def check_search(self, codec: Codec, config: RunConfig) -> None:
         if config.params.sampling_topk != 1 and "seed" in config.train.model_fields_set:
