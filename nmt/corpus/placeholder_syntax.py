@@ -50,7 +50,7 @@ _GRAMMARS = [
     r"%%|%(?:\d+\$)?#@\w+@|%arg\b|%L[1-9]",
     # `100%ig` and `20%-off` are words.
     rf"%(?!(?<=\d%)[a-z]{{2}}|(?:(?<=\d%)|(?<=\d\s%))(?:[-'][^\W\d]{{2}}|ig)){_ARGUMENT}?{_FORMAT}",
-    r"%[1-9](?!\d)",  # Qt's
+    r"%[1-9](?!\d)|\[X\d++X\]",  # Qt's, and what Weblate sends in place of any
     OPTION,
     r"\x1b\[[0-9;]*+[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f]",  # a terminal's colours and controls
     f"[{MARKERS}]",

@@ -27,7 +27,7 @@ KINDS = (
     "{0:>{width}} {:{a}.{b}f} {0,-8:C} {0,number,#.##} {{{x}}} $(CC) $t(key) $USER$ <1> <file> "
     "%.f %ws %[1]s %L1 %arg {user-name} C:\\new\\a.txt \\n ann@example.org \x1b[1;31m \a"
 ).split() + ["% d", "% 5.1f", '<a href="x>y">', "{{ user.name }}", "{ $name }", "`rm -r a`"]
-KINDS += ["%(file name)s", "<!-- a note -->"]
+KINDS += ["%(file name)s", "<!-- a note -->", "[X12X]"]
 KINDS += ["{n, plural, offset:1 =0 {none} other {# of {m, select, a {b} other {c}}}}"]
 
 
