@@ -73,8 +73,10 @@ def compare(request: ResolvedConfig, flags: Namespace) -> None:
     for record in records:
         print(json.dumps(record), flush=True)
     if output:
+        paths = config.data.eval_texts[name].paths if name in config.data.eval_texts else [name]
+        files = (flags.features_file, flags.labels_file) if flags.features_file else paths
         output.parent.mkdir(parents=True, exist_ok=True)
-        write_file(output, page(systems, test.pairs, records, judge))
+        write_file(output, page(systems, test, " and ".join(filter(None, files)), records, judge))
         log.info("Wrote %s", output)
 
 

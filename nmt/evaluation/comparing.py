@@ -1,4 +1,4 @@
-"""Scores several systems on one test set, and tests each against the first."""
+"""Scores several systems on one test set, and tests each against every other."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -37,15 +37,15 @@ class System(NamedTuple):
 def compared(
     systems: Sequence[System], pairs: Sequence[Pair], scorers: Sequence[str], judge: Judge
 ) -> list[Record]:
-    """A record for each system, with each score, its interval, and its p-value."""
+    """A record for each system, with each score, its interval, and its p-values."""
     records: list[Record] = [{"system": system.name} for system in systems]
     for scorer in scorers:
         for name, results, signature in _results(scorer, systems, pairs, judge):
             for index, (record, result) in enumerate(zip(records, results, strict=True)):
                 record |= {name: result.score, f"{name}_interval": _interval(name, result)}
-                if index:  # for equal scores, sacreBLEU's test would give its smallest p-value
-                    is_tie = result.score == results[0].score
-                    record[f"{name}_p"] = 1.0 if is_tie else result.p_value
+                if index:
+                    record[f"{name}_p"] = result.p_value[0]
+                record[f"{name}_p_values"] = result.p_value
                 if signature:
                     record[f"{name}_signature"] = signature
     return records
@@ -73,7 +73,7 @@ def _results(
         return
     tallies = [judge.tallies(scorer, pairs, system.texts) for system in systems]
     for name in tallies[0]:
-        yield name, _tested(name, [tally[name] for tally in tallies]), ""
+        yield name, _tested([tally[name] for tally in tallies]), ""
 
 
 def _bootstrapped(metric: Any, systems: Sequence[System], references: list[str]) -> list[Result]:
@@ -87,13 +87,13 @@ def _bootstrapped(metric: Any, systems: Sequence[System], references: list[str])
         resampled.append(np.array([score_of(metric, own) for own in totals]))
     results = []
     for score, own in zip(scores, resampled, strict=True):
-        gaps = np.abs(own - resampled[0])
-        as_far = np.count_nonzero(gaps - gaps.mean() > abs(score - scores[0]))
-        results.append(Result(score, float(as_far + 1) / (_RESAMPLES + 1), *estimate_ci(own)))
+        gaps = np.abs(own - resampled).T  # [resamples, systems]
+        is_as_far = gaps - gaps.mean(0) > np.abs(np.subtract(score, scores))
+        results.append(_result(score, scores, is_as_far, own))
     return results
 
 
-def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list[Result]:
+def _tested(tallies: Sequence[Sequence[tuple[float, float]]]) -> list[Result]:
     """Tests a metric that is not sacreBLEU's, from each system's sum and count for each sentence.
 
     The test is approximate randomization: the bootstrap would call a difference sure that rests on
@@ -101,23 +101,28 @@ def _tested(name: str, tallies: Sequence[Sequence[tuple[float, float]]]) -> list
     """
     random, size = np.random.default_rng(_SEED), len(tallies[0])
     tables, chances = np.array(tallies, float), np.full(size, 1 / size)  # [systems, sentences, 2]
-    changes, first = tables - tables[0], tables[0]
+    scores, totals = list(map(total, tallies)), tables.sum(1, keepdims=True)
     # Both are [systems, resamples, 2], and made one resample at a time.
     drawn = np.stack([random.multinomial(size, chances) @ tables for _ in range(_RESAMPLES)], 1)
-    swapped = np.stack([random.integers(2, size=size) @ changes for _ in range(_RESAMPLES)], 1)
+    swapped = np.stack([random.integers(2, size=size) @ tables for _ in range(_RESAMPLES)], 1)
 
-    def scores(totals: np.ndarray, empty: float) -> np.ndarray:
-        sums, counts = totals.T
+    def ratios(table: np.ndarray, empty: float = 0) -> np.ndarray:
+        sums, counts = table.T
         return np.where(counts > 0, sums / np.maximum(counts, 1), empty)
 
-    results, base = [], total(name, tallies[0])
-    for tally, own, totals, moved in zip(tallies, tables, drawn, swapped, strict=True):
-        score, empty = total(name, tally), total(name, [(0, 0)])
-        gaps = scores(own.sum(0) - moved, empty) - scores(first.sum(0) + moved, empty)
-        as_far = np.count_nonzero(np.abs(gaps) >= abs(score - base) * (1 - 1e-9))
-        mean, margin = estimate_ci(scores(totals, score))
-        results.append(Result(score, float(as_far + 1) / (_RESAMPLES + 1), mean, margin))
+    results = []
+    for one, score in enumerate(scores):
+        moved = swapped[one] - swapped
+        gaps = ratios(totals[one] - moved) - ratios(totals + moved)  # [resamples, systems]
+        is_as_far = np.abs(gaps) >= np.abs(np.subtract(score, scores)) * (1 - 1e-9)
+        results.append(_result(score, scores, is_as_far, ratios(drawn[one], score)))
     return results
+
+
+def _result(score: float, scores: list[float], is_as_far: np.ndarray, drawn: np.ndarray) -> Result:
+    """Has a p-value against each system. For a tie, sacreBLEU's test would give its smallest."""
+    p_values = np.where(np.equal(score, scores), 1, (is_as_far.sum(0) + 1) / (_RESAMPLES + 1))
+    return Result(score, p_values.tolist(), *estimate_ci(drawn))
 
 
 def compare_systems(
@@ -149,7 +154,7 @@ def compare_systems(
     judge = Judge(tokenizer, data.target_language, markup)
     systems = [System(path, texts[path]) for path in paths]
     scorers = list(config.scorers)
-    if any(judge.has_placeholders(pair.source) for pair in pairs):
+    if judge.can_score("placeholders", pairs):
         scorers.append("placeholders")
     if judge.markup.glossary is not None:
         scorers.append("terms")

@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Sequence
+from functools import partial
+from html import escape
 from importlib.resources import files
 from itertools import groupby
 
@@ -12,84 +15,126 @@ from rapidfuzz.distance import Indel
 from sacrebleu.metrics import CHRF
 
 from nmt.checkpoints.progress import merit
+from nmt.corpus import placeholder_syntax as syntax
+from nmt.corpus.languages import is_right_to_left, language_of, script_of
 from nmt.corpus.pairs import Pair
 from nmt.evaluation.comparing import Record, System
 from nmt.evaluation.scorers import PERCENTAGES, Judge
+from nmt.evaluation.scoring import EvalSet
 from nmt.tokens.markup.terms import WORD
 
+Piece = tuple[str, bool]  # a text, and whether it is a placeholder
 _SIGNIFICANCE_LEVEL = 0.05
-_TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER", "wer": "WER"}
+_MIN_POINTS = 0.5  # of 100; on a large set, a difference that nobody would notice is significant
+_MIN_SENTENCES = 6  # five all favour one system by chance once in 16 times
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}  # of scores in points
 _TITLES |= {"placeholders": "Placeholders kept", "terms": "Terms used"}
-_PIECE = regex.compile(rf"{WORD.pattern}|\s+")
+_PIECE = regex.compile(rf"{WORD.pattern}|\s")
+# Joiners are a part of the spelling in Persian, Sinhala and emoji.
+_INVISIBLE = regex.compile(r"(?![ \n]|(?<=\P{ASCII})[\u200c\u200d])[\p{Cc}\p{Cf}\p{Co}\p{Z}]")
 
 
 def page(
-    systems: Sequence[System], pairs: Sequence[Pair], records: Sequence[Record], judge: Judge
+    systems: Sequence[System], test: EvalSet, set_name: str, records: Sequence[Record], judge: Judge
 ) -> bytes:
     script = files(__package__).joinpath("page.js").read_text("utf-8")
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["score"] = _score
-    first, *others = records
-    metrics = {key: _TITLES.get(key, key) for key in first if f"{key}_interval" in first}
+    environment.filters.update(score=_score, revealed=_revealed)
+    metrics = {k: _TITLES.get(k, k.upper()) for k in records[0] if f"{k}_interval" in records[0]}
     html = environment.from_string(template).render(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        verdicts=[_verdict(first, other, metrics) for other in others],
+        set_name=set_name,
+        verdict=partial(_verdict, systems, records, metrics),
         records=records,
         metrics=metrics,
         percentages=PERCENTAGES,
-        # The largest gain comes first, even where no script runs.
-        rows=sorted(_rows(systems, pairs, judge), key=lambda row: -row["gains"][1]),
+        source=_language(test.data.source_language or "", [pair.source for pair in test.pairs]),
+        target=_language(test.data.target_language or "", [pair.target for pair in test.pairs]),
+        rows=[
+            _row(pair, [s.texts[n] for s in systems], judge) for n, pair in enumerate(test.pairs)
+        ],
     )
     return html.encode(errors="replace")
 
 
 def _score(value: float, metric: str, sign: str = "") -> str:
-    digits = 1 if metric in ("bleu", "chrf", "chrf++", "ter", *PERCENTAGES) else 3
-    return f"{value:{sign}.{digits}f}"
+    digits = 1 if metric in _TITLES else 3
+    while round(value, digits) in (0, 100) and round(value, 6) not in (0, 100):
+        digits += 1  # one fault in 5,000 is not 100%, and no loss is -0.0
+    return f"{value:{sign if round(value, digits) else ''}z.{digits}f}"
 
 
-def _verdict(first: Record, other: Record, metrics: dict[str, str]) -> str:
-    better, worse = list[str](), list[str]()
+def _verdict(
+    systems: Sequence[System], records: Sequence[Record], metrics: dict, one: int, other: int
+) -> str:
+    (own, texts), (base, base_texts) = systems[one], systems[other]
+    changed = sum(a != b for a, b in zip(texts, base_texts, strict=True))
+    if changed < _MIN_SENTENCES:
+        return f"{own} differs from {base} in {changed} of the sentences: too few to rank them."
+    better, worse, slight = list[str](), list[str](), list[str]()
     for name, title in metrics.items():
-        if other[f"{name}_p"] < _SIGNIFICANCE_LEVEL:
-            changes = better if merit(other, name) > merit(first, name) else worse
-            changes.append(f"{title} {_score(other[name] - first[name], name, '+')}")
+        gap = records[one][name] - records[other][name]
+        points = abs(gap) if name in _TITLES else 100 * abs(gap)
+        matters = points >= _MIN_POINTS or name in PERCENTAGES  # those count faults
+        changes = better if merit(records[one], name) > merit(records[other], name) else worse
+        if records[one][f"{name}_p_values"][other] < _SIGNIFICANCE_LEVEL:
+            (changes if matters else slight).append(f"{title} {_score(gap, name, '+')}")
     gains, losses = ", ".join(better), ", ".join(worse)
-    own, base = other["system"], first["system"]
     if gains and losses:
         return f"{own} is partly better than {base} ({gains}), and partly worse ({losses})."
     if gains or losses:
         return f"{own} is {'better' if gains else 'worse'} than {base} ({gains or losses})."
+    if slight:
+        return f"{own} differs from {base} too little to matter ({', '.join(slight)})."
     return f"{own} does not differ from {base} by more than chance, in any score."
 
 
-def _rows(systems: Sequence[System], pairs: Sequence[Pair], judge: Judge) -> Iterator[dict]:
-    """`gains`, `broken`, `missed` and `runs` have an item for each system."""
-    chrf = CHRF()
-    for index, pair in enumerate(pairs):
-        texts = [system.texts[index] for system in systems]
-        scores = [chrf.sentence_score(text, [pair.target]).score for text in texts]
-        first, *others = texts
-        yield {
-            "line": index + 1,
-            "pair": pair,
-            "gains": [round(score - scores[0], 1) + 0.0 for score in scores],  # never -0.0
-            "broken": [judge.breaks_placeholders(pair.source, text) for text in texts],
-            "missed": [judge.markup.missed_terms(pair.source, text) for text in texts],
-            "changed": len(set(texts)) > 1,
-            "runs": [_runs(first, others), *(_runs(text, [first]) for text in others)],
+def _language(spelling: str, lines: Sequence[str]) -> dict[str, str]:
+    """HTML's `lang` and `dir`. Without a language that we know, the letters tell the direction."""
+    kinds = list(map(unicodedata.bidirectional, "".join(lines)))
+    looks_rtl = kinds.count("R") + kinds.count("AL") > kinds.count("L") / 4  # codes are Latin
+    is_rtl = is_right_to_left(spelling) if script_of(spelling) else looks_rtl
+    return {"lang": str(language_of(spelling) or ""), "dir": "rtl" if is_rtl else "ltr"}
+
+
+def _row(pair: Pair, texts: Sequence[str], judge: Judge) -> dict:
+    patterns, chrf = judge.markup.patterns or (), CHRF()
+    source, reference, *pieces = (_pieces(text, patterns) for text in (*pair[:2], *texts))
+    outputs = [
+        {
+            "runs": _runs(own, pieces),
+            "chrf": chrf.sentence_score(text, [pair.target]).score,
+            "broken": syntax.faults(pair.source, text, patterns),
+            "missed": judge.markup.missed_terms(pair.source, text),
         }
+        for text, own in zip(texts, pieces, strict=True)
+    ]
+    return {"source": _runs(source), "reference": _runs(reference), "outputs": outputs}
 
 
-def _runs(text: str, others: Sequence[str]) -> list[tuple[str, bool]]:
-    """The text in runs, each with whether one of the others lacks it. Runs are whole words, since
-    a mark inside one would part its letters in Arabic."""
-    pieces = _PIECE.findall(text)
-    edits = (edit for other in others for edit in Indel.editops(pieces, _PIECE.findall(other)))
-    own = {edit.src_pos for edit in edits if edit.tag == "delete"}
-    groups = groupby(range(len(pieces)), key=lambda place: place in own)
-    return [("".join(pieces[place] for place in places), is_own) for is_own, places in groups]
+def _pieces(text: str, patterns: Sequence[str]) -> list[Piece]:
+    """Whole words and placeholders, since a mark inside a word would part its letters in Arabic."""
+    codes, texts = syntax.split(text, syntax.find(text, patterns))
+    pieces = [(word, False) for word in _PIECE.findall(texts[0])]
+    for code, after in zip(codes, texts[1:], strict=True):
+        pieces += [(code, True), *((word, False) for word in _PIECE.findall(after))]
+    return pieces
+
+
+def _runs(pieces: list[Piece], systems: Sequence[list[Piece]] = ()) -> list[tuple]:
+    """The text in runs, each with whether it is code, and with the systems that lack it."""
+    edits = (Indel.editops(pieces, other) for other in systems)
+    deleted = [{edit.src_pos for edit in own if edit.tag == "delete"} for own in edits]
+    lacking = [[n for n, own in enumerate(deleted) if place in own] for place in range(len(pieces))]
+    groups = groupby(range(len(pieces)), key=lambda place: (pieces[place][1], lacking[place]))
+    return [("".join(pieces[place][0] for place in places), *key) for key, places in groups]
+
+
+def _revealed(text: str) -> str:
+    """HTML for the text, with each invisible character in a box that has its code point."""
+    box = '<span data-code="{:04X}" title="{}">{}</span>'.format
+    return _INVISIBLE.sub(lambda c: box(ord(c[0]), unicodedata.name(c[0], ""), c[0]), escape(text))

@@ -11,6 +11,7 @@ import numpy as np
 from sacrebleu.metrics import CHRF
 
 from nmt.config.schema import Metric, Scorer
+from nmt.console import warn
 from nmt.corpus.pairs import Pair
 from nmt.corpus.placeholder_syntax import find, is_intact
 from nmt.errors import UserError
@@ -53,21 +54,26 @@ class Judge:
             return {name: self._run_callers(name, pairs, texts)}
         if name == "terms" and self.markup.glossary is None:
             raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
+        if not self.can_score(name, pairs):
+            warn(f"{name} is not scored on a set whose sources have no {name}")
+            return {}
         count = self._placeholders if name == "placeholders" else self._terms
         counts = [count(pair.source, text) for pair, text in zip(pairs, texts, strict=True)]
         return {name: [(100 * kept, total) for kept, total in counts]}
 
-    def has_placeholders(self, source: str) -> bool:
-        return bool(find(source, self.markup.patterns or ()))
+    def can_score(self, name: str, pairs: Sequence[Pair]) -> bool:
+        """False for a percentage of nothing: no source has a placeholder, or none has a term."""
+        found = self._has_placeholders if name == "placeholders" else self.markup.terms
+        return name not in PERCENTAGES or any(found(pair.source) for pair in pairs)
 
-    def breaks_placeholders(self, source: str, text: str) -> bool:
-        return not is_intact(source, text, self.markup.patterns or ())
+    def _has_placeholders(self, source: str) -> bool:
+        return bool(find(source, self.markup.patterns or ()))
 
     def _placeholders(self, source: str, text: str) -> tuple[int, int]:
         """Kept and counted, each 0 or 1. A sentence that neither has nor gains one is skipped."""
-        if self.breaks_placeholders(source, text):
+        if not is_intact(source, text, self.markup.patterns or ()):
             return 0, 1
-        return (1, 1) if self.has_placeholders(source) else (0, 0)
+        return (1, 1) if self._has_placeholders(source) else (0, 0)
 
     def _terms(self, source: str, text: str) -> tuple[int, int]:
         asked = self.markup.terms(source)
@@ -85,12 +91,10 @@ class Judge:
         return [(score, 1) for score in scores.ravel().tolist()]
 
 
-def total(name: str, tally: Sequence[tuple[float, float]]) -> float:
-    """The score of a whole set. With no placeholder or term to keep, those scores are 100."""
+def total(tally: Sequence[tuple[float, float]]) -> float:
+    """The score of a whole set."""
     sums, counts = (math.fsum(column) for column in zip(*tally, strict=True))
-    if counts:
-        return sums / counts
-    return 100.0 if name in PERCENTAGES else 0.0
+    return sums / counts if counts else 0.0
 
 
 def checked_scorers(scorers: Mapping[str, CallersScorer] | None) -> dict[str, CallersScorer]:

@@ -59,7 +59,8 @@ def with_mean(config: EvalConfig, results: Mapping[str, Evaluation]) -> dict[str
     if config.best_set != MEAN_SET or MEAN_SET in results:
         return {}
     first, *others = results.values()
-    means = {name: fmean(r.metrics[name] for r in results.values()) for name in first.metrics}
+    scores = [result.metrics for result in results.values()]  # a set without terms lacks that one
+    means = {name: fmean(own[name] for own in scores if name in own) for name in chain(*scores)}
     signatures = {
         name: text if all(r.signatures[name] == text for r in others) else "mixed"
         for name, text in first.signatures.items()
@@ -120,7 +121,7 @@ def scored(
             evaluation.signatures[name] = str(scorer.get_signature())
         else:
             for metric, tally in judge.tallies(name, pairs, texts).items():
-                evaluation.metrics[metric] = total(metric, tally)
+                evaluation.metrics[metric] = total(tally)
     return evaluation
 
 

@@ -14,8 +14,10 @@ from nmt.corpus.formats.finding import files_in
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
 from nmt.evaluation.bleu_tokenizers import bleu
+from nmt.evaluation.scorers import Judge
 from nmt.interop.export import refuse_if_impossible
 from nmt.optim.traits import traits
+from nmt.planning.plan import Plan
 from nmt.tokens.codec import Codec
 from nmt.tokens.directions import directed, distinct
 from nmt.tokens.prefixes import missing_tag
@@ -140,19 +142,22 @@ def evaluation(config: RunConfig, names: list[str]) -> None:
         warn("data.columns has no effect: it reads train_file and eval_file")
 
 
-def scorers(config: RunConfig, codec: Codec, callers: Collection[str], has_sets: bool) -> None:
-    evaluation = config.eval
+def scorers(plan: Plan, callers: Collection[str]) -> None:
+    evaluation, markup, sets = plan.config.eval, plan.codec.markup, plan.eval_sets
+    if "terms" in evaluation.all_scorers and markup.glossary is None:
+        raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
+    followed = sets.get(plan.best_set) or [pair for own in sets.values() for pair in own]
     for name in evaluation.followed_metrics:
         if name not in (*get_args(Metric), *callers):
             raise UserError(
                 f"eval: no scorer gives {name!r}; choose from {', '.join(get_args(Metric))}, or "
                 "pass one of that name as nmt.train's scorers"
             )
-    if callers and not has_sets:
+        if sets and not Judge(markup=markup).can_score(name, followed):
+            raise UserError(f"eval: the validation set has no {name}; follow another metric")
+    if callers and not sets:
         raise UserError("scorers: there is no validation set; set data.eval_file or hold_out")
-    if "terms" in evaluation.all_scorers and codec.markup.glossary is None:
-        raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
-    if has_sets and "bleu" in evaluation.all_scorers and evaluation.bleu_tokenize != "auto":
+    if sets and "bleu" in evaluation.all_scorers and evaluation.bleu_tokenize != "auto":
         bleu(evaluation.bleu_tokenize)  # now, and not after hours of training
 
 

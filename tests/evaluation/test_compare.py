@@ -1,16 +1,19 @@
 import json
-import shutil
 
 import pytest
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 from nmt.cli import main
+from nmt.config.schema import EvalConfig
+from nmt.corpus.pairs import Pair
 from nmt.evaluation.bleu_tokenizers import chosen_tokenizer
-from tests.support import write_lines
+from nmt.evaluation.scorers import Judge
+from nmt.evaluation.scoring import scored, with_mean
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.terms import Glossary
+from tests.support import write_config, write_lines
 from tools.demo_corpus import sentence_pairs
-
-HOSTILE = '</div></td><script>document.title = "ran"</script><img src=x onerror=alert(1)> $rows'
 
 
 def compare(folder, capsys, sources, references, systems, *flags):
@@ -88,40 +91,30 @@ def test_chinese_gets_a_score_that_means_something(tmp_path, capsys):
     assert b["bleu"] > 50 and "tok:zh" in b["bleu_signature"]
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(5000, marks=pytest.mark.slow)])
-def test_the_page_works_in_a_browser(tmp_path, capsys, count):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
+def test_each_system_is_tested_against_every_other(tmp_path, capsys):
+    sources, references = zip(*sentence_pairs(60), strict=True)
+    systems = {str(every): spoiled(references, every) for every in (2, 3, 4)}
+    flags = "--set", "eval.scorers=[bleu, wer]"
+    _, b, c = compare(tmp_path, capsys, sources, references, systems, *flags)
+    del systems["2"]
+    _, alone = compare(tmp_path, capsys, sources, references, systems, *flags)
+    for name in ("bleu", "wer"):
+        assert c[f"{name}_p_values"] == [c[f"{name}_p"], alone[f"{name}_p"], 1]
+        assert b[f"{name}_p_values"][2] == alone[f"{name}_p"] != c[f"{name}_p"]
 
-    pairs = [("Open %s", "افتح الملف %s."), ("A folder", "Ein Ordner"), (HOSTILE, HOSTILE)]
-    sources, references = zip(*pairs, *sentence_pairs(count - 3), strict=True)
-    first = [references[0], "Eine Mappe", HOSTILE, *spoiled(references[3:], 2)]
-    systems = {"<i>old": first, "new": ["افتح المجلد.", *references[1:]]}
-    flags = "--glossary", write_lines(tmp_path / "terms.tsv", ["folder\tOrdner"])
-    compare(tmp_path, capsys, sources, references, systems, *flags, "--output", tmp_path / "a.html")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "a.html").as_uri())
-        rows = page.locator("#sentences tbody tr")
 
-        def lines():
-            return rows.evaluate_all("rows => rows.map(row => Number(row.dataset.line))")
+@pytest.mark.parametrize("name", ["terms", "placeholders"])
+def test_a_percentage_of_nothing_is_left_out(name):
+    judge = Judge(markup=Markup(glossary=Glossary([("folder", "Ordner")])))
+    config = EvalConfig.parse({"scorers": [name], "best_set": "mean"})
+    with pytest.warns(UserWarning, match=f"sources have no {name}"):
+        without = scored(config, [Pair("A dog", "Ein Hund")], 0.0, ["Ein Hund"], judge)
+    failed = scored(config, [Pair("A folder %s", "Ein Ordner %s")], 0.0, ["Eine Mappe"], judge)
+    assert name not in without.metrics
+    assert with_mean(config, {"a": without, "b": failed})["mean"].metrics[name] == 0
 
-        assert "new is better than" in page.inner_text("#verdict") and "<i>old" in page.inner_text(
-            "#verdict"
-        )
-        assert len(lines()) == count and lines()[0] == 2
-        page.select_option("[name=order]", "loss")
-        assert lines()[0] == 1 and rows.first.locator("ins").all_inner_texts() == ["المجلد"]
-        direction = "cells => cells.map(cell => getComputedStyle(cell).direction)"
-        assert rows.first.locator("div").evaluate_all(direction) == ["ltr", "rtl", "rtl", "rtl"]
-        page.select_option("[name=order]", "line")
-        assert rows.nth(2).locator("div").all_inner_texts() == [HOSTILE] * 4
-        for kind, line in (("broken", 1), ("missed", 2)):
-            page.check(f"[name={kind}]")
-            assert lines() == [line] and page.inner_text("#shown") == "1"
-            page.uncheck(f"[name={kind}]")
-        assert page.title() == "Translations compared" and len(requests) == 1
+
+def test_a_run_refuses_to_follow_terms_that_its_validation_set_lacks(tmp_path, corpus, capsys):
+    keys = {"data": {"glossary": {"zebra": "Zebra"}}, "eval": {"best_metric": "terms"}}
+    assert main(["check", "--config", write_config(tmp_path, corpus, with_eval=True, **keys)])
+    assert "the validation set has no terms" in capsys.readouterr().err

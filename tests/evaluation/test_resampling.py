@@ -15,7 +15,7 @@ def test_many_lines_give_sacrebleus_figures_in_little_memory():
         System(str(every), [line if n % every else "a1 b" for n, line in enumerate(references)])
         for every in (9, 10)
     ]
-    pairs = [Pair("", line) for line in references]
+    pairs = [Pair("%s", line) for line in references]
     tracemalloc.start()
     _, ours = compared(systems, pairs, ["chrf", "placeholders"], Judge())
     peak = tracemalloc.get_traced_memory()[1]

@@ -100,7 +100,7 @@ def tuned(hub_folder, tmp_path_factory, eager):
 
 def tune_with_markup(marian, folder):
     glossary = write_lines(folder / "terms.tsv", ["dog\tHund"])
-    data = {"placeholders": [r"\[\w\]"], "glossary": glossary, "hold_out": 4}
+    data = {"placeholders": [r"\[\w\]"], "glossary": glossary, "hold_out": 5}  # one has "dog"
     data |= {"source_language": "en", "target_language": "de"}
     keys = {"moving_average_decay": 0.5, "frozen_precision": "int8"}
     config = config_of(

@@ -125,7 +125,7 @@ def _chrf(texts: list[str], pairs: list[Pair]) -> str:
 
 
 def _share(name: str, judge: Judge, pairs: list[Pair], texts: list[str]) -> str:
-    return f"{total(name, judge.tallies(name, pairs, texts)[name]):.1f}%"
+    return f"{total(judge.tallies(name, pairs, texts)[name]):.1f}%"
 
 
 def write_catalogs(folder: Path) -> None:
