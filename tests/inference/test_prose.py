@@ -63,6 +63,7 @@ def structure(page):
         (":::tip\nDogs run\n:::", ":::tip\nDOGS RUN\n:::"),
         ("## Dogs :dog: {#dogs}", "## DOGS :dog: {#dogs}"),
         ("Pay $5 if $a_b$ is {{ c }}", "PAY $5 IF $a_b$ IS {{ c }}"),
+        ("Call \\_\\_len\\_\\_ now", "CALL \\_\\_len\\_\\_ NOW"),
         ("Set _config and max_size", "SET _config AND max_size"),
         (
             "Press <kbd>Esc</kbd> <b title=now>twice</b>",
@@ -117,6 +118,8 @@ def test_a_copied_document_has_the_same_structure_and_text(translate, name):
         pytest.param(
             "<b>" * 2000 + "a" + "</b>" * 2000, "<b>" * 2000 + "A" + "</b>" * 2000, id="deep"
         ),
+        ("Go <hr> R&D", "GO <hr> R&amp;D"),
+        ("Go <a href='b", "GO <a href='b"),
         ("", ""),
     ],
 )

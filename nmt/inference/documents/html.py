@@ -27,11 +27,11 @@ _ATTRIBUTE = re.compile(r"""(?<=[\s"'])([^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>
 class _Tokenizer(HTMLParser):
     tokens: list[tuple[tuple[int, int], str, Any]]  # line and column, name, and attributes
 
-    def _note(self, name: str, attributes: Any = None) -> None:
+    def note(self, name: str, attributes: Any = None) -> None:
         self.tokens.append((self.getpos(), name, attributes))
 
-    handle_starttag = handle_startendtag = handle_endtag = handle_data = _note  # type: ignore
-    handle_comment = handle_decl = handle_pi = unknown_decl = _note  # type: ignore
+    handle_starttag = handle_startendtag = handle_endtag = handle_data = note  # type: ignore
+    handle_comment = handle_decl = handle_pi = unknown_decl = note  # type: ignore
 
 
 class Reader:
@@ -43,7 +43,7 @@ class Reader:
         tokenizer = _Tokenizer()
         tokenizer.tokens = [((1, 0), "", None)]
         tokenizer.feed(re.sub(r"<!\[(?!CDATA\[)", "<! ", source))  # it would refuse most of these
-        tokenizer.close()
+        tokenizer.note("")  # what is unfinished; `close` would take quadratic time over it
         lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
         starts = [lines[line - 1] + column for (line, column), *_ in tokenizer.tokens]
         sources = (source[start:stop] for start, stop in pairwise([*starts, None]))

@@ -17,7 +17,7 @@ _BOUNDARY = re.compile(r"(<nmt:(?:block|open|close)\d+/>)")  # a tag without a p
 _PADDING = re.compile(r"((?:\s|<nmt:(?:point|br)\d+/>)++)")
 # The pipeline would take the signs in such a name for a label's access key, or for markup.
 _SIGN = r"[A-Za-z\d_:/.~=?#%@&+-]"
-_NAME = re.compile(rf"(?<!{_SIGN})(?!_+\b)({_SIGN}*_|&){_SIGN}*\b/?|</?\w+>|`|(?<![.!?])\xa0+")
+_NAME = re.compile(rf"(?<!{_SIGN})(?!_+\b)(?={_SIGN}*_|&){_SIGN}+\b/?|</?\w+>|`|(?<![.!?])\xa0+")
 _WORDLESS = re.compile(r"<(nmt:\w+)>((?:[^\w<]|\d|<nmt:\w+/>)*+)</\1>|<(nmt:su[bp]\d+)>\w+</\3>")
 _ELEMENT = re.compile(r"(?s)<(nmt:([a-z]*)\d+)>(.*?)</\1>")
 
