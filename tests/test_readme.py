@@ -6,10 +6,12 @@ libraries back and supply others that a user may lack.
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import ExitStack
 
 import pytest
 import xlsxwriter
@@ -19,9 +21,11 @@ from packaging.requirements import Requirement
 from tests.support import ROOT, write_lines
 from tools.configs import with_keys
 from tools.demo_corpus import sentence_pairs
+from tools.server import running
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SECTIONS = ("Train on your own files", "Fine-tune and ship")
+README_URL = "http://127.0.0.1:5000"
 BRIEF = {
     "data": {"hold_out": 4},
     "params": {"maximum_decoding_length": 20},
@@ -51,8 +55,12 @@ def write_inputs(folder):
         for number, row in enumerate([("en", "de"), *pairs]):
             sheet.write_row(number, 0, row)
     # T5 lacks ő, so the export has to rewrite its tokenizer.json.
-    write_lines(folder / "domain.en", [f"{source} Győr" for source, _ in pairs])
-    write_lines(folder / "domain.de", [f"{target} Győr" for _, target in pairs])
+    units = (
+        f'<tu><tuv xml:lang="en"><seg>{source} Győr</seg></tuv>'
+        f'<tuv xml:lang="de"><seg>{target} Győr</seg></tuv></tu>'
+        for source, target in pairs
+    )
+    write_lines(folder / "memory.tmx", ["<tmx><body>", *units, "</body></tmx>"])
     write_lines(folder / "test.en", ["The dog runs.", "The house is small."])
 
 
@@ -69,7 +77,7 @@ def test_every_dependency_has_both_bounds():
 
 
 @pytest.mark.parametrize("versions", ["newest", pytest.param("lowest", marks=pytest.mark.slow)])
-def test_the_readme_leads_from_a_plain_install_to_a_translating_export(tmp_path, versions):
+def test_the_readme_leads_from_a_plain_install_to_a_served_model(tmp_path, versions):
     venv, work = tmp_path / "venv", tmp_path / "work"
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
@@ -79,13 +87,16 @@ def test_the_readme_leads_from_a_plain_install_to_a_translating_export(tmp_path,
         pins = [f"{r.name}=={bounds(r)['>=']}" for r in users_requirements()]
         environment["PIP_CONSTRAINT"] = write_lines(tmp_path / "lowest.txt", pins)
 
+    printed, url = [], README_URL
+
     def execute(kind, text, folder):
         command = {"sh": ["bash", "-ec"], "python": ["python", "-c"]}[kind]
-        subprocess.run([*command, text], cwd=folder, env=environment, check=True)
+        printed.append(subprocess.check_output([*command, text], cwd=folder, env=environment))
 
     work.mkdir()
     write_inputs(work)
-    try:
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, venv)  # pytest keeps its last folders, and this has gigabytes
         for section in SECTIONS:
             (work / "test.de").unlink(missing_ok=True)
             for kind, text in code_blocks(section):
@@ -96,9 +107,13 @@ def test_the_readme_leads_from_a_plain_install_to_a_translating_export(tmp_path,
                     config = with_keys(yaml.safe_load(text), BRIEF)
                     (work / "run.yml").write_text(yaml.safe_dump(config))
                 else:
-                    execute(kind, text, work)
+                    text, *last = re.split(r"(?m)^(?=nmt-main serve)", text)
+                    execute(kind, text.replace(README_URL, url), work)
+                    if last:  # it runs on, and takes a free port
+                        command = shlex.split(last[0], comments=True)
+                        server = running(command, tmp_path / "log", cwd=work, env=environment)
+                        url = stack.enter_context(server).url
             translations = (work / "test.de").read_text().splitlines()
             assert len(translations) == 2
-    finally:
-        shutil.rmtree(venv)  # pytest keeps its last folders, and this one has gigabytes
     assert "Hund" in translations[0] and "Haus" in translations[1]
+    assert b"Haus" in printed[-1] and b"%s" in printed[-1]

@@ -9,11 +9,13 @@ from textwrap import dedent
 import pytest
 import sacrebleu
 import yaml
+from libretranslatepy import LibreTranslateAPI
 
 from nmt.text import read_lines
 from tests.support import COMMAND, ROOT, run, write_lines
 from tools.configs import with_keys
 from tools.demo_corpus import sentence_pairs
+from tools.server import running
 
 pytestmark = pytest.mark.slow
 
@@ -55,11 +57,14 @@ def test_the_manual_leads_from_a_memory_to_a_served_and_compared_model(tmp_path)
     shells = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
     *_, compared, translated, _ = (
         subprocess.check_output([*shells[kind], text], cwd=tmp_path, text=True)
-        for kind, text in blocks[1:]
+        for kind, text in blocks[1:-1]
     )
     assert json.loads(compared.splitlines()[1])["placeholders"] == 100 and "%(name)s" in translated
     assert "served" in (tmp_path / "comparison.html").read_text()
     assert (tmp_path / "de.new.po").read_text().count("%s") == 2
+    with running(blocks[-1][1].split(), tmp_path / "serve.log", cwd=tmp_path) as server:
+        served = LibreTranslateAPI(server.url).translate("Cannot open %(name)s.", "en", "de")
+    assert str([served]) == translated.strip()
 
 
 def test_a_memory_budget_holds_through_training_and_a_long_evaluation(tmp_path, multi30k):

@@ -15,6 +15,7 @@ VERBS = {
     "check": ("train.check", "validate the config and the data, and print the plan"),
     "clean": ("train.clean", "list the pairs that data.clean keeps and drops"),
     "infer": ("translate.infer", "translate a file, or standard input"),
+    "serve": ("translate.serve", "translate over HTTP, for clients of LibreTranslate"),
     "eval": ("translate.evaluate", "print the loss, BLEU and chrF on a validation set"),
     "score": ("translate.score", "print the negative log-probability of given translations"),
     "compare": ("translate.compare", "score models or their translations, and test differences"),
@@ -30,6 +31,7 @@ _USAGES: dict[str | None, str] = {
     "compare": "SYSTEM SYSTEM... --features_file FILE --labels_file FILE",
     "import": "SOURCE --output_dir DIR",
     "report": "RUN... --output FILE",
+    "serve": "--checkpoint_path MODEL",
 }
 # OpenNMT-tf's flags that we do not implement, each with the value that leaves it off.
 _MISSING_FLAGS = {
@@ -98,7 +100,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _threads(text: str) -> int:
+def _natural(text: str) -> int:
     return 0 if text == "0" else _count(text)
 
 
@@ -132,10 +134,13 @@ def _parser(verb: str | None) -> _Parser:
         value("features_file", "FILE", "lines, or a PO or XLIFF file (default: standard input)")
         value("predictions_file", "FILE", "where to write (default: standard output)")
         switch("log_prediction_time", "report the time taken")
-    if verb in ("infer", "eval", "score", "compare", "export"):
+    if verb == "serve":
+        value("host", "ADDRESS", "any but 127.0.0.1 needs $NMT_API_KEY", default="127.0.0.1")
+        value("port", "N", "0 takes a free one (default: 5000)", type=_natural, default=5000)
+    if verb in ("infer", "serve", "eval", "score", "compare", "export"):
         value("source_language", "CODE", "for a model of several languages, the one to read")
         value("target_language", "CODE", "and the one to write")
-    if verb in ("infer", "eval", "compare"):
+    if verb in ("infer", "serve", "eval", "compare"):
         value("glossary", "FILE", "terms to follow: two columns, or TBX")
     if verb == "compare":
         parser.add_argument("systems", nargs="+", metavar="SYSTEM", help="a model, or translations")
@@ -185,8 +190,8 @@ def _parser(verb: str | None) -> _Parser:
     switch("mixed_precision", "train in float16, with loss scaling")
     levels = ["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL", "NOTSET"]
     value("log_level", "LEVEL", "DEBUG, INFO, WARNING or ERROR", type=_level, choices=levels)
-    value("intra_op_parallelism_threads", "N", "threads in an operation", type=_threads, default=0)
-    value("inter_op_parallelism_threads", "N", "operations run at once", type=_threads, default=0)
+    value("intra_op_parallelism_threads", "N", "threads in an operation", type=_natural, default=0)
+    value("inter_op_parallelism_threads", "N", "operations run at once", type=_natural, default=0)
     switch("eager_execution", "run without graphs or XLA, to debug")
     parser.add_argument("--version", action="version", version=f"nmt {__version__}")
 

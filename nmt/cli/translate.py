@@ -1,6 +1,7 @@
 """The verbs that run a model on text: `infer`, `score`, `eval` and `compare`."""
 
 import json
+import os
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,20 @@ from nmt.text import STDIN
 def infer(request: ResolvedConfig, flags: Namespace) -> None:
     source, output = flags.features_file or STDIN, flags.predictions_file or STDIN
     translate_file(_model(request, flags), source, output, flags.log_prediction_time)
+
+
+def serve(request: ResolvedConfig, flags: Namespace) -> None:
+    try:
+        from nmt.serving import app, service
+    except ImportError as error:
+        raise UserError(f"serve needs the `serve` extra ({error}); install that") from None
+    key = os.environ.get("NMT_API_KEY", "").strip()  # a flag would show in `ps`
+    if not key and flags.host not in app.LOCAL_HOSTS:
+        raise UserError(f"--host {flags.host}: others could call it; set a key in NMT_API_KEY")
+    unused = {"n_best", "with_scores", "with_confidence", "with_alignments"}
+    for name in request.config.infer.model_dump(include=unused, exclude_defaults=True):
+        warn(f"infer.{name} has no effect on serve, which answers in LibreTranslate's format")
+    app.serve(service.Service(_model(request, flags)), flags.host, flags.port, key)
 
 
 def score(request: ResolvedConfig, flags: Namespace) -> None:
@@ -84,7 +99,7 @@ def _model(request: ResolvedConfig, flags: Namespace) -> OpenedModel:
     model = open_any(request, flags.checkpoint_path, process_of(flags), asked_languages(flags))
     threads = flags.intra_op_parallelism_threads or flags.inter_op_parallelism_threads
     if threads and is_export(model.path):
-        warn("the flags for threads have no effect on an export; limit its cores with taskset")
+        warn("the flags for threads have no effect on an export; use infer.threads or taskset")
     return model
 
 

@@ -138,14 +138,12 @@ def in_direction(codec: Codec, data: DataConfig, step: int, asked: Collection[st
     return directed(codec, narrowed(codec, data, asked), insists=bool(asked) or not step)
 
 
-def export_engine(
-    folder: Path, codec: Codec, settings: dict[str, Any], infer: InferConfig = ON_CPU
-) -> Engine:
-    if not is_saved_model(folder):
-        return CTranslate2Engine(folder, codec, infer)
+def export_engine(path: Path, codec: Codec, settings: dict, infer: InferConfig = ON_CPU) -> Engine:
+    if not is_saved_model(path):
+        return CTranslate2Engine(path, codec, infer)
     from nmt.inference.engines.saved_model import SavedModelEngine  # it loads TensorFlow
 
-    return SavedModelEngine(folder, codec, settings)
+    return SavedModelEngine(path, codec, settings)
 
 
 def _checkpoint_engine(model: StoredModel, config: RunConfig, process: Process) -> Engine:

@@ -29,8 +29,7 @@ class CTranslate2Engine(Engine):
         if infer.device == "cuda" or infer.device == "auto" and ctranslate2.get_cuda_device_count():
             try:
                 self._translator = ctranslate2.Translator(str(folder), "cuda", **options)
-                # A missing cuBLAS shows only in a translation.
-                self._translator.translate_batch([self._source[:1]], max_decoding_length=1)
+                self._translator.score_batch([self._source[:1]], [self._target[:1]])  # loads cuBLAS
                 return
             except (RuntimeError, ValueError) as error:
                 if infer.device == "cuda":

@@ -1,0 +1,1 @@
+"""`nmt-main serve`: the text pipeline behind LibreTranslate's HTTP API."""
