@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
+from sacrebleu import sentence_chrf
 
 from nmt.checkpoints.safekeeping import write_beside
 from nmt.config.data import DataConfig
@@ -17,7 +18,8 @@ from nmt.distributed.team import Team
 from nmt.errors import Interrupted
 from nmt.evaluation.scorers import PERCENTAGES, CallersScorer, Judge, total
 from nmt.inference.opening import OpenedModel
-from nmt.inference.pipeline import Pipeline
+from nmt.inference.pipeline import Pipeline, Translation
+from nmt.tokens.calibration import Calibration
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.settings import markup_of
 
@@ -31,6 +33,7 @@ class Evaluation(NamedTuple):
     metrics: dict[str, float]
     signatures: dict[str, str]  # how sacreBLEU computed each score
     predictions: list[str]
+    calibrations: Mapping[str, Calibration] = {}  # of its direction, as a codec holds them
 
     def __str__(self) -> str:
         large = ("perplexity", *PERCENTAGES, *self.signatures)  # sacreBLEU's scores are percentages
@@ -88,21 +91,29 @@ def evaluate(
     pipeline = pipeline.updated("infer", **batching).updated("score", **batching)
     share = team.share(len(pairs))
     losses: list[np.ndarray] = []
-    texts: list[str] = []
+    found: list[Translation] = []
     signal = 0
     try:
         losses = pipeline.token_losses(pairs[share], share.start + 1)
         if config.all_scorers or callers or config.save_eval_predictions:
-            texts = pipeline.best_texts([pair.source for pair in pairs[share]], share.start + 1)
+            found = pipeline.best([pair.source for pair in pairs[share]], share.start + 1)
     except Interrupted as interruption:  # the other workers must hear of it, or they would wait
         signal = interruption.signal_number
-    own = [float(row.sum()) for row in losses], sum(map(len, losses)), texts, signal
-    sums, counts, parts, signals = zip(*team.gather(own), strict=True)
+    texts = [best.text for best in found]
+    judged = [  # at either end the confidence is a rule's, and not the calibration's
+        (best.surprisal, sentence_chrf(best.text, [pair.target]).score / 100)
+        for best, pair in zip(found, pairs[share], strict=False)
+        if 0 < best.surprisal < math.inf
+    ]
+    own = [float(row.sum()) for row in losses], sum(map(len, losses)), texts, judged, signal
+    sums, counts, parts, points, signals = zip(*team.gather(own), strict=True)
     if any(signals):
         raise Interrupted(max(signals))
     loss = math.fsum(chain(*sums)) / sum(counts)
     judge = Judge(config.bleu_tokenize, pipeline.config.data.target_language, markup, callers)
-    return scored(config, pairs, loss, list(chain(*parts)), judge)
+    lines = list(chain(*points))
+    fits = {pipeline.codec.prefix_tokens: Calibration.fitted(lines)} if lines else {}
+    return scored(config, pairs, loss, list(chain(*parts)), judge)._replace(calibrations=fits)
 
 
 def scored(

@@ -1,11 +1,16 @@
 """The confidence, from the search to the exports of a calibrated run."""
 
 import math
-from dataclasses import replace
+import shutil
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
+from sacrebleu import sentence_chrf
 
+import nmt
+from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.cli import main
 from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.decoding.length_penalty import log_prob_of, ranking_key, score_of
 from nmt.inference.engines.base import Hypothesis
@@ -14,7 +19,8 @@ from nmt.tokens.calibration import Calibration
 from nmt.tokens.storage import codec_identity, restore_codec, store_codec
 from tests.inference import test_pipeline
 from tests.inference.test_pipeline import Lookup
-from tests.support import write_lines
+from tests.support import run as run_command
+from tests.support import train_eagerly, write_config, write_lines
 
 codec, model = test_pipeline.codec, test_pipeline.model  # fixtures
 
@@ -95,3 +101,44 @@ def test_the_confidence_comes_first_in_a_line(model, tmp_path):
     assert output.read_text() == "0.4979 ||| ein Hund\n1.0000 ||| \n"
     model.translate_file(source, output, with_confidence=True, with_scores=True)
     assert output.read_text().startswith("0.4979 ||| -1.000000 ||| ein Hund\n")
+
+
+def test_a_run_is_calibrated_on_its_validation_set_and_so_are_its_exports(run, corpus, tmp_path):
+    sources, references = ((corpus / f"val.{s}").read_text().splitlines() for s in ("en", "de"))
+    found = [best for (best,) in nmt.load(run / "ckpt-120").translate(sources, details=True)]
+    judged = zip(found, references, strict=True)
+    lines = [(best.surprisal, sentence_chrf(best.text, [ref]).score / 100) for best, ref in judged]
+    fit = Calibration.fitted([line for line in lines if line[0] < math.inf])
+    wanted = [fit.confidence(best.surprisal) for best in found]
+    assert [best.confidence for best in found] == pytest.approx(wanted, abs=1e-4)
+    stored = Checkpoint(run / "ckpt-120").codec.calibrations
+    assert stored[""] != Calibration()
+    assert nmt.load(run / "export/120").opened.codec.calibrations == stored
+    flags = ["--checkpoint_path", str(run / "ckpt-120"), "--output_dir", str(tmp_path / "out")]
+    assert main(["export", "--format", "checkpoint", *flags]) == 0
+    assert Checkpoint(tmp_path / "out").codec.calibrations == stored
+
+
+def test_a_resumed_run_keeps_its_calibration_and_a_new_one_does_not(run, corpus, tmp_path):
+    shutil.copytree(run, tmp_path / "run")
+    keys = {"max_step": 122, "save_checkpoints_steps": 1}
+    assert train_eagerly(tmp_path, corpus, with_eval=True, train=keys, eval={"steps": 40}) == 0
+    saved = (Checkpoint(tmp_path / f"run/ckpt-{step}") for step in (120, 121, 122))
+    before, between, after = (own.codec.calibrations for own in saved)
+    assert before == between != after
+    keys = {"init_from": str(run), "max_step": 1}
+    assert train_eagerly(tmp_path / "new", corpus, train=keys, data={"hold_out": 0}) == 0
+    assert not Checkpoint(tmp_path / "new/run/ckpt-1").codec.calibrations
+
+
+@pytest.mark.slow
+def test_two_workers_fit_the_calibration_that_one_does(run, corpus, tmp_path):
+    pytest.importorskip("horovod")
+    fits = []
+    for workers in ("1", "2"):
+        shutil.copytree(run, tmp_path / workers / "run")
+        config = write_config(tmp_path / workers, corpus, with_eval=True, train={"max_step": 121})
+        flags = ["--config", config, "--eager_execution"]
+        assert run_command("--num_workers", workers, "train", *flags).returncode == 0
+        fits.append(astuple(Checkpoint(tmp_path / workers / "run/ckpt-121").codec.calibrations[""]))
+    assert fits[1] == pytest.approx(fits[0], rel=1e-3)

@@ -97,6 +97,15 @@ def test_an_export_has_its_checkpoints_n_best_and_scores(served, checkpoint, tmp
     assert scores[16:18] == ("0.000000", "-inf")  # an empty line has one translation
 
 
+def test_an_export_has_its_checkpoints_confidence_with_any_length_penalty(served, checkpoint):
+    found = served.translate(LINES, details=True, n_best=1)
+    for penalty in (0, 2):
+        others = checkpoint.translate(LINES, details=True, n_best=1, length_penalty=penalty)
+        same = [(a, b) for (a,), (b,) in zip(found, others, strict=True) if a.text == b.text]
+        assert any(0 < a.confidence < 1 for a, _ in same)
+        assert max(abs(a.confidence - b.confidence) for a, b in same) < 0.01
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -49,7 +49,9 @@ class Evaluating(Hook):
         release_freed_memory()
         results |= with_mean(self.config, results)
         scores = ({"step": run.step, "eval_set": n, **r.metrics} for n, r in results.items())
-        stage.advance(evaluations=(*stage.progress.evaluations, *scores))
+        names = sorted(results, key=lambda name: name == stage.plan.best_set)  # the last wins
+        fits = {key: fit for name in names for key, fit in results[name].calibrations.items()}
+        stage.advance(evaluations=(*stage.progress.evaluations, *scores), calibrations=fits)
         for name, result in results.items():
             if self.config.save_eval_predictions and stage.team.leads and result.predictions:
                 result.save_predictions(run.folder, name, run.step)
