@@ -61,7 +61,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-@pytest.fixture(scope="module", params=[390, 1366])
+@pytest.fixture(scope="module", params=[390, pytest.param(1366, marks=pytest.mark.slow)])
 def tab(browser, request):
     tab = browser.new_page(viewport={"width": request.param, "height": 800})
     tab.set_default_timeout(60_000)
