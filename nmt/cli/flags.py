@@ -131,7 +131,7 @@ def _parser(verb: str | None) -> _Parser:
         switch("variables", "list every variable's name and shape")
         value("device", "CARD", f"plan for a GPU that need not be here: {', '.join(CARDS)}")
     if verb == "infer":
-        value("features_file", "FILE", "lines, or a PO or XLIFF file (default: standard input)")
+        value("features_file", "FILE", "lines, a document or a catalog (default: standard input)")
         value("predictions_file", "FILE", "where to write (default: standard output)")
         switch("log_prediction_time", "report the time taken")
     if verb == "serve":
