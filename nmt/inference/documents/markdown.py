@@ -30,7 +30,8 @@ _TAGS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "s", "  \n"
 
 
 def translated(source: str, translate: Translate, language: str | None) -> str:
-    reader, env, pieces, done = html.Reader(translate, language), dict[str, object](), [], 0
+    reader, pieces, done = html.Reader(translate, language), list[str](), 0
+    env: dict[str, object] = {}  # the parser puts the link definitions here
     body = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), source)
     lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
     for outer, token in pairwise([Token("", "", 0), *_PARSER.parse(body, env)]):
