@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import write_corpus
+from tests.support import write_corpus, write_tuning_start
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -50,6 +50,11 @@ def eager():
 def corpus(tmp_path_factory):
     """A folder with train.en, train.de, val.en and val.de."""
     return write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def tuning_start(tmp_path_factory, corpus):
+    return write_tuning_start(tmp_path_factory.mktemp("tuning"), corpus)
 
 
 @pytest.fixture(scope="session")

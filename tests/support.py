@@ -31,10 +31,13 @@ def write_corpus(folder):
     return folder
 
 
-def write_tuning_corpus(folder):
-    """40 pairs with few of `write_corpus`'s pieces. One has a character that it lacks."""
+def write_tuning_start(folder, corpus):
+    """Writes the model `start` with a new token, and a corpus of few pieces that has it once."""
+    assert train_eagerly(folder, corpus, train={"max_step": 1}) == 0
+    flags = ["--checkpoint_path", f"{folder}/run", "--output_dir", f"{folder}/start"]
+    assert main(["update_vocab", *flags, "--add_tokens", "ж"]) == 0
     pairs = [*sentence_pairs(39), ("The dog sees ж.", "Der Hund sieht ж.")]
-    for name, part in (("train", pairs), ("val", sentence_pairs(312)[306:])):
+    for name, part in (("train", pairs), ("val", sentence_pairs(312)[308:])):
         for side, language in enumerate(("en", "de")):
             write_lines(folder / f"{name}.{language}", [pair[side] for pair in part])
     return folder

@@ -128,6 +128,18 @@ def test_stages_of_three_corpora_survive_kills_and_two_workers(corpus, tmp_path)
 
 
 @slow
+@pytest.mark.parametrize("frozen", [[], ["encoder", "embeddings"]])
+def test_two_workers_tune_on_one_shortlist_and_validate_with_all(tuning_start, tmp_path, frozen):
+    start = {"init_from": str(tuning_start / "start"), "output_vocabulary": "corpus"}
+    keys = sections(params={"freeze_variables": frozen, "beam_width": 1}, **start)
+    keys["data"] = {"subwords": None}
+    assert train_eagerly(tmp_path / "one", tuning_start, **keys) == 0
+    config = write_config(tmp_path / "two", tuning_start, **keys)
+    subprocess.run([*COMMAND, *arguments(config, "--num_workers", "2")], check=True)
+    assert_one_workers_result(tmp_path / "two/run", tmp_path / "one/run")
+
+
+@slow
 def test_the_library_on_three_ranks(capfd):
     assert launch([sys.executable, "-m", "tests.distributed.library_checks"], 3) == 0
     assert sorted(capfd.readouterr().out.splitlines()) == [f"rank {r} passed" for r in range(3)]

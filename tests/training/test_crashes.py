@@ -160,6 +160,26 @@ def test_kill_9_with_the_default_optimizer(tmp_path, corpus):
         assert ends[0].read_bytes() == ends[1].read_bytes()
 
 
+@pytest.mark.slow
+def test_kill_9_with_a_shortlist_and_kept_encoder_outputs(tmp_path, tuning_start):
+    train = {"init_from": str(tuning_start / "start"), "output_vocabulary": "corpus"}
+    train |= {"max_step": 24, "save_checkpoints_steps": 2, "moving_average_decay": 0.9}
+    keys = {"params": {"freeze_variables": ["encoder", "embeddings"]}, "train": train}
+    keys["data"] = {"subwords": None}
+    calm, killed = (write_config(tmp_path / name, tuning_start, **keys) for name in ("a", "b"))
+    assert "corpus: trains" in run("train", "--config", calm).stderr
+    for step in (1, 10):  # in the first pass, and in a later one
+        process = subprocess.Popen([*COMMAND, "train", "--config", killed], stderr=subprocess.PIPE)
+        pattern = "run/.ckpt-*[0-9].partial"
+        kill_during(
+            process, tmp_path / "b", pattern, lambda s=step: saved_step(tmp_path / "b") >= s
+        )
+    assert run("train", "--config", killed).returncode == 0
+    for name in ("model.safetensors", "optimizer.safetensors"):
+        one, other = ((tmp_path / f / "run/ckpt-24" / name).read_bytes() for f in ("a", "b"))
+        assert one == other
+
+
 def test_a_failed_write_keeps_the_last_checkpoint(tmp_path, undisturbed):
     """A limit on file size makes the system refuse the write, as a full disk does."""
     folder = shutil.copytree(undisturbed, tmp_path / "copy")

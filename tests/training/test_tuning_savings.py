@@ -14,7 +14,7 @@ from nmt.errors import UserError
 from nmt.model.objectives import Objective
 from nmt.model.transformer import Transformer
 from nmt.training.learner import Learner
-from tests.support import make_plan, records, weights_of, write_config, write_tuning_corpus
+from tests.support import make_plan, records, weights_of, write_config
 from tools.configs import with_keys
 
 pytestmark = pytest.mark.usefixtures("eager")
@@ -23,17 +23,15 @@ SGD = {"optimizer": "SGD", "learning_rate": 0.5, "dropout": 0.3, "label_smoothin
 
 
 @pytest.fixture(scope="module")
-def tuning(tmp_path_factory, corpus, eager):
+def tuning(tuning_start):
     """Writes the config of a run that tunes a small model on a few of its pieces."""
-    folder = tmp_path_factory.mktemp("base")
-    base = nmt.train(write_config(folder, corpus)).folder / "ckpt-4"
-    few = write_tuning_corpus(folder)
+    base = tuning_start / "start"
 
     def config(folder, **sections):
         train = {"init_from": str(base), "output_vocabulary": "corpus", "max_step": 6}
         data = {"subwords": None, "cache_dir": str(folder / "cache")}
         keys = {"data": data, "train": train | {"effective_batch_size": 320}}
-        return write_config(folder, few, **with_keys(keys, sections))
+        return write_config(folder, tuning_start, **with_keys(keys, sections))
 
     config.base = base
     return config
@@ -49,17 +47,18 @@ def assert_same(one, other, tolerance=0):
         np.testing.assert_allclose(values, expected[name], atol=tolerance, rtol=0, err_msg=name)
 
 
+@pytest.mark.filterwarnings("ignore:.*the translation of a sentence")
 def test_only_listed_rows_train_and_validation_has_them_all(tuning, tmp_path):
     sections = {"train": {"moving_average_decay": 0.5}, "eval": {"scorers": ["chrf"]}}
+    sections["params"] = {"beam_width": 1, "maximum_decoding_length": 4}
     run = nmt.train(tuning(tmp_path, with_eval=True, **sections))
     last, before = run.folder / "ckpt-6", weights_of(tuning.base)[TABLE]
     ids, after = listed(last), weights_of(last)[TABLE]
-    assert len(ids) < 0.8 * len(before) < len(after) - 1  # it has a new character's row
-    moved = np.flatnonzero((after[: len(before)] != before).any(1))
-    assert moved.tolist() == ids[ids < len(before)].tolist()
+    assert len(ids) < 0.8 * len(before)
+    assert np.flatnonzero((after != before).any(1)).tolist() == ids.tolist()
     state = load_file(last / "optimizer.safetensors")
     assert {len(v) for name, v in state.items() if name.startswith(f"slots/{TABLE}/")} == {len(ids)}
-    files = (tuning.base.parents[1] / f"val.{language}" for language in ("en", "de"))
+    files = (tuning.base.parent / f"val.{language}" for language in ("en", "de"))
     scores = nmt.load(last).evaluate(*(file.read_text().splitlines() for file in files))
     for metric in ("loss", "chrf"):
         assert records(run.folder)[-1][metric] == pytest.approx(scores[metric], rel=1e-5)
@@ -93,7 +92,7 @@ def test_the_loss_is_the_whole_models_without_the_other_pieces(tuning, tmp_path)
         "data": {"train_labels_file": "few.de", "train_features_file": "few.en"},
     }
     for language in ("en", "de"):
-        lines = (tuning.base.parents[1] / f"train.{language}").read_text().splitlines(True)
+        lines = (tuning.base.parent / f"train.{language}").read_text().splitlines(True)
         (tmp_path / f"few.{language}").write_text("".join(lines[:3]))
     keys["data"] = {key: str(tmp_path / name) for key, name in keys["data"].items()}
     learner = Learner(make_plan(tuning(tmp_path, model=model, **keys)), 1)
@@ -128,9 +127,9 @@ def test_sampling_and_augmentation_find_their_pieces(tuning, tmp_path, data):
 
 
 def test_a_later_stages_corpus_is_listed_from_the_start(tuning, tmp_path, corpus):
-    folder = tuning.base.parents[1]
+    folder = tuning.base.parent
     corpora = {
-        name: {"source": f"{place}/train.en", "target": f"{place}/train.de"}
+        name: {"source_file": f"{place}/train.en", "target_file": f"{place}/train.de"}
         for name, place in (("few", folder), ("all", corpus))
     }
     data = {"corpora": corpora, "train_features_file": None, "train_labels_file": None}
@@ -164,7 +163,7 @@ def test_auto_takes_a_short_list_only_and_only_for_a_new_run(tuning, tmp_path, c
     (tmp_path / "one").write_text("The dog sees the man.\n")
     one_pair = {key: str(path) for key, path in one_pair.items()}
     assert "corpus: trains" in str(nmt.check(tuning(tmp_path, data=one_pair, train=auto)))
-    many = {"train_features_file": f"{corpus}/train.en", "train_labels_file": f"{corpus}/train.de"}
+    many = {"augment": {"upper_case": 0.1}}
     assert "full: trains all" in str(nmt.check(tuning(tmp_path, data=many, train=auto)))
     nmt.train(tuning(tmp_path, data=one_pair, train={"output_vocabulary": "full", "max_step": 1}))
     assert "full: trains all" in str(nmt.check(tuning(tmp_path, data=one_pair, train=auto)))
@@ -187,7 +186,7 @@ def test_the_cache_and_the_split_change_only_rounding(tuning, tmp_path, params, 
     plain = tuned("plain", cache_encoder=False)
     assert not list(tmp_path.glob("plain/cache/encoder-*"))
     start = Checkpoint(plain.with_name("ckpt-1"))
-    for name in (TABLE, "decoder/norm/gamma"):  # a new character's row trains, through the encoder
+    for name in (TABLE, "decoder/norm/gamma"):  # a new token's row trains, through the encoder
         assert np.abs(weights_of(plain)[name] - weights_of(start.path)[name]).max() > 1e-2
     assert_same(tuned("cached"), plain, 2e-5)
     assert_same(tuned("split", batch_size=128), plain, 2e-5)
@@ -218,6 +217,7 @@ def test_the_encoder_reads_a_source_once_unless_it_has_a_new_token(tuning, tmp_p
     assert 0 < counts["CpuKernels"] <= 4 * 2 * 64  # in each pass, a quarter of one micro-batch
 
 
+@pytest.mark.slow
 def test_a_full_or_damaged_cache_only_costs_time(tuning, tmp_path, monkeypatch):
     def tuned(name, steps=6):
         config = tuning(tmp_path / name, params=SGD | FROZEN, train={"max_step": steps})
@@ -243,6 +243,7 @@ def test_a_full_or_damaged_cache_only_costs_time(tuning, tmp_path, monkeypatch):
     assert half / 2 < store("full").stat().st_size <= half
 
 
+@pytest.mark.slow
 def test_outputs_are_not_reused_once_the_encoder_has_trained(tuning, tmp_path):
     stages = [{"steps": 2}, {"steps": 2, "params": {"freeze_variables": []}}, {"steps": 2}]
     runs = []
