@@ -23,6 +23,7 @@ from nmt.optim.options import (
     choose,
     suggest,
 )
+from nmt.optim.rules.adafactor import Adafactor
 from nmt.optim.schedules import SCHEDULES
 from nmt.optim.settings import Settings
 from nmt.optim.traits import traits
@@ -133,6 +134,11 @@ class ParamsConfig(Settings):
     def uses_lexicon(self) -> bool:
         return self.lexicon_weight > 0 and self.beam_width > 1 and self.sampling_topk == 1
 
+    @property
+    def awaits_rate(self) -> bool:
+        """True if Adafactor is named and no more. A tuning run gives it a rate and a schedule."""
+        return isinstance(self.rule, Adafactor) and not (self.has_rate or self.optimizer_params)
+
     def candidate_count(self, n_best: int) -> int:
         """How many hypotheses a search must return, for `n_best` to be chosen from them."""
         ranked = (self.num_hypotheses or self.beam_width) if self.uses_lexicon else 0
@@ -148,7 +154,8 @@ class ParamsConfig(Settings):
         return self.model_copy(update={"decay_params": self.decay_params | {"model_dim": width}})
 
     def conflicts(self) -> Iterator[Problem]:
-        yield from Settings.conflicts(self.for_width(1))
+        settled = self.model_copy(update={"learning_rate": 1}) if self.awaits_rate else self
+        yield from Settings.conflicts(settled.for_width(1))
         if self.minimum_decoding_length > self.maximum_decoding_length:
             yield Problem(("minimum_decoding_length",), "exceeds maximum_decoding_length")
         if self.sync_replicas_to_aggregate:
@@ -357,6 +364,8 @@ class RunConfig(Options):
 
     def conflicts(self) -> Iterator[Problem]:
         params, train = self.params, self.train
+        if params.awaits_rate and not train.init_from:
+            yield Problem(("params", "learning_rate"), f"is required by {params.optimizer}")
         if params.follows_max_step and not (train.max_step or train.passes or train.stages):
             yield Problem(("params", "decay_type"), "needs train.max_step or train.max_epochs")
         if train.single_pass and self.data.is_weighted:

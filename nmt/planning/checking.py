@@ -7,9 +7,11 @@ from nmt.corpus.audit import audit
 from nmt.corpus.cleaning import rates
 from nmt.corpus.corpora import as_read
 from nmt.distributed.team import Team
+from nmt.errors import UserError
 from nmt.planning import describe
 from nmt.planning.job import Job, fit
 from nmt.planning.precision import with_precision
+from nmt.planning.ways_to_tune import strongest_way
 from nmt.runtime.backend import named_device
 from nmt.runtime.process import Process
 from nmt.tokens.characters import round_trip_findings
@@ -44,9 +46,14 @@ def check(
     own = process.start(plan.config.data.cache_dir)
     device = (named or own).shared_by(workers)
     plan = with_precision(plan, device, team)
-    sizing = fit(plan, device)
+    advice = strongest_way(plan, device) if named else None
+    try:
+        sizing = fit(plan, device)
+    except UserError as error:
+        raise UserError(f"{error}\nOn this card, {advice}") if advice else error from None
     lines = [
         *describe.overview(plan, sizing, device),
+        *([("Card", advice)] if advice else []),
         *describe.details(plan, sizing, variables),
         *(("Cleaning", text) for text, is_harmful in noise if not is_harmful),
         *([("Beware", finding) for finding in findings] or [("Corpus", "no fault found")]),

@@ -23,8 +23,8 @@ from nmt.optim.options import ParameterError
 from nmt.optim.traits import traits
 from nmt.optim.weights import matching
 from nmt.planning import compatibility
-from nmt.planning.recipes import fine_tuning, from_scratch, optimizer
-from nmt.planning.recipes.corpus_size import Defaults, corpus_size
+from nmt.planning.recipes import fine_tuning, from_scratch, optimizer, validation
+from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, corpus_size
 from nmt.planning.recipes.text import wants_placeholders
 from nmt.tokens.codec import Codec
 
@@ -38,6 +38,7 @@ class DefaultedConfig:
         self, request: ResolvedConfig, resumed: Checkpoint | None, initial: StoredModel | None
     ) -> None:
         self.resolved, self._resumed, self._initial = request, resumed, initial
+        self._size: CorpusSize | None = None  # of a new run's corpus, if a recipe applies
         self.stored: Defaults = resumed.state["defaults"] if resumed else {}  # for checkpoints
         if origin := resumed or initial:
             self.resolved = request.over(*stored_settings.starting_model(origin, request.config))
@@ -61,13 +62,21 @@ class DefaultedConfig:
             self._choose_update_size(architecture, workers)
         elif self._initial:
             architecture = _architecture_of(self._initial, self.config, resuming=False)
-            size = corpus_size(self.config.data, texts, self._initial.codec)
-            self._choose_update_size(architecture, workers, size.update_tokens)
-            self._add_and_store("fine-tuning", fine_tuning.defaults(self.config, size))
+            self._size = size = corpus_size(self.config.data, texts, self._initial.codec)
+            tokens = fine_tuning.update_tokens(size, architecture)
+            self._choose_update_size(architecture, workers, tokens)
+            keys = fine_tuning.defaults(self.config, size, architecture)
+            self._add_and_store("fine-tuning", keys)
         else:
             architecture = self._choose_from_scratch(texts, workers)
-        self._add("updates", {"eval": {"steps": 5000}})
         return architecture
+
+    def choose_validation(self, eval_sets: Mapping[str, Sequence[Pair]], codec: Codec) -> None:
+        """The interval and the patience."""
+        if self._size:
+            keys = validation.defaults(self.config, self._size, eval_sets, codec)
+            self._add_and_store("fine-tuning" if self._initial else "this corpus", keys)
+        self._add("updates", {"eval": {"steps": validation.LONGEST_INTERVAL}})
 
     def choose_scorers(self, eval_sets: Mapping[str, Sequence[Pair]], codec: Codec) -> None:
         """For a new run: scorers for placeholders and terms, and BLEU's tokenizer."""
@@ -98,17 +107,14 @@ class DefaultedConfig:
         return chosen
 
     def _choose_from_scratch(self, texts: Sequence[ParallelText], workers: int) -> Architecture:
-        size = None
         if from_scratch.applies_to(self.config):
-            size = corpus_size(self.config.data, texts)
+            self._size = size = corpus_size(self.config.data, texts)
             keys = from_scratch.defaults(self.config, size)
             if not _has_the_named_weights(self._with_recipe("this corpus", keys).config):
                 keys.pop("model", None)  # those names are of the catalog's default model
             self._add_and_store("this corpus", keys)
         architecture = _architecture(self.config)
         self._choose_update_size(architecture, workers)
-        if size:
-            self._add_and_store("this corpus", from_scratch.evaluation_interval(self.config, size))
         return architecture
 
     def _choose_update_size(

@@ -89,9 +89,9 @@ def _model(plan: Plan) -> Lines:
         yield "LoRA", f"rank {lora.rank}, scale {lora.scale:g}, on {len(lora.kernels)} kernels"
 
     if plan.config.train.init_from:
-        listed, size = plan.trained_layout.target_vocabulary_size, layout.target_vocabulary_size
-        own = f"corpus: trains {listed:,} of {size:,} pieces, and validates with all"
-        yield "Softmax", own if plan.shortlist else f"full: trains all {size:,} pieces"
+        listed, pieces = plan.trained_layout.target_vocabulary_size, layout.target_vocabulary_size
+        own = f"corpus: trains {listed:,} of {pieces:,} pieces, and validates with all"
+        yield "Softmax", own if plan.shortlist else f"full: trains all {pieces:,} pieces"
     if plan.caches_encoder:
         yield "Encoder", "frozen, so its outputs are kept in the cache"
 

@@ -54,6 +54,7 @@ def plan_run(
     else:
         vocabulary = new_vocabulary(settings.config, architecture, texts, eval_sets, initial)
         settings.choose_scorers(eval_sets, vocabulary.codec)
+    settings.choose_validation(eval_sets, vocabulary.codec)
     config, codec = settings.config, vocabulary.codec
     best_set = config.eval.best_set or next(iter(eval_sets), "")
     stages = StageSchedule.of(config, resumed.progress if resumed else None, best_set)

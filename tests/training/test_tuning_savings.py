@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 import nmt
 from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
+from nmt.cli import main
 from nmt.errors import UserError
 from nmt.model.objectives import Objective
 from nmt.model.transformer import Transformer
@@ -273,6 +274,8 @@ def test_a_runs_own_export_has_the_averages_and_all_pieces(tuning, tmp_path, for
     evaluation = {"exporters": ["final"], "export_format": format, "scorers": []}
     train = {"moving_average_decay": 0.9}
     run = nmt.train(tuning(tmp_path, with_eval=True, train=train, eval=evaluation))
-    exported, last = (nmt.load(run.folder / name) for name in ("export/final/6", "ckpt-6"))
+    flags = ["--checkpoint_path", f"{run.folder}/ckpt-6", "--output_dir", f"{tmp_path}/last"]
+    assert main(["export", *flags, "--format", format]) == 0
+    exported, last = nmt.load(run.folder / "export/final/6"), nmt.load(tmp_path / "last")
     pair = ["The dog sees the man."], ["Der Hund sieht den Mann."]
-    np.testing.assert_allclose(exported.score(*pair), last.score(*pair), rtol=1e-4)
+    np.testing.assert_allclose(exported.score(*pair), last.score(*pair), rtol=1e-6)

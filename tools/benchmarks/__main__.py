@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from tools.benchmarks import (
+    cards,
     catalogs,
     cleaning,
     confidence,
@@ -44,6 +45,7 @@ SUITES = {
     "glossary": glossary.glossary,
     "confidence": confidence.confidence,
     "recipes": recipes.recipes,
+    "cards": cards.cards,
     "nllb": tuning.nllb,
     "workers": workers.workers,
     "backups": workers.backups,

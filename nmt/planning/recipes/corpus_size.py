@@ -31,9 +31,12 @@ class CorpusSize(NamedTuple):
         tokens = self.pass_pairs * self.tokens_per_pair / _UPDATES_PER_PASS
         return within(tokens, 512, 8192) // 256 * 256
 
+    def tokens_in_update(self, train: TrainConfig) -> float:
+        per_item = 1 if train.batch_type == "tokens" else self.tokens_per_pair
+        return (train.effective_batch_size or 1) * per_item
+
     def updates_per_pass(self, train: TrainConfig) -> float:
-        per_pair = self.tokens_per_pair if train.batch_type == "tokens" else 1
-        return self.pass_pairs * per_pair / (train.effective_batch_size or 1)
+        return self.pass_pairs * self.tokens_per_pair / self.tokens_in_update(train)
 
 
 def corpus_size(

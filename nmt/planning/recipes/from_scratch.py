@@ -1,11 +1,11 @@
-"""The model, the validation and the length of a new run from scratch."""
+"""The model, the held-out pairs and the length of a new run from scratch."""
 
 from typing import Any, NamedTuple
 
 from nmt.config.model import ALL_DROPOUTS
 from nmt.config.schema import RunConfig
 from nmt.optim.traits import traits
-from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, held_out_pairs, search, within
+from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, held_out_pairs, search
 
 _PASSES = 10
 
@@ -45,12 +45,6 @@ def defaults(config: RunConfig, size: CorpusSize) -> Defaults:
     if not (has_an_end or traits(config.params).searches_line):
         chosen["train"] = {"max_epochs": _PASSES}
     return chosen
-
-
-def evaluation_interval(config: RunConfig, size: CorpusSize) -> Defaults:
-    """About once a pass. `config` has its update's size."""
-    steps = size.updates_per_pass(config.train)
-    return {"eval": {"steps": within(round(steps, -2), 100, 5000)}}
 
 
 def _model(config: RunConfig, corpus: CorpusSize) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from nmt.config.schema import ParamsConfig, RunConfig
 from nmt.model.family import family_name
 from nmt.optim.rules import RULES
 from nmt.planning.recipes.corpus_size import Defaults
+from nmt.planning.recipes.fine_tuning import recipe_for
 
 Keys = dict[str, Any]  # of `params`
 
 _MUON_RATE, _MUON_DECAY = 0.01, 0.03
 _ADAFACTOR_RATE, _ADAFACTOR_DRIFT, _OPEN_ENDED_STEPS = 0.006, 0.055, 2000
-# T5's weights are several times larger than others', and so must its steps be.
-_ADAM_TUNING_RATES = {"t5": 5e-4, "marian": 5e-5, "m2m100": 5e-5}
 # With normalised queries and keys, a model bears a higher rate, reached sooner.
 _QK_NORM_SPEEDUP, _QK_NORM_WARMUP_DIVISOR = 2, 32
 # It holds no length, since a resumed run's may change.
@@ -39,12 +38,16 @@ def choose(config: RunConfig, architecture: Architecture, length: int | None) ->
     name = config.params.optimizer or _default_optimizer(config, architecture)
     if name == "Muon":
         rule = _muon(architecture)
-    elif name == "Adafactor":
-        rule = _adafactor(length)
+    elif RULES.get(name) is RULES["Adafactor"]:
+        rule = _adafactor(config, architecture, length)
     else:
         rule = _adam(config, architecture)
     divisor = _QK_NORM_WARMUP_DIVISOR if name == "Muon" and architecture.qk_norm else 8
-    return {"rule": rule, "schedule": _SCHEDULE | {"warmup_divisor": divisor}}
+    schedule = _SCHEDULE | {"warmup_divisor": divisor}
+    if config.train.init_from and name != "Muon":
+        recipe = recipe_for(architecture)
+        schedule |= {"warmup_divisor": recipe.warmup_divisor, "max_warmup": recipe.max_warmup}
+    return {"rule": rule, "schedule": schedule}
 
 
 def as_keys(
@@ -52,7 +55,7 @@ def as_keys(
 ) -> Keys:
     """The layer to put under `config`, for a schedule of `length` updates."""
     params: Keys = {"average_loss_in_time": config.train.batch_type == "tokens"}
-    if config.params.optimizer is None:
+    if config.params.optimizer is None or (config.params.awaits_rate and config.train.init_from):
         params |= _with_users_decay(chosen["rule"], config.params)
         if "decay_type" not in config.params.model_fields_set:  # null asks for a constant rate
             params |= _schedule(chosen["schedule"], length)
@@ -70,10 +73,13 @@ def _default_optimizer(config: RunConfig, architecture: Architecture) -> str:
             named.remove("optimizer_params")
         return "Muon" if named.isdisjoint(_MEANT_FOR_ADAM) else "Adam"
     named = named.union(*(stage.params for stage in config.train.stages))
-    # T5's kernels differ thirtyfold in size, and Adafactor steps in proportion to each. But
-    # LoRA's factors start at zero, so they would stay near it.
-    suits_adafactor = family_name(architecture) == "t5" and not config.params.lora
+    suits_adafactor = _suits_relative_steps(config, architecture)
     return "Adafactor" if suits_adafactor and named.isdisjoint(_MEANT_FOR_ADAM) else "Adam"
+
+
+def _suits_relative_steps(config: RunConfig, architecture: Architecture) -> bool:
+    """T5's kernels differ thirtyfold in size. But LoRA's factors would stay near their zeros."""
+    return family_name(architecture) == "t5" and not config.params.lora
 
 
 def _named_keys(params: ParamsConfig) -> set[str]:
@@ -99,8 +105,15 @@ def _muon(architecture: Architecture) -> Keys:
     }
 
 
-def _adafactor(length: int | None) -> Keys:
-    """The noise of n steps moves a weight √n times as far as one, so long runs step less."""
+def _adafactor(config: RunConfig, architecture: Architecture, length: int | None) -> Keys:
+    if config.train.init_from and not _suits_relative_steps(config, architecture):
+        # It stands in for Adam to save memory, so its steps are as large as Adam's.
+        absolute = {"multiply_by_parameter_scale": False}
+        return _adam(config, architecture) | {
+            "optimizer": "Adafactor",
+            "optimizer_params": absolute,
+        }
+    # The noise of n steps moves a weight √n times as far as one, so long runs step less.
     rate = min(_ADAFACTOR_RATE, _ADAFACTOR_DRIFT / (length or _OPEN_ENDED_STEPS) ** 0.5)
     return {"optimizer": "Adafactor", "learning_rate": _rounded(rate)}
 
@@ -108,7 +121,7 @@ def _adafactor(length: int | None) -> Keys:
 def _adam(config: RunConfig, architecture: Architecture) -> Keys:
     rate = 0.003 * _width_factor(architecture)
     if config.train.init_from:
-        rate = _ADAM_TUNING_RATES.get(family_name(architecture), rate / 5)
+        rate = recipe_for(architecture).rate or rate / 5
         if config.params.lora:
             rate *= 4
     return {
