@@ -1,21 +1,19 @@
 """XLA's GPU compiler on our programs, and the bundle on JAX's CPU. They install JAX."""
 
 import json
-import math
 import subprocess
 
 import numpy as np
 import pytest
 
-from nmt.config.model import Architecture
-from nmt.interop.families import family
-from nmt.model.layout import Layout
+from nmt.runtime.backend import named_device
 from nmt.runtime.cards import CARDS
-from tests.support import ROOT, write_config
+from tests.support import ROOT, make_plan, write_config
+from tools.benchmarks import cards
+from tools.benchmarks.blank_models import blank_nllb, learn_pieces
 from tools.gpu.traffic import kernels
 
 # The published shapes: layers in each stack, width, and the feed-forward layer's.
-NLLB = {"600M": (12, 1024, 4096), "3.3B": (24, 2048, 8192)}
 MODULE = """
 %body (p: (f32[8])) -> (f32[8]) {
   %p = (f32[8]{0}) parameter(0)
@@ -35,33 +33,10 @@ def test_a_kernel_counts_its_operands_and_result_for_each_trip():
 
 
 def compiled(config, card):
-    command = [ROOT / "tools/gpu-compile", "--config", config, "--device", card]
-    figures = json.loads(subprocess.check_output(command))
+    figures = cards.compiled(config, card)
     assert figures["available_bytes"] == CARDS[card].available_bytes
     assert 1 <= figures["estimate_bytes"] / figures["compiled_bytes"] <= 1.15
     return figures
-
-
-def blank_nllb(folder, size):
-    """A model of zeros in that shape. Its file of weights takes no room on the disk."""
-    from tests.interop.hub_models import build
-
-    (layers, width, inner), config_file = NLLB[size], build("nllb", folder) / "config.json"
-    config = json.loads(config_file.read_text()) | {"d_model": width, "vocab_size": 256206}
-    for stack in ("encoder", "decoder"):
-        config |= {f"{stack}_layers": layers, f"{stack}_ffn_dim": inner}
-        config[f"{stack}_attention_heads"] = 16
-    config_file.write_text(json.dumps(config | {"attention_dropout": 0.1}))
-    keys, naming = family(config)
-    layout = Layout(Architecture(**keys(config), share_embeddings="all"), 256206, 256206)
-    header, end = {}, 0
-    for name, shape in naming.shapes(layout).items():
-        places = [end, end := end + 4 * math.prod(shape)]
-        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": places}
-    with open(folder / "model.safetensors", "wb") as file:
-        text = json.dumps(header).encode()
-        file.truncate(file.write(len(text).to_bytes(8, "little") + text) + end)
-    return folder
 
 
 def nllb_config(folder, size):
@@ -70,13 +45,14 @@ def nllb_config(folder, size):
 
     pairs = [map(" ".join, zip(*PAIRS[start : start + 7], strict=True)) for start in range(290)]
     (folder / "long.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in pairs))
+    pieces = learn_pieces((text for pair in PAIRS for text in pair), 120)
     data = {"train_file": f"{folder}/long.tsv", "hold_out": 20}
     config = {
         "model_dir": f"{folder}/run",
         "data": data | {"source_prefix": "eng_Latn", "target_prefix": "deu_Latn"},
         "params": {"lora": {"rank": 16}, "label_smoothing": 0.1},
         "train": {
-            "init_from": str(blank_nllb(folder / "model", size)),
+            "init_from": str(blank_nllb(folder / "model", size, pieces)),
             "precision": "auto",
             "frozen_precision": "int8",
             "recompute": size == "3.3B",
@@ -92,6 +68,16 @@ def nllb_config(folder, size):
 def test_nllb_fits_a_4_gb_card(tmp_path):
     figures = compiled(nllb_config(tmp_path, "600M"), "rtx3050")
     assert figures["estimate_bytes"] < figures["available_bytes"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", cards.SMALLEST)
+def test_nllb_tunes_on_small_cards_with_20_000_pieces(tmp_path, multi30k, way):
+    size, card, keys = cards.SMALLEST[way]
+    config = cards.nllb_run(tmp_path, multi30k, size, *keys)
+    assert make_plan(config).trained_layout.target_vocabulary_size >= 19_500
+    figures = compiled(config, card)
+    assert figures["validation_bytes"] <= figures["compiled_bytes"] < named_device(card).memory
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 from sentencepiece import SentencePieceTrainer
 
@@ -20,7 +21,7 @@ _VOCABULARY = 256_206
 
 def learn_pieces(lines: Iterable[str], count: int) -> bytes:
     model = BytesIO()
-    keys = {"model_type": "bpe", "character_coverage": 1.0, "minloglevel": 2}
+    keys: dict[str, Any] = {"model_type": "bpe", "character_coverage": 1.0, "minloglevel": 2}
     SentencePieceTrainer.train(
         sentence_iterator=iter(lines), model_writer=model, vocab_size=count, **keys
     )

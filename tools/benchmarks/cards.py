@@ -22,7 +22,7 @@ _ADAFACTOR = {"params": {"optimizer": "Adafactor"}}
 _FROZEN = {"params": {"freeze_variables": ["encoder", "embeddings"]}}
 _RECOMPUTED = {"train": {"recompute": True}}
 # The smallest card for each way, with the keys that `check` advises there.
-SMALLEST = {
+SMALLEST: dict[str, tuple[str, str, list[dict[str, Any]]]] = {
     "NLLB-600M, frozen encoder": ("600M", "gtx1650", [_ADAFACTOR, _FROZEN, _RECOMPUTED]),
     "NLLB-600M, whole": ("600M", "rtx2060", [_ADAFACTOR]),
     "NLLB-1.3B, whole": ("1.3B", "rtx3060", [_ADAFACTOR, _RECOMPUTED]),
@@ -51,7 +51,8 @@ def nllb_run(folder: Path, data: Path, size: str, *keys: dict[str, Any]) -> Path
 
 
 def compiled(config: Path | str, card: str) -> dict[str, Any]:
-    command = [Path(__file__).parents[1] / "gpu-compile", "--config", config, "--device", card]
+    tool = Path(__file__).parents[1] / "gpu-compile"
+    command = [str(tool), "--config", str(config), "--device", card]
     return json.loads(subprocess.check_output(command))
 
 

@@ -2,92 +2,76 @@
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from nmt.checkpoints.checkpoint import write_model
-from nmt.checkpoints.stored_model import ModelInMemory
-from nmt.config.model import Architecture
-from nmt.config.schema import RunConfig
-from nmt.interop.families import family
-from nmt.model.layout import Layout, initial_value
-from nmt.text import read_lines
-from nmt.tokens.codec import Codec
-from nmt.tokens.pieces import Pieces
-from nmt.tokens.subwords import Subwords, learn_subwords
-from tools.benchmarks.bench import Bench
+from tools.benchmarks.bench import Bench, summaries
+from tools.benchmarks.cards import nllb_run
 from tools.benchmarks.measure import Run, compare, header, measure, megabytes, row
 
 FROZEN = {"freeze_variables": ["encoder", "embeddings"]}
-_PREFIX, _PAIRS, _STEPS = "translate English to German: ", 48, 7
-_NLLB_600M = {"model_type": "m2m_100", "d_model": 1024, "attention_dropout": 0.1} | {
-    f"{stack}_{key}": value
-    for stack in ("encoder", "decoder")
-    for key, value in (("layers", 12), ("attention_heads", 16), ("ffn_dim", 4096))
-}
+_PREFIX, _STEPS = "translate English to German: ", 5
+_PAIRS = 140  # in the default update for Multi30k
 
 
 def tuning(bench: Bench) -> None:
-    """t5-small, tuned whole, with a frozen encoder and with LoRA, beside `transformers`"""
+    """t5-small, with a frozen encoder and tuned whole, beside `transformers`"""
+    data = bench.raw | {"source_prefix": _PREFIX, "hold_out": 0}
+    train = {"init_from": "google-t5/t5-small", "max_step": _STEPS, "save_summary_steps": 1}
+    folders: list[Path] = []
 
-    def ours(params: dict[str, Any]) -> Run:
-        train: dict[str, Any] = {"init_from": "google-t5/t5-small", "effective_batch_size": _PAIRS}
-        train |= {"max_step": _STEPS, "save_summary_steps": 2, "keep_checkpoint_max": 1}
-        data = bench.raw | {"source_prefix": _PREFIX, "hold_out": 0}
-        return bench.timed({"data": data, "params": params, "train": train})
+    def ours(params: dict[str, Any], resumed: Path | None = None) -> Run:
+        config = {"data": data, "params": params, "train": train}
+        flags = ["--model_dir", str(resumed)] if resumed else []
+        process, folder = bench.command("train", config, flags=flags, keeps_checkpoints=True)
+        folders.append(folder)
+        records = summaries(resumed or folder)[2:]  # a resumed run compiles in update 2
+        seconds = sum(r["target_tokens"] / r["target_tokens_per_second"] for r in records)
+        speed = sum(record["target_tokens"] for record in records) / seconds
+        return Run(speed, process.first(f"/{_STEPS} ")[0], process.peak)
 
-    def peer() -> Run:
+    def later_pass() -> Run:
+        """The same updates again, from step 1. The cache now has their sources, as in any pass."""
+        shutil.rmtree(folders[-1] / f"ckpt-{_STEPS}")
+        return ours(FROZEN, folders[-1])
+
+    def peer(way: str) -> Run:
         script = Path(__file__).with_name("transformers_tuning.py")
-        arguments = [*bench.raw.values(), _PREFIX, str(_PAIRS), str(_STEPS)]
+        arguments = [*bench.raw.values(), _PREFIX, str(_PAIRS), str(_STEPS), way]
         process = measure([sys.executable, "-P", script, *arguments], bench.folder)
         speed = json.loads(process.first("tokens_per_second")[1])["tokens_per_second"]
         return Run(speed, process.first("step 1")[0], process.peak)
 
-    runners: dict[str, Callable[[], Run]] = {
-        "Frozen encoder and embeddings": partial(ours, FROZEN),
-        "LoRA, rank 16": partial(ours, {"lora": {}}),
-        "The whole model": partial(ours, {}),
-        "`transformers`, frozen encoder and embeddings": peer,
+    frozen: dict[str, Callable[[], Run]] = {
+        "Frozen encoder, first pass": partial(ours, FROZEN),
+        "Frozen encoder, later passes": later_pass,
+        "`transformers`, frozen encoder": partial(peer, "frozen"),
     }
-    compare(bench.rounds, runners)
+    compare(bench.rounds, frozen)
+    print()
+    whole: dict[str, Callable[[], Run]] = {
+        "Whole": partial(ours, {}),
+        "`transformers`, whole": partial(peer, "whole"),
+    }
+    compare(bench.rounds, whole)
 
 
 def nllb(bench: Bench) -> None:
-    """two updates and two saves of a random model of NLLB-600M's shape, within 8 GB"""
-    start = bench.folder / "nllb"
-    write_model(start, _random_nllb(bench), RunConfig())
-    train: dict[str, Any] = {
-        "init_from": str(start),
-        "memory_budget": "8GB",
-        "keep_checkpoint_max": 1,
-    }
-    train |= {"max_step": 2, "batch_type": "tokens", "effective_batch_size": 256}
+    """two updates and two saves of a model of NLLB-600M's shape, within 8 GB"""
+    start = nllb_run(bench.folder, bench.data, "600M")
+    train: dict[str, Any] = {"memory_budget": "8GB", "keep_checkpoint_max": 1, "max_step": 2}
+    train |= {"precision": "float32", "batch_type": "tokens", "effective_batch_size": 256}
     header("", "Estimate MB", "Peak MB")
     for name, params in (
         ("LoRA, rank 16, Adam", {"lora": {}}),
-        (
-            "Frozen encoder and embeddings, Adafactor",
-            FROZEN | {"optimizer": "Adafactor", "learning_rate": 1e-3},
-        ),
+        ("Frozen encoder and embeddings, Adafactor", FROZEN | {"optimizer": "Adafactor"}),
+        ("Whole, Adafactor", {"optimizer": "Adafactor"}),
     ):
-        data = bench.raw | {"hold_out": 0}
-        process, _ = bench.command("train", {"data": data, "params": params, "train": train})
+        config: dict[str, Any] = {"data": {"hold_out": 0}, "params": params, "train": train}
+        process, _ = bench.command("train", config, start)
         estimate = float(re.findall(r"about ([\d.]+) GB", process.first("Memory ")[1])[0]) * 1e9
         row(name, megabytes(estimate), megabytes(process.peak))
-
-
-def _random_nllb(bench: Bench) -> ModelInMemory:
-    subwords = Subwords(learn_subwords(read_lines(bench.raw["train_labels_file"]), 8000))
-    tokens = subwords.tokens() + [f"<unused_{index}>" for index in range(subwords.size, 256_206)]
-    pieces = Pieces(subwords.model, "sentencepiece.bpe.model", tokens, 2, 2, (), False)
-    keys = family(_NLLB_600M).architecture(_NLLB_600M) | {"share_embeddings": "all"}
-    layout = Layout(Architecture.parse(keys), pieces.size, pieces.size)
-    weights: dict[str, np.ndarray] = {
-        name: initial_value(name, shape, 1) for name, shape in layout.shapes.items()
-    }
-    return ModelInMemory(Path(), layout.config, Codec(pieces, pieces, source_end=(2,)), weights)
