@@ -17,6 +17,7 @@ _SLACK = 1.05  # for small tensors, and gaps between the large ones
 _RECOMPUTED_SLACK = 1.15  # a layer's tensors come and go, and leave more gaps
 _CUBLAS_SCRATCH = 2**22
 _JOINED_KERNELS = "/key/kernel", "/value/kernel", "self_attention/query/kernel"
+_MEMORY_KERNELS = "cross_attention/key/kernel", "cross_attention/value/kernel"
 
 
 def loss_chunk_size(vocabulary: int) -> int:
@@ -144,6 +145,12 @@ class StepMemory:
         if stored == self.precision and not self.layout.added_rows_of(name):
             return 0
         return self.activation_bytes * self._count(name)
+
+    def search_kernels(self) -> int:
+        """The float32 kernels that a search in half precision converts once, before its loop."""
+        names = (n for n in self._shapes if n.startswith("decoder/layer_") and "kernel" in n)
+        in_loop = (n for n in names if not n.endswith(_MEMORY_KERNELS))
+        return sum(self.converted_bytes(name) for name in in_loop if name not in self._quantized)
 
     def _count(self, name: str) -> int:
         return math.prod(self._shapes[name])

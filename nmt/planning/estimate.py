@@ -32,6 +32,8 @@ class Estimate:
         item_bytes = self._step.activation_bytes if backend.compiles_search else 4
         converted = self._step.converted_bytes(layout.output_matrix)
         self.validation_copies = item_bytes * sum(self._listed) or converted
+        if backend.compiles_search:
+            self.validation_copies += self._step.search_kernels()
 
     def parts(self, batches: Iterable[MicroBatch], decoded: int, room: int) -> dict[str, int]:
         """The bytes of each part, by the names that the plan prints.

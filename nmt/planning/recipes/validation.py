@@ -10,7 +10,7 @@ from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, within
 from nmt.tokens.codec import Codec
 
 LONGEST_INTERVAL = 5000
-_PATIENCE, _LEAST_PATIENCE = 4, 2
+_PATIENCE = 4
 _SHARE_OF_TIME = 1 / 12  # the evaluations at the run's two ends come on top of it
 # The time to score a target token, and to search for one with each beam, as a multiple of the time
 # to train on one. They are constants, since the interval must not depend on the machine.
@@ -31,8 +31,7 @@ def defaults(
     steps = within(max(usual, 10 * math.ceil(affordable / 10)), 1, LONGEST_INTERVAL)
     chosen: Defaults = {"eval": {"steps": steps}}
     if is_tuning and eval_sets:
-        patience = _PATIENCE if config.eval.steps else _PATIENCE * usual / steps
-        chosen["eval"]["early_stopping"] = {"steps": within(patience, _LEAST_PATIENCE, _PATIENCE)}
+        chosen["eval"]["early_stopping"] = {"steps": _PATIENCE}
     return chosen
 
 
