@@ -79,6 +79,7 @@ class Cache:
             if anew and path.exists():
                 remove_folder(path)
             path.mkdir(exist_ok=True)
+            os.utime(path)  # which fails where the folder is read-only
             size = sum(file.stat().st_size for file in path.iterdir())
             self._evict(min(wanted, self.limit / 2) - size)
             return path, int(min(self.limit, shutil.disk_usage(path).free + size) / 2)

@@ -71,12 +71,13 @@ def test_nllb_fits_a_4_gb_card(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", cards.SMALLEST)
-def test_nllb_tunes_on_small_cards_with_20_000_pieces(tmp_path, multi30k, way):
-    size, card, keys = cards.SMALLEST[way]
+def test_nllb_tunes_with_a_frozen_encoder_on_a_4_gb_card(tmp_path, multi30k):
+    """`tools/benchmark cards` compiles the two larger cases, which take ten minutes more."""
+    size, card, keys = cards.SMALLEST["NLLB-600M, frozen encoder"]
     config = cards.nllb_run(tmp_path, multi30k, size, *keys)
     assert make_plan(config).trained_layout.target_vocabulary_size >= 19_500
-    figures = compiled(config, card)
+    figures = cards.compiled(config, card)
+    assert figures["estimate_bytes"] == pytest.approx(figures["compiled_bytes"], rel=0.15)
     assert figures["validation_bytes"] <= figures["compiled_bytes"] < named_device(card).memory
 
 

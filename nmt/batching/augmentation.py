@@ -17,7 +17,6 @@ from nmt.corpus.placeholder_syntax import MARKERS
 from nmt.tokens.casing import in_title_case
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.terms import BEGIN
-from nmt.tokens.pieces import is_text
 from nmt.tokens.tokenizer import SPACE_MARK
 from nmt.tokens.words import Words
 
@@ -72,7 +71,8 @@ class Augmenter:
         if isinstance(tokenizer, Words) or "<0x" in text:  # case marks and bytes hide the letters
             return np.arange(len(tokens))
         letters = _letters(text + SPACE_MARK + ("".join(_KEYBOARD) if has_typos else ""))
-        spelled = [n for n, t in enumerate(tokens) if _letters(t) <= letters or not is_text(t)]
+        # Bytes spell any letter that has no piece.
+        spelled = [n for n, t in enumerate(tokens) if _letters(t) <= letters or t.startswith("<0x")]
         return np.union1d(ids, [*spelled, tokenizer.unknown_id])
 
     def augment(self, pairs: Spans, corpora: np.ndarray, shape: RowShape, *key: int) -> Spans:

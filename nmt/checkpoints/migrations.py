@@ -44,6 +44,9 @@ def _from_format_1(state: Data, settings: Data, model: Data) -> list[str]:
     state["overrides"] = [entry for entry in overrides if entry[0] != ["data", "reader_version"]]
     architecture = Architecture.parse(model["architecture"])
     state["optimizer_defaults"] = _optimizer_defaults(settings, architecture)
+    # Kept encoder outputs would round otherwise, and the run would not resume to the bit.
+    state["defaults"].setdefault("train", {})["cache_encoder"] = False
+    settings["train"]["cache_encoder"] = False
     _keep_metrics(settings["eval"], state["defaults"].setdefault("eval", {}))
 
     notices = []

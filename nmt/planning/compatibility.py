@@ -122,6 +122,12 @@ def optimizer_differences(
         owner, _, slot = key.rpartition("/")
         slots[owner][slot] = shape
     for weight in layout.shapes.keys() - frozen - was_frozen:
-        if slot_shapes(params.rule, weight, layout.shapes[weight]) != slots[f"slots/{weight}"]:
+        wanted, found = (
+            slot_shapes(params.rule, weight, layout.shapes[weight]),
+            slots[f"slots/{weight}"],
+        )
+        for own in (wanted, found):  # a checkpoint mostly has this slot among its weights
+            own.pop(params.rule.evaluation_slot or "", None)
+        if wanted != found:
             return [f"params.optimizer_params gives {name} other state than it had"]
     return []

@@ -25,15 +25,18 @@ class Estimate:
             layout, frozen, train.precision, train.frozen_precision, train.recompute
         )
         self._whole_sizes = {name: math.prod(shape) for name, shape in plan.layout.shapes.items()}
-        self._listed = [self._whole_sizes[name] for name in plan.listed_rows]
+        self._whole_tables = [self._whole_sizes[name] for name in plan.listed_rows]
         self._lasting = self._lasting_parts(has_replica=plan.backups > 0)
-        # Validation holds a shortlist's whole tables, or else a compiled search converts the
-        # output matrix. Either is in the activations' type.
-        item_bytes = self._step.activation_bytes if backend.compiles_search else 4
-        converted = self._step.converted_bytes(layout.output_matrix)
-        self.validation_copies = item_bytes * sum(self._listed) or converted
-        if backend.compiles_search:
-            self.validation_copies += self._step.search_kernels()
+
+    @property
+    def validation_copies(self) -> int:
+        """The bytes of the weights that validation holds a second time, in its own precision."""
+        if not self.backend.compiles_search:
+            return 4 * sum(self._whole_tables)
+        tables = self._step.converted_bytes(self.layout.output_matrix)
+        if self._whole_tables:
+            tables = self._step.activation_bytes * sum(self._whole_tables)
+        return tables + self._step.search_kernels()
 
     def parts(self, batches: Iterable[MicroBatch], decoded: int, room: int) -> dict[str, int]:
         """The bytes of each part, by the names that the plan prints.
@@ -45,7 +48,7 @@ class Estimate:
         parts = dict(self._lasting)
         if self.backend.runtime_bytes:
             parts["runtime"] = self.backend.runtime_bytes + _PROGRAM_BYTES * (len(steps) - 1)
-        validating = self.validation_copies if decoded or self._listed else 0
+        validating = self.validation_copies if decoded or self._whole_tables else 0
         lent = parts["gradients"]  # they are freed meanwhile
         if decoded:
             validating += self._decoding(decoded, room + lent - sum(parts.values()) - validating)
@@ -66,9 +69,8 @@ class Estimate:
         if has_replica:  # with its own sums of gradients
             parts["replica"] = 2 * trained_bytes
         if config.eval.is_exporting and self.backend.uses_host_memory:
-            parts["export"] = (
-                2 * 4 * sum(self._whole_sizes.values())
-            )  # one copy to write, one to check
+            model_bytes = 4 * sum(self._whole_sizes.values())
+            parts["export"] = 2 * model_bytes  # one copy to write, one to check
         return parts
 
     def _activations(self, shape: RowShape, rows: int) -> int:
@@ -101,7 +103,7 @@ class Estimate:
         saved = [self._sizes[name] for name in self._quantized]
         saved += [3 * self._sizes[name] for name in self.layout.adapters.kernels]
         saved += [2 * self._whole_sizes[rows.table] for rows in self.layout.added_rows]
-        saved += self._listed
+        saved += self._whole_tables
         return backend.compiler_bytes + max(gradients + 2 * largest, 4 * max(saved, default=0))
 
     def _decoding(self, length: int, room: int) -> int:

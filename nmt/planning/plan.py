@@ -65,11 +65,15 @@ class Plan:
     @cached_property
     def trained_layout(self) -> Layout:
         """That of the model in training, which has only the shortlist's rows."""
-        if not self.shortlist:
-            return self.layout
-        # The number of rows does not depend on which pieces get any open places.
-        shortlist = self.shortlist.filled(np.zeros(self.layout.target_vocabulary_size))
-        return shortlist.layout(self.layout)
+        shortlist = self.with_stand_ins().shortlist
+        return shortlist.layout(self.layout) if shortlist else self.layout
+
+    def with_stand_ins(self) -> "Plan":
+        """With any pieces in the shortlist's open places, so that the weights have their shapes."""
+        if not (self.shortlist and self.shortlist.open_places):
+            return self
+        merits = np.zeros(self.layout.target_vocabulary_size)
+        return replace(self, shortlist=self.shortlist.filled(merits))
 
     @cached_property
     def listed_rows(self) -> dict[str, np.ndarray]:
@@ -82,8 +86,11 @@ class Plan:
 
     @property
     def caches_encoder(self) -> bool:
-        asked, is_sampled = self.config.train.cache_encoder, bool(self.stream.mixture.sampler)
-        is_wanted = not is_sampled if asked == "auto" else asked  # sampled sources seldom repeat
+        train = self.config.train
+        is_wanted = train.cache_encoder is True
+        if train.cache_encoder == "auto":
+            # Sampled sources seldom repeat, and a lost cache would change the last bits.
+            is_wanted = not (self.stream.mixture.sampler or train.deterministic)
         return is_wanted and self.layout.encoder_names <= self.frozen
 
     @property

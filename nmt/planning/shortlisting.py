@@ -13,6 +13,7 @@ from nmt.config.schema import RunConfig
 from nmt.errors import UserError
 from nmt.model.layout import Layout
 from nmt.model.shortlist import Shortlist
+from nmt.optim.traits import traits
 from nmt.tokens.codec import SIDES
 
 # Pieces that the corpus lacks, but that the starting model would write. Without them, nothing
@@ -31,11 +32,7 @@ def plan_shortlist(
             "train.output_vocabulary: corpus leaves the other pieces as a trained model has them; "
             "set train.init_from, or remove it"
         )
-    if (
-        asked == "full"
-        or not config.train.init_from
-        or (asked == "auto" and resumed and not stored)
-    ):
+    if asked == "full" or (asked == "auto" and not _may_choose(config, resumed)):
         return None
     needed = _needed(layout, mixture, Cache(config.data.cache_dir))
     if stored:
@@ -45,6 +42,15 @@ def plan_shortlist(
     if asked == "auto" and listed + rivals > _WORTHWHILE_SHARE * size:
         return None
     return Shortlist({side: sorted(ids) for side, ids in needed.items()}, rivals)
+
+
+def _may_choose(config: RunConfig, resumed: Checkpoint | None) -> bool:
+    """Whether `auto` may mean `corpus`."""
+    if resumed:
+        return resumed.shortlist is not None
+    # Other optimizers could not take on the rows that a change of data brings.
+    can_grow = not config.params.optimizer or traits(config.params).keeps_state_by_weight
+    return bool(config.train.init_from) and can_grow
 
 
 def _needed(layout: Layout, mixture: Mixture, cache: Cache) -> dict[str, set[int]]:

@@ -14,6 +14,7 @@ from nmt.checkpoints.checkpoint import Tensors
 from nmt.distributed.team import Team
 from nmt.model.kernels import training_kernels
 from nmt.model.layout import Shape
+from nmt.model.shortlist import Shortlist
 from nmt.model.transformer import Transformer
 from nmt.optim.distributed import broadcast
 from nmt.optim.result import Result
@@ -41,13 +42,17 @@ class Learner:
         backend: Backend | None = None,
         first_weights: Callable[[str, Shape], np.ndarray] | None = None,
     ) -> None:
-        self.plan, self.team = plan, team or Team()
+        self.plan, self.team = plan.with_stand_ins(), team or Team()
         self.late = plan.start.late  # shards that came too late for their update
         self.reduction_seconds = 0.0  # of the last update
         self._originals = tensors.Originals(plan.config, self.team)
         backend = backend or current_backend()
-        self._build_model(backend, first_weights)
-        plan = self.plan  # its shortlist is now complete
+        first = first_weights or tensors.FirstWeights(plan, self.team, self._originals)
+        self._build_model(backend, first)
+        if plan.shortlist and plan.shortlist.open_places and not first_weights:
+            assert self.whole_vocabulary
+            self._complete_shortlist(plan.shortlist, self.whole_vocabulary)
+        plan = self.plan
         self._encoder = None
         if plan.caches_encoder:
             precision = backend.inference_precision(plan.config.train.precision)
@@ -116,38 +121,34 @@ class Learner:
         if self._encoder:
             self._encoder.store.close()
 
-    def _build_model(
-        self, backend: Backend, given: Callable[[str, Shape], np.ndarray] | None
-    ) -> None:
-        """Also completes the shortlist, for which the starting model has to run."""
-        plan, team, train = self.plan, self.team, self.plan.config.train
-        shortlist, shapes = plan.shortlist, plan.layout.shapes
-        first = given or tensors.FirstWeights(plan, team, self._originals)
-        counts = np.zeros(plan.layout.target_vocabulary_size)
-        if shortlist:  # for now, with any pieces in its open places
-            self.plan = replace(plan, shortlist=shortlist.filled(counts))
+    def _build_model(self, backend: Backend, first: Callable[[str, Shape], np.ndarray]) -> None:
+        plan, train, shapes = self.plan, self.plan.config.train, self.plan.layout.shapes
         self.model = Transformer(
             plan.trained_layout,
-            lambda name, _: self.plan.listed(name, first(name, shapes[name])),
+            lambda name, _: plan.listed(name, first(name, shapes[name])),
             kernels=training_kernels(backend, train.precision, train.recompute),
             frozen=plan.frozen,
             frozen_precision=train.frozen_precision,
         )
         self.whole_vocabulary = None
-        if not shortlist:
-            return
-        layers = self.model.for_inference(backend.inference_precision(train.precision))
-        self.whole_vocabulary = WholeVocabulary(layers, plan.layout)
-        if shortlist.open_places and not given:
-            if team.leads:
-                with self.whole_vocabulary.loaded(self.plain_weights()):
-                    counts = self.whole_vocabulary.expected_counts(plan.stream.mixture)
-            self.plan = plan = replace(plan, shortlist=shortlist.filled(team.broadcast(counts)))
-            self.model.load(
-                plan.trained_layout,
-                lambda name, _: plan.listed(name, self._originals[name]),
-                plan.layout.tables,
-            )
+        if plan.shortlist:
+            layers = self.model.for_inference(backend.inference_precision(train.precision))
+            self.whole_vocabulary = WholeVocabulary(layers, plan.layout)
+
+    def _complete_shortlist(self, shortlist: Shortlist, whole: WholeVocabulary) -> None:
+        """Gives its open places to the pieces that the starting model finds likeliest."""
+        counts = np.zeros(self.plan.layout.target_vocabulary_size)
+        if self.team.leads:
+            with whole.loaded(self.plain_weights()):
+                counts = whole.expected_counts(self.plan.stream.mixture)
+        self.plan = plan = replace(
+            self.plan, shortlist=shortlist.filled(self.team.broadcast(counts))
+        )
+
+        def listed_rows(name: str, _: Shape) -> np.ndarray:
+            return plan.listed(name, self._originals[name])
+
+        self.model.load(plan.trained_layout, listed_rows, plan.layout.tables)
 
     def _build_train_op(self, backend: Backend) -> TrainOp:
         plan, params, train = self.plan, self.plan.stage_params, self.plan.config.train

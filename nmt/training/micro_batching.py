@@ -61,10 +61,7 @@ class MicroBatcher:
 
     def as_fed(self, batch: Batch) -> Batch:
         """The micro-batch as the step takes it."""
-        if not self.encoder:
-            return batch
-        with self.team.slow():
-            return self.encoder.with_memory(batch)
+        return self.encoder.with_memory(batch) if self.encoder else batch
 
     def run(self, step: Callable[..., Any], *arguments: Any, shape: object = None) -> Any:
         """Calls a step. A first call compiles, so it may take long, and leaves much to free."""

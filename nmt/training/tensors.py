@@ -141,11 +141,8 @@ def plain_weights(plan: Plan, weights: Mapping[str, tf.Variable], originals: Ori
 
     A tensor is fetched only when it is read; on a CPU it is a view.
     """
-    layout, adapters, whole = (
-        plan.layout,
-        plan.layout.adapters,
-        partial(_whole, plan, weights, originals),
-    )
+    layout, adapters = plan.layout, plan.layout.adapters
+    whole = partial(_whole, plan, weights, originals)
 
     def plain(name: str) -> np.ndarray:
         if added := layout.added_rows_of(name):
@@ -178,9 +175,8 @@ def checkpoint_tensors(
         return _whole(plan, weights, originals, name.removeprefix(RAW))
 
     names = dict.fromkeys([*state, *(RAW + name for name in displaced)])
-    return plain_weights(plan, {**weights, **train_op.averages}, originals), LazyTensors(
-        names, rest
-    )
+    to_translate_with = plain_weights(plan, {**weights, **train_op.averages}, originals)
+    return to_translate_with, LazyTensors(names, rest)
 
 
 def _whole(

@@ -127,6 +127,30 @@ def test_sampling_and_augmentation_find_their_pieces(tuning, tmp_path, data):
     assert drawn <= set(plan.shortlist.ids["target"])
 
 
+def test_capitals_that_only_bytes_can_spell_are_listed(tuning, tmp_path):
+    (tmp_path / "small").write_text("quiz jog\n")
+    data = dict.fromkeys(["train_features_file", "train_labels_file"], str(tmp_path / "small"))
+    plan = make_plan(tuning(tmp_path, data=data | {"augment": {"upper_case": 0.9}}))
+    drawn = set(next(plan.stream.updates(Cursor())).packed.pairs.ids().tolist())
+    assert any(token.startswith("<0x") for token in plan.codec.target.ids_to_tokens(drawn))
+    assert drawn <= set(plan.shortlist.ids["target"])
+
+
+def test_schedule_free_resumes_exactly(tuning, tmp_path):
+    params = {"optimizer": "ScheduleFreeAdamW"}
+    for name, steps in (("whole", 3), ("parts", 2), ("parts", 3)):
+        nmt.train(tuning(tmp_path / name, params=params, train={"max_step": steps}))
+    assert_same(tmp_path / "parts/run/ckpt-3", tmp_path / "whole/run/ckpt-3")
+
+
+def test_a_rate_on_resuming_keeps_the_meaning_that_adafactors_default_had(tuning, tmp_path):
+    config = tuning(tmp_path, params={"optimizer": "Adafactor", "learning_rate": None})
+    nmt.train(config, {"train.max_step": 1})
+    params = nmt.check(config, {"params.learning_rate": 1e-4}).config.params
+    assert params.optimizer_params == {"multiply_by_parameter_scale": False}
+    assert (params.learning_rate, params.decay_type) == (1e-4, "WarmupStableDecay")
+
+
 def test_a_later_stages_corpus_is_listed_from_the_start(tuning, tmp_path, corpus):
     folder = tuning.base.parent
     corpora = {
@@ -164,6 +188,8 @@ def test_auto_takes_a_short_list_only_and_only_for_a_new_run(tuning, tmp_path, c
     (tmp_path / "one").write_text("The dog sees the man.\n")
     one_pair = {key: str(path) for key, path in one_pair.items()}
     assert "corpus: trains" in str(nmt.check(tuning(tmp_path, data=one_pair, train=auto)))
+    keras = tuning(tmp_path, data=one_pair, train=auto, params={"optimizer": "Lion"})
+    assert make_plan(keras).shortlist is None
     many = {"augment": {"upper_case": 0.1}}
     assert "full: trains all" in str(nmt.check(tuning(tmp_path, data=many, train=auto)))
     nmt.train(tuning(tmp_path, data=one_pair, train={"output_vocabulary": "full", "max_step": 1}))

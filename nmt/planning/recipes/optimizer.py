@@ -47,7 +47,9 @@ def choose(config: RunConfig, architecture: Architecture, length: int | None) ->
     if config.train.init_from and name != "Muon":
         recipe = recipe_for(architecture)
         schedule |= {"warmup_divisor": recipe.warmup_divisor, "max_warmup": recipe.max_warmup}
-    return {"rule": rule, "schedule": schedule}
+    # If Adafactor gets its rate here, one that the user gives on resuming must mean the same.
+    named = {"takes_recipe": config.params.awaits_rate}
+    return {"rule": rule, "schedule": schedule, "named": named}
 
 
 def as_keys(
@@ -55,7 +57,8 @@ def as_keys(
 ) -> Keys:
     """The layer to put under `config`, for a schedule of `length` updates."""
     params: Keys = {"average_loss_in_time": config.train.batch_type == "tokens"}
-    if config.params.optimizer is None or (config.params.awaits_rate and config.train.init_from):
+    takes_recipe = chosen.get("named", {}).get("takes_recipe") or config.params.awaits_rate
+    if config.params.optimizer is None or takes_recipe:
         params |= _with_users_decay(chosen["rule"], config.params)
         if "decay_type" not in config.params.model_fields_set:  # null asks for a constant rate
             params |= _schedule(chosen["schedule"], length)
