@@ -142,6 +142,8 @@ class Projection:
 
     def _evident(self, pair: _Pair) -> Span | None:
         """The pair's span in the translation, if it is empty, is all of it, or was copied."""
+        if self.target == self.source:
+            return pair.start, pair.stop
         words = self.source[pair.start : pair.stop].strip()
         before, after = self.source[: pair.start], self.source[pair.stop :]
         if not _HAS_WORD(words) and pair.opening is None:
@@ -175,7 +177,7 @@ class Projection:
         first = numbers[0]
         is_between_words = texts[first][-1:].isalnum() and texts[first + 1][:1].isalnum()
         if " " not in items and not (kinds[first] == POINT and is_between_words):  # `one<br/>two`
-            closers = next((i for i, n in enumerate(numbers) if kinds[n] != CLOSE), len(numbers))
+            closers = max((i + 1 for i, n in enumerate(numbers) if kinds[n] == CLOSE), default=0)
             items[closers:closers] = self._items[start:stop]
         return items
 
