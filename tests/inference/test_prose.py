@@ -57,6 +57,10 @@ def structure(page):
         ("[![a dog](a.png)](b)\n![cats](c.png)", "[![A DOG](a.png)](b)\n![CATS](c.png)"),
         ("See <http://a.b/c> or http://a.b/c_d", "SEE <http://a.b/c> OR http://a.b/c_d"),
         ("| a | a \\| b |\n|-|:-:|\n| `c\\|d` | e", "| A | A \\| B |\n|-|:-:|\n| `c\\|d` | E"),
+        ("See [dogs](file:///a) or <a'b@c.d>", "SEE [DOGS](file:///a) OR <a'b@c.d>"),
+        ("<?php $a->b; ?>\n\nGo", "<?php $a->b; ?>\n\nGO"),
+        ("See *https://a.b/__c__.py*. Go", "SEE *https://a.b/__c__.py*. GO"),
+        ("Go (https://a.b/_c_/größe) now", "GO (https://a.b/_c_/größe) NOW"),
         ("- [ ] run\n- [x] sit", "- [ ] RUN\n- [x] SIT"),
         ("Run.[^a] Sit\n\n[^a]: A dog\n[^b]: A cat", "RUN.[^a] SIT\n\n[^a]: A DOG\n[^b]: A CAT"),
         ("> [!NOTE]\n> Dogs\n> run", "> [!NOTE]\n> DOGS RUN"),
@@ -114,6 +118,10 @@ def test_a_copied_document_has_the_same_structure_and_text(translate, name):
         ('<svg viewBox="0"><g>a</g></svg> go', '<svg viewBox="0"><g>a</g></svg> GO'),
         ("Take 10<sup>3</sup> or 5&nbsp;km", "TAKE 10<sup>3</sup> OR 5&nbsp;KM"),
         ("{% if a > b %}Write &lt;p&gt; now", "{% if a > b %}WRITE &lt;p&gt; NOW"),
+        ("{% if a < b %}Take {{ c < d }}", "{% if a < b %}TAKE {{ c < d }}"),
+        ("<textarea placeholder=go>a</textarea>", '<textarea placeholder="GO">a</textarea>'),
+        ("<code>a</code> or &lt;nmt:word0/&gt;", "<code>a</code> OR &lt;nmt:word0/&gt;"),
+        ("See <a>it<img></a> now", "SEE <a>IT<img></a> NOW"),
         ("<b>a <i>b</b> c</i></div>", "<b>A <i>B</b> C</i></div>"),
         pytest.param(
             "<b>" * 2000 + "a" + "</b>" * 2000, "<b>" * 2000 + "A" + "</b>" * 2000, id="deep"
@@ -134,6 +142,7 @@ def test_html_changes_only_in_its_prose(translate, source, expected, placeholder
         ("A <b>red</b>\ndog <img> runs<br>home.<br>Go", ["A red dog runs home.", "Go"]),
         ("Call <a><code>run()</code></a> now", ["Call X now"]),
         ("<a>Home</a> | <a>Old dogs</a>", ["Home", "Old dogs"]),
+        ("Go <a href=/a/>home</a>\r\nnow", ["Go home now"]),
         ("<h1>Dogs<a>¶</a></h1>", ["Dogs"]),
         ("Dogs run.<sup><a>[1]</a></sup> Cats sit.&nbsp;Go.", ["Dogs run.", "Cats sit.", "Go."]),
     ],
@@ -210,12 +219,39 @@ def test_webvtt_keeps_its_notes_styles_names_and_settings(translate):
     assert translate.seen == ["cats & dogs run home now", "why"]
 
 
-def test_no_cue_is_left_empty_by_a_shorter_translation(translate):
-    cues = ["Dogs.", "So\nnow", "do", "go."]
-    source = "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{t}\n\n" for n, t in enumerate(cues))
+def subrip(cues):
+    times = "00:00:{0:02},000 --> 00:00:{0:02},900".format
+    return "".join(f"{n}\n{times(n)}\n{text}\n\n" for n, text in enumerate(cues))
+
+
+@pytest.mark.parametrize("layout", ["{}", "<i>{}</i>"])
+def test_no_cue_is_left_empty_by_a_shorter_translation(translate, layout):
+    source = subrip(map(layout.format, ["Dogs.", "So\nnow", "do", "go."]))
     text = translate("srt", source, lambda own: "Hunde." if own == "Dogs." else "Verschwinde.")
-    texts = [cue.text for cue in pysubs2.SSAFile.from_string(text)]
+    texts = [cue.plaintext.strip() for cue in pysubs2.SSAFile.from_string(text)]
     assert texts == ["Hunde.", *["Verschwinde."] * 3]
+
+
+def test_copied_cues_stay_in_place_though_they_repeat_each_other(translate):
+    source = subrip(["no no", "<i>no</i>", "no no no", "?", "no"] * 4)
+    assert translate("srt", source, str) == source
+
+
+def test_captions_without_punctuation_are_no_endless_sentence(translate):
+    cue = "the old dog runs to the small red house"
+    translate("srt", subrip([cue] * 13))
+    assert translate.seen == [" ".join([cue] * 6), cue]
+    translate("srt", subrip([f"{cue},"] * 7))
+    assert translate.seen == [" ".join([f"{cue},"] * 7)]
+
+
+@pytest.mark.parametrize(
+    ("clean", "untidy"),
+    [("\n1\n", "\n 1\t\n"), ("\n1\n", "\n\ufeff1\n"), ("0 --> ", "0\t-->\t"), ("-->", "->")],
+)
+def test_untidy_numbers_and_times_are_not_taken_for_text(translate, clean, untidy):
+    source = subrip(["go", "5 --> 6 now"]).replace(clean, untidy)
+    assert translate("srt", source) == source.upper()
 
 
 @pytest.mark.parametrize(

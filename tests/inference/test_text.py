@@ -8,7 +8,6 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polib
 import pytest
 from hypothesis import given, settings
@@ -18,7 +17,6 @@ from lxml import etree
 import nmt
 from nmt.config.schema import RunConfig
 from nmt.corpus.placeholder_syntax import is_intact
-from nmt.inference.engines.base import Engine, Hypothesis
 from nmt.inference.pipeline import Pipeline
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.markup import Markup
@@ -26,34 +24,10 @@ from nmt.tokens.splitters import Splitter
 from nmt.tokens.subwords import Subwords, learn_subwords
 from nmt.tokens.words import SPECIAL, Words
 from tools.demo_corpus import sentence_pairs
+from tools.rewriter import Rewriter
 
 CASES = Path(__file__).parents[1] / "cases"
 ALPHABET = " ".join([*map(chr, range(33, 127)), *"äöüé你好。，"])
-
-
-class Rewriter(Engine):
-    """Translates by a function of the text. A target token is likely if the source has it."""
-
-    def __init__(self, rewrite=lambda text: text):
-        self.rewrite, self.seen, self.seeds, self.scored_tokens = rewrite, [], [], 0
-
-    def search(self, sources, seeds, codec, config):
-        texts = list(map(codec.source.decode, sources))
-        self.seen += texts
-        self.seeds += seeds
-        found = codec.target.encode(list(map(self.rewrite, texts)))
-        return [[Hypothesis(-1.0, ids[: config.params.maximum_decoding_length])] for ids in found]
-
-    def token_losses(self, pairs, codec, batching):
-        losses = []
-        for source, target in pairs:
-            self.scored_tokens += len(source) + len(target)
-            (likely,) = codec.target.encode([self.rewrite(codec.source.decode(source))])
-            losses.append(np.array([9.0 * (index not in likely) for index in target] + [0]))
-        return losses
-
-    def attention(self, pairs, codec, batching):
-        return [np.eye(len(target), len(source)) for source, target in pairs]
 
 
 @pytest.fixture(scope="module")

@@ -2,100 +2,150 @@
 
 import html
 import re
+from collections.abc import Iterable, Iterator
+from functools import partialmethod
 from html.parser import HTMLParser
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from nmt.console import warn
 from nmt.corpus.languages import is_right_to_left
-from nmt.inference.documents.prose import Prose, Translate
+from nmt.inference.documents import prose
+from nmt.inference.documents.prose import Kind, Markup, Piece, TranslateLine, written
 
-STATEMENT, VARIABLE = r"\{%[^{}]*%\}|\{\{[<%#/][^{}]*\}\}", r"\{\{\{?[^{}]*\}\}\}?"  # of templates
-_KEPT = "code kbd samp var tt svg math pre script style textarea".split()
-_INLINE = "a abbr acronym b bdi big cite del dfn em font i ins mark q s small span strong".split()
-_INLINE += "sub sup time u code kbd samp var tt svg math".split()
-_VOID = dict.fromkeys("area base col embed hr input link meta source track".split(), "block")
-_VOID |= {"img": "point", "wbr": "point", "br": "br"}
-# An element whose end tag may be left out, and the start tags that then end it.
-_ENDS = {"p": r"p|div|[uod]l|li|d[dt]|h\d|pre|table|t[rdh]", "li": "li", "option": "option"}
-_ENDS |= {"td": "t[rdh]", "th": "t[rdh]", "tr": "tr", "dd": "d[dt]", "dt": "d[dt]"}
-_TEXT = re.compile(rf"(?s)(.*?)(?:({STATEMENT})|({VARIABLE})|\Z)")
+STATEMENT = r"\{%[^{}]*%\}|\{\{[<%\#/][^{}]*\}\}"  # of a template: {% if a %}, {{#each a}}
+VARIABLE = r"\{\{\{?[^{}]*\}\}\}?"
+_TEMPLATE = re.compile(f"(?P<block>{STATEMENT})|(?P<word>{VARIABLE})")
+_ATTRIBUTE = re.compile(r"""(?<=[\s"'])(?P<name>[^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
 _DEEPEST = 512  # elements, as in browsers
-_ATTRIBUTE = re.compile(r"""(?<=[\s"'])([^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
+_KEPT = "code kbd samp var tt svg math pre script style textarea".split()
+_INLINE = """a abbr acronym b bdi big cite code del dfn em font i ins kbd mark math q s samp small
+    span strong sub sup svg time tt u var""".split()
+_VOID = dict.fromkeys("area base col embed hr input link meta source track".split(), Kind.BLOCK)
+_VOID |= {"img": Kind.POINT, "wbr": Kind.POINT, "br": Kind.BR}
+_ENDED_BY = {  # an element whose end tag may be left out, and the start tags that then end it
+    "p": "p div section ul ol dl li dt dd h1 h2 h3 h4 h5 h6 pre table tr td th".split(),
+    **dict.fromkeys(["td", "th"], ["tr", "td", "th"]),
+    **dict.fromkeys(["dt", "dd"], ["dt", "dd"]),
+    **{name: [name] for name in ("li", "tr", "option")},
+}
+_TokenType = Literal["text", "start", "self-closing", "end", "comment"]
 
 
-class _Tokenizer(HTMLParser):
-    tokens: list[tuple[tuple[int, int], str, Any]]  # line and column, name, and attributes
-
-    def note(self, name: str, attributes: Any = None) -> None:
-        self.tokens.append((self.getpos(), name, attributes))
-
-    handle_starttag = handle_startendtag = handle_endtag = handle_data = note  # type: ignore
-    handle_comment = handle_decl = handle_pi = unknown_decl = note  # type: ignore
-
-
-class Reader:
-    def __init__(self, translate: Translate, language: str | None) -> None:
-        self.translate, self._language = translate, language
-        self.open = [("", False)]  # the open elements, and whether each is kept as it is
-
-    def read(self, source: str, prose: Prose) -> Prose:
-        tokenizer = _Tokenizer()
-        tokenizer.tokens = [((1, 0), "", None)]
-        tokenizer.feed(re.sub(r"<!\[(?!CDATA\[)", "<! ", source))  # it would refuse most of these
-        tokenizer.note("")  # what is unfinished; `close` would take quadratic time over it
-        lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
-        starts = [lines[line - 1] + column for (line, column), *_ in tokenizer.tokens]
-        sources = (source[start:stop] for start, stop in pairwise([*starts, None]))
-        for markup, (_, name, attributes) in zip(sources, tokenizer.tokens, strict=True):
-            if attributes is not None:
-                prose.add(*self._start(markup, name, {k: v or "" for k, v in attributes}), name)
-            elif markup.startswith("</"):
-                prose.add("close" if self._is_inline(name) else "block", markup, name)
-                depths = [depth for depth, own in enumerate(self.open) if own[0] == name]
-                del self.open[max(depths, default=0) or len(self.open) :]
-            elif self.open[-1][1] or re.match(r"<[!?\w]", markup):
-                prose.add("point" if re.match(r"<[!?]|\s*\Z", markup) else "word", markup)
-            else:
-                for text, block, word in _TEXT.findall(markup):
-                    prose.add_text(html.unescape(text))
-                    prose.add("block" if block else "word", block or word)
-        return prose
-
-    def _is_inline(self, name: str) -> bool:
-        return name in _INLINE or any(own in ("svg", "math") for own, _ in self.open)
-
-    def _start(self, tag: str, name: str, attributes: dict[str, str]) -> tuple[str, str]:
-        kind = _VOID.get(name, "open" if self._is_inline(name) else "block")
-        while re.fullmatch(_ENDS.get(self.open[-1][0], ""), name):
-            self.open.pop()
-        asked = attributes.get("translate", "").lower()
-        is_kept = asked == "no" or "notranslate" in attributes.get("class", "").split()
-        is_kept |= asked != "yes" and (name in _KEPT or self.open[-1][1])
-        if tag.endswith("/>") or name in _VOID:
-            kind = kind.replace("open", "point")
-        elif len(self.open) < _DEEPEST or is_kept != self.open[-1][1]:
-            self.open.append((name, is_kept))
-        return kind, tag if is_kept else self._with_attributes(tag, name, attributes)
-
-    def _with_attributes(self, tag: str, name: str, old: dict[str, str]) -> str:
-        keys = ["alt", "title", "placeholder", "aria-label"]
-        keys += ["content"] if old.get("name") == "description" else []
-        new = {k: Prose(self.translate).add_text(old[k]).translated() for k in keys if old.get(k)}
-        if name == "html" and self._language:
-            new |= dict.fromkeys(["lang", "xml:lang"], self._language)
-            new["dir"] = "rtl" if is_right_to_left(self._language) else "ltr"
-            tag = f'{tag[:-1]} dir="rtl">' if new["dir"] == "rtl" and "dir" not in old else tag
-        elif name == "html" and "lang" in old:
-            warn("the page keeps its `lang`; name the model's language with --target_language")
-        values = {k: escape(v).replace('"', "&quot;") for k, v in new.items() if v != old.get(k)}
-        written = {key: f'{key}="{value}"' for key, value in values.items()}
-        return _ATTRIBUTE.sub(lambda found: written.get(found[1].lower(), found[0]), tag)
-
-
-def translated(source: str, translate: Translate, language: str | None) -> str:
-    return Reader(translate, language).read(source, Prose(translate)).translated(escape)
+def translated(source: str, translate: TranslateLine, language: str | None) -> str:
+    """Returns the page or fragment with its prose translated, and `language` in its `<html>`."""
+    pieces = Reader(translate, language).pieces(source)
+    return written(prose.translated(pieces, translate), escape)
 
 
 def escape(text: str) -> str:
     return html.escape(text, quote=False).replace("\xa0", "&nbsp;")
+
+
+def line_starts(source: str) -> list[int]:
+    return [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
+
+
+class _Token(NamedTuple):
+    type: _TokenType
+    start: int  # in the source
+    name: str
+    attributes: dict[str, str]
+
+
+class _Tokenizer(HTMLParser):
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self.tokens, self._starts = [_Token("text", 0, "", {})], line_starts(source)
+        self.feed(re.sub(r"<!\[(?!CDATA\[)", "<! ", source))  # it would refuse most of these
+        self._add("text")  # what is unfinished; `close` would take quadratic time over it
+
+    def _add(self, type: _TokenType, name: str = "", attributes: Iterable[Any] = ()) -> None:
+        line, column = self.getpos()
+        values = {key: value or "" for key, value in attributes}
+        if not (name and type == self.tokens[-1].type == "text"):  # `a < b` comes in three parts
+            self.tokens.append(_Token(type, self._starts[line - 1] + column, name, values))
+
+    handle_data = partialmethod(_add, "text")
+    handle_starttag = partialmethod(_add, "start")
+    handle_startendtag = partialmethod(_add, "self-closing")
+    handle_endtag = partialmethod(_add, "end")
+    handle_comment = handle_decl = handle_pi = unknown_decl = partialmethod(_add, "comment")
+
+
+class _Element(NamedTuple):
+    name: str
+    is_kept: bool  # its content is not translated
+
+
+class Reader:
+    """Remembers the open elements between calls, since Markdown has its HTML in fragments."""
+
+    def __init__(self, translate: TranslateLine, language: str | None) -> None:
+        self.translate, self._language = translate, language
+        self.open_elements = [_Element("", is_kept=False)]  # the first is the document
+
+    @property
+    def is_kept(self) -> bool:
+        return self.open_elements[-1].is_kept
+
+    def pieces(self, source: str) -> Iterator[Piece]:
+        """Yields the text and the markup. The tags' attributes are already translated."""
+        tokens = _Tokenizer(source).tokens
+        spans = pairwise([*(token.start for token in tokens), len(source)])
+        for token, (start, stop) in zip(tokens, spans, strict=True):
+            own = source[start:stop]
+            if token.type in ("start", "self-closing"):
+                yield self._start_tag(token, own)
+            elif token.type == "end":
+                yield self._end_tag(token.name, own)
+            elif token.type == "comment" or (self.is_kept and own.isspace()):
+                yield Markup(Kind.POINT, own)
+            elif (own and self.is_kept) or re.match(r"<[!?/\w]", own):  # or an unfinished tag
+                yield Markup(Kind.WORD, own)
+            else:
+                yield from prose.split(own, _TEMPLATE, html.unescape)
+
+    def _start_tag(self, token: _Token, tag: str) -> Markup:
+        name, attributes = token.name, token.attributes
+        while name in _ENDED_BY.get(self.open_elements[-1].name, ()):
+            self.open_elements.pop()
+        asked = attributes.get("translate", "").lower()
+        is_marked = asked == "no" or "notranslate" in attributes.get("class", "").split()
+        is_exempt = is_marked or (self.is_kept and asked != "yes")
+        if not is_exempt:
+            tag = self._with_new_attributes(tag, name, attributes)
+        if name in _VOID:
+            return Markup(_VOID[name], tag)
+        if token.type == "self-closing":
+            return Markup(Kind.POINT if self._is_inline(name) else Kind.BLOCK, tag)
+        is_kept = is_exempt or (name in _KEPT and asked != "yes")
+        if len(self.open_elements) < _DEEPEST or is_kept != self.is_kept:
+            self.open_elements.append(_Element(name, is_kept))
+        return Markup(Kind.OPEN if self._is_inline(name) else Kind.BLOCK, tag, name)
+
+    def _end_tag(self, name: str, tag: str) -> Markup:
+        kind = Kind.CLOSE if self._is_inline(name) else Kind.BLOCK
+        depths = [depth for depth, own in enumerate(self.open_elements) if own.name == name]
+        if depths:
+            del self.open_elements[depths[-1] :]
+        return Markup(kind, tag, name)
+
+    def _is_inline(self, name: str) -> bool:
+        return name in _INLINE or any(own.name in ("svg", "math") for own in self.open_elements)
+
+    def _with_new_attributes(self, tag: str, name: str, old: dict[str, str]) -> str:
+        """Returns the start tag with its texts translated, and with the page's language."""
+        keys = ["alt", "title", "placeholder", "aria-label"]
+        if old.get("name", "").lower() == "description":
+            keys.append("content")
+        new = {k: written(prose.translated([old[k]], self.translate)) for k in keys if k in old}
+        if name == "html" and self._language:
+            direction = "rtl" if is_right_to_left(self._language) else "ltr"
+            new |= {"lang": self._language, "xml:lang": self._language, "dir": direction}
+            tag = f'{tag[:-1]} dir="rtl">' if direction == "rtl" and "dir" not in old else tag
+        elif name == "html" and "lang" in old:
+            warn("the page keeps its `lang`; name the model's language with --target_language")
+        values = {k: escape(v).replace('"', "&quot;") for k, v in new.items() if v != old.get(k)}
+        sources = {key: f'{key}="{value}"' for key, value in values.items()}
+        return _ATTRIBUTE.sub(lambda found: sources.get(found["name"].lower(), found[0]), tag)

@@ -1,103 +1,134 @@
 """Edits Markdown in its source: each paragraph, heading, table cell and block of HTML."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from markdown_it import MarkdownIt, helpers, rules_inline
 from markdown_it.common.utils import unescapeAll
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from nmt.inference.documents import html
-from nmt.inference.documents.prose import Prose, Translate
+from nmt.inference.documents import html, prose
+from nmt.inference.documents.prose import Kind, Markup, Piece, TranslateLine, written
 
+_LINE_BREAK, _EMPHASES = "  \n", ("*", "_", "**", "__", "~~")
 _FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+) *\n(?!\n).*?\n(\1|\.\.\.) *(\n|\Z)")
-_VERBATIM = re.compile(  # each group is named for a kind of markup
-    r"(?m)(?P<block>\A\[[ xX]\]\s|\{:? *[#.][^{}]*\}\Z"  # a task, a heading's id
-    rf"|{html.STATEMENT}"
-    r"|(\n *|^)(\[\^[^\]\s]+\]:\s|: +|(\[(![A-Z]+|TOC)\]$|:::|!!!).*\n? *))"  # a note's start
-    r"|(?P<point>\[\^[^\]\s]+\]|(?<![\w:]):[a-z0-9_+-]+:(?![\w:]))"  # a footnote, an emoji
-    rf"|(?P<word>{html.VARIABLE}|<(?:[A-Za-z][\w+.-]+:|[\w.+-]+@)[^\s<>]*>"  # an autolink
-    r"|\\\$|\$\$[^$]+\$\$|\$[^\s$`]([^$`]*[^\s$`])?\$(?!\w))"  # a formula
+_VERBATIM = re.compile(  # what other dialects add; each group is named for a kind of markup
+    rf"""(?P<block> {html.STATEMENT}
+       | \A \[[ xX]\] \s                              # a task's box
+       | \{{ :? [ ]* [#.] [^{{}}]* \}} \Z             # a heading's id
+       | (\n[ ]*|^) ( \[\^[^\]\s]+\]:\s | :[ ]+ )     # the start of a footnote or a definition
+       | (\n[ ]*|^) ( \[(![A-Z]+|TOC)\]$ | ::: | !!! ) .*\n?[ ]* )  # a line such as [!NOTE]
+    | (?P<point> \[\^[^\]\s]+\]                       # a footnote's mark
+       | (?<![\w:]) :[a-z0-9_+-]+: (?![\w:]) )        # an emoji
+    | (?P<word> {html.VARIABLE}
+       | < ([A-Za-z][\w+.-]+:|[^ \n<>@\\]+@) [^ \n<>]* >  # an autolink
+       | [a-z]+:// [^\s<>"`\[\]«»\u2010-\U0010ffff]+  # a bare URL, whose `_` is no emphasis,
+         (?<![.,:;!?*_~')])                           # without the signs that follow it
+       | \\\$ | \$\$[^$]+\$\$                         # an escaped dollar, or a $$formula$$
+       | \$ [^\s$`] ([^$`]*[^\s$`])? \$ (?!\w) )      # a $formula$""",
+    re.VERBOSE | re.MULTILINE,
 )
 _SYNTAX = re.compile(
-    r"[\\`*\[\]<~#]|_(?![^\W_])|(?<![^\W_])_|&(?=#?\w+;)|!\Z|(?<!\S)[>+=-]|(?<=\d)[.)](?!\S)"
+    r"""[\\`*\[\]<~#]
+      | _(?![^\W_]) | (?<![^\W_])_         # an underscore, unless it is within a word
+      | &(?=\#?\w+;) | !\Z                 # the start of an entity or an image
+      | (?<!\S)[>+=-] | (?<=\d)[.)](?!\S)  # the marker of a quotation, a list or a heading""",
+    re.VERBOSE,
 )
-_TITLE = re.compile(r"""(?<=[ \n])("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\([^()]*\))(?=\s*\)\Z)""")
-_TAGS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "s", "  \n": "br /"}
+_QUOTED = r""""(\\.|[^"\\])*"|'(\\.|[^'\\])*'|\([^()]*\)"""
+_TITLE = re.compile(rf"(?<=[ \n])({_QUOTED})(?=\s*\)\Z)")
 
 
-def translated(source: str, translate: Translate, language: str | None) -> str:
-    reader, pieces, done = html.Reader(translate, language), list[str](), 0
-    env: dict[str, object] = {}  # the parser puts the link definitions here
+def translated(source: str, translate: TranslateLine, language: str | None) -> str:
+    """Returns the document with its prose translated."""
+    reader, starts = html.Reader(translate, language), html.line_starts(source)
     body = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), source)
-    lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
-    for outer, token in pairwise([Token("", "", 0), *_PARSER.parse(body, env)]):
-        is_cell, content = outer.tag in ("th", "td"), token.content.strip(" \t\n")
+    env: dict[str, object] = {}  # the parser puts the link definitions here
+    output, done = list[str](), 0
+    for parent, token in pairwise([Token("root", "", 0), *_PARSER.parse(body, env)]):
+        text = content = token.content.strip(" \t\n")
         if token.type not in ("inline", "html_block") or not token.map or not content:
             continue
-        # The content's lines are the source's, without the margin of lists and quotations.
-        pipe = "\\|" if is_cell else "|"
-        own = [line.strip(" \t") for line in content.replace("|", pipe).split("\n")]
-        first, last = token.map[0], token.map[0] + len(own) - 1
-        find = source.index if is_cell else source.rindex
-        start = find(own[0], max(done, lines[first]), lines[first + 1])
-        margin = source[lines[first] : start].removesuffix(token.content.partition(content)[0])
+        is_cell, line = parent.tag in ("th", "td"), token.map[0]
+        if content.startswith("<?") and token.type == "html_block":
+            continue  # it ends at `?>` here, and at the first `>` in HTML
         if token.type == "html_block":
-            content = reader.read(content, Prose(translate)).translated(html.escape)
-        elif any(map(str.isalpha, content)) and not reader.open[-1][1]:
-            content = _plainest(_read(token, reader), "# " * (is_cell or "#" in outer.markup), env)
-        content = content.replace("\n", "\n" + re.sub(r"[^>\t]", " ", margin))
-        pieces += source[done:start], content.replace("|", pipe)
-        done = find(own[-1], max(start, lines[last]), lines[last + 1]) + len(own[-1])
-    return "".join(pieces) + source[done:]
+            text = written(prose.translated(reader.pieces(content), translate), html.escape)
+        elif any(map(str.isalpha, content)) and not reader.is_kept:
+            pieces = prose.translated(_pieces(token, reader), translate)
+            text = _plainest(pieces, is_cell or "#" in parent.markup, env)
+        if is_cell:
+            content, text = content.replace("|", r"\|"), text.replace("|", r"\|")
+            start = source.index(content, max(done, starts[line]))
+            stop = start + len(content)
+        else:
+            start, stop = _span(content, source, starts, line)
+            indent, _, _ = token.content.partition(content)
+            margin = source[starts[line] : start].removesuffix(indent)
+            text = text.replace("\n", "\n" + re.sub(r"[^>\t]", " ", margin))  # without bullets
+        output += source[done:start], text
+        done = stop
+    return "".join(output) + source[done:]
 
 
-def _read(inline: Token, reader: html.Reader) -> Prose:
-    prose, depth = Prose(reader.translate), len(reader.open)
+def _span(content: str, source: str, starts: list[int], first: int) -> tuple[int, int]:
+    """Returns a block's offsets. Its content's lines are the source's, without their margins."""
+    lines = [line.strip(" \t") for line in content.split("\n")]
+    last = first + len(lines) - 1
+    start = source.rindex(lines[0], starts[first], starts[first + 1])
+    return start, source.rindex(lines[-1], starts[last], starts[last + 1]) + len(lines[-1])
+
+
+def _pieces(inline: Token, reader: html.Reader) -> Iterator[Piece]:
+    """Yields the text and the markup. Titles and images' texts are already translated."""
+    depth, translate = len(reader.open_elements), reader.translate
     for token in inline.children or ():
-        text, source = token.content, token.meta.get("source", "  \n")
-        if token.type == "text" and reader.open[-1][1]:
-            prose.add("word", _escape(text))
-        elif token.type in ("text", "softbreak"):
-            prose.add_text(text if token.type == "text" else "\n")
+        source = token.meta.get("source", "")
+        if token.type == "text" and token.content:
+            yield Markup(Kind.WORD, _escape(token.content)) if reader.is_kept else token.content
+        elif token.type in ("softbreak", "hardbreak"):
+            yield "\n" if token.type == "softbreak" else Markup(Kind.BR, _LINE_BREAK)
         elif token.type == "html_inline":
-            reader.read(text, prose)
+            yield from reader.pieces(token.content)
+        elif token.type in ("code_inline", "verbatim"):
+            yield Markup(token.meta.get("kind", Kind.WORD), source)
         elif token.type == "image":
-            alt = _read(token, reader).translated(_escape)
-            prose.add("point", f"![{alt}{_link_end(source[1:], reader.translate)}")
-        elif token.nesting:
-            is_end = token.type == "link_close"
-            markup = _link_end(source, reader.translate) if is_end else token.markup or "["
-            prose.add("open" if token.nesting > 0 else "close", markup, token.tag)
-        else:  # a line break, a code span, or what `_verbatim` found
-            prose.add("br" if token.type == "hardbreak" else token.info or "word", source)
-    del reader.open[depth:]  # a tag that a paragraph leaves open ends with it
-    return prose
+            alt = written(prose.translated(_pieces(token, reader), translate), _escape)
+            yield Markup(Kind.POINT, f"![{alt}{_link_end(source[1:], translate)}")
+        elif token.nesting > 0:  # emphasis or a link
+            yield Markup(Kind.OPEN, token.markup or "[", token.tag)
+        elif token.nesting < 0:
+            yield Markup(Kind.CLOSE, token.markup or _link_end(source, translate), token.tag)
+    del reader.open_elements[depth:]  # a tag that a paragraph leaves open ends with it
 
 
-def _plainest(prose: Prose, context: str, env: dict[str, object]) -> str:
-    """Escapes signs, or writes emphasis as HTML, only where the parser would otherwise misread."""
-    forms = [prose.translated(lambda t: t.replace("\xa0", "&nbsp;")), prose.translated(_escape)]
-    for code, markup in prose.markup.items():
-        if markup in _TAGS:
-            prose.markup[code] = f"<{'/' * ('</' in code or 'close' in code)}{_TAGS[markup]}>"
-    forms.append(prose.translated(_escape))
+def _link_end(link: str, translate: TranslateLine) -> str:
+    """Returns what follows a link's text: its target with the title translated, or its label."""
+    bracket = helpers.parseLinkLabel(StateInline(link, _PARSER, {}, []), 0)
+    text, end = link[1:bracket], link[bracket:]
+    if quoted := _TITLE.search(end):
+        title = written(prose.translated([unescapeAll(quoted[0][1:-1])], translate), _escape)
+        return end[: quoted.start()] + '"' + title.replace('"', '\\"') + '"' + end[quoted.end() :]
+    return f"][{text}]" if end in ("]", "][]") else end
+
+
+def _plainest(pieces: list[Piece], is_one_line: bool, env: dict[str, object]) -> str:
+    """Returns Markdown with escapes, or with emphasis as HTML, only if it is otherwise misread."""
+    plain = written(pieces, lambda text: text.replace("\xa0", "&nbsp;"))
+    forms = [plain, written(pieces, _escape), written(map(_as_html, pieces), _escape)]
+    context = "# " if is_one_line else ""  # in a cell or a heading, `- ` starts no list
     pages = [_PARSER.render(context + form, dict(env)).replace("\n", "") for form in forms]
-    return forms[pages.index(pages[-1])].strip()
+    return forms[pages.index(pages[-1])].strip()  # the last is always read right
 
 
-def _link_end(link: str, translate: Translate) -> str:
-    """What follows a link's text: its target with the title translated, or its label."""
-
-    def title(found: re.Match[str]) -> str:
-        text = Prose(translate).add_text(unescapeAll(found[0][1:-1])).translated(_escape)
-        return '"' + text.replace('"', '\\"') + '"'
-
-    cut = helpers.parseLinkLabel(StateInline(link, _PARSER, {}, []), 0)
-    return f"][{link[1:cut]}]" if link[cut:] in ("]", "][]") else _TITLE.sub(title, link[cut:])
+def _as_html(piece: Piece) -> Piece:
+    if isinstance(piece, str) or piece.source not in (*_EMPHASES, _LINE_BREAK):
+        return piece
+    tags = {Kind.OPEN: f"<{piece.name}>", Kind.CLOSE: f"</{piece.name}>", Kind.BR: "<br />"}
+    return Markup(piece.kind, tags[piece.kind])
 
 
 def _escape(text: str) -> str:
@@ -105,21 +136,28 @@ def _escape(text: str) -> str:
 
 
 def _verbatim(state: StateInline, silent: bool) -> bool:
-    if match := not silent and _VERBATIM.match(state.src, state.pos, state.posMax):
+    """A rule for the parser: returns True if it has read a token. A `silent` call only looks."""
+    is_in_url = state.src.startswith("://", state.pos)  # its scheme is already pending, as text
+    scheme = re.split("[^a-z]", state.pending)[-1] if is_in_url else ""
+    match = None if silent else _VERBATIM.match(state.src, state.pos - len(scheme), state.posMax)
+    if match:
+        state.pending = state.pending.removesuffix(scheme)
         token = state.push("verbatim", "", 0)
-        token.info, token.meta["source"], state.pos = str(match.lastgroup), match[0], match.end()
+        token.meta = {"kind": Kind(str(match.lastgroup)), "source": match[0]}
+        state.pos = match.end()
     return bool(match)
 
 
 def _with_source(rule: Callable[..., bool], state: StateInline, silent: bool) -> bool:
     """Runs one of the parser's rules, and notes in its last token what it has read."""
-    start, is_read = state.pos, rule(state, silent)
-    if is_read and not silent and not state.pending:
+    start, has_read = state.pos, rule(state, silent)
+    if has_read and not silent and not state.pending:  # a lone backtick is pending text
         state.tokens[-1].meta["source"] = state.src[start : state.pos]
-    return is_read
+    return has_read
 
 
 _PARSER = MarkdownIt("js-default", {"html": True, "xhtmlOut": True})
+_PARSER.validateLink = lambda url: True  # type: ignore[method-assign]  # `file:` is a link too
 _PARSER.inline.ruler.before("text", "verbatim", _verbatim)
 _PARSER.inline.ruler.at("backticks", partial(_with_source, rules_inline.backtick))
 _PARSER.inline.ruler.at("image", partial(_with_source, rules_inline.image))
