@@ -23,6 +23,7 @@ LOCAL_HOSTS, MAX_BYTES = ("127.0.0.1", "localhost", "::1"), 1_000_000
 
 
 def serve(service: Service, host: str, port: int, key: str) -> None:
+    """Answers requests until it is interrupted. An empty `key` means that none is needed."""
     app = FastAPI(openapi_url=None, dependencies=[] if key else [Depends(_refuse_web_pages)])
     # We read past our limit, since a client that is cut off while it sends misses the refusal.
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=20 * MAX_BYTES)
@@ -54,32 +55,38 @@ async def _refuse_web_pages(request: Request) -> None:
 
 
 async def _fields(request: Request) -> dict[str, Any]:
-    """Those that have a value. A form's field that comes several times is a list."""
+    """Returns those that have a value, from JSON or a form."""
+    content_type = request.headers.get("content-type", "").lower()
     try:
-        body, kind = await request.body(), request.headers.get("content-type", "").lower()
+        body = await request.body()
         if len(body) > MAX_BYTES:
             raise HTTPException(413, f"send at most {MAX_BYTES:,} bytes in one request")
-        if kind.startswith("application/json") or body.startswith(b"{"):
-            fields = {**json.loads(body)}
-        else:
-            if kind.startswith("multipart/"):
-                parts = await request.form(max_files=0)
-                form: dict[str, list[Any]] = {name: parts.getlist(name) for name in parts}
-            else:  # Starlette would read the unescaped `ö` of `curl -d` as Latin-1
-                text = f"{request.url.query}&{body.decode()}"
-                form = parse_qs(text, keep_blank_values=True, errors="strict", max_num_fields=2000)
-            fields = {name: own if len(own) > 1 else own[0] for name, own in form.items()}
+        is_json = content_type.startswith("application/json") or body.startswith(b"{")
+        fields = {**json.loads(body)} if is_json else await _form(request, content_type)
         json.dumps(fields, ensure_ascii=False).encode()  # JSON can spell half a character
     except (ValueError, TypeError, RecursionError, ClientDisconnect):
         raise HTTPException(400, "send a JSON object or a form, in UTF-8") from None
     return {name: value for name, value in fields.items() if value not in (None, "", [])}
 
 
+async def _form(request: Request, content_type: str) -> dict[str, Any]:
+    """Returns a form's fields. One that comes several times is a list."""
+    if content_type.startswith("multipart/"):
+        parts = await request.form(max_files=0)
+        form: dict[str, list[Any]] = {name: parts.getlist(name) for name in parts}
+    else:  # Starlette would read the unescaped `ö` of `curl -d` as Latin-1
+        text = f"{request.url.query}&{(await request.body()).decode()}"
+        form = parse_qs(text, keep_blank_values=True, errors="strict", max_num_fields=2000)
+    return {name: values if len(values) > 1 else values[0] for name, values in form.items()}
+
+
 def _answer(service: Service, fields: dict[str, Any]) -> dict[str, Any]:
+    """Returns the service's answer, or raises its failure as an HTTP error."""
     try:
         return service.translate(Query(**fields))
     except ValidationError as error:
-        raise HTTPException(400, "{loc[0]}: {msg}".format_map(error.errors()[0])) from None
+        fault = error.errors()[0]
+        raise HTTPException(400, f"{fault['loc'][0]}: {fault['msg']}") from None
     except UserError as error:
         raise HTTPException(400, str(error)) from None
     except Exception as error:  # its message may quote a text, which the log must not hold

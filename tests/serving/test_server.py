@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from urllib.error import HTTPError
@@ -156,10 +157,11 @@ def test_a_web_page_cannot_use_a_server_without_a_key(server):
     assert [post(server, {"Host": host})[0] for host in ("localhost:5000", "[::1]:1")] == [200] * 2
 
 
-def test_a_port_that_cannot_be_used_is_refused(server, capsys):
+def test_a_port_that_cannot_be_used_is_refused(server):
+    """In another process: uvicorn closes all log handlers, and absl's would close pytest's file."""
     for port in (server.url.rpartition(":")[2], "70000"):
-        assert main([*SERVE, "--port", port]) == 2
-        assert "change --host or --port" in capsys.readouterr().err
+        result = subprocess.run([*COMMAND, *SERVE, "--port", port], capture_output=True, text=True)
+        assert result.returncode == 2 and "change --host or --port" in result.stderr
 
 
 def test_16_clients_get_the_answers_of_one(server):

@@ -63,9 +63,9 @@ def test_a_model_without_languages_is_refused(model):
         Service(unknown)
 
 
-def test_only_weblates_probe_passes_in_a_missing_direction(model):
+def test_only_weblates_probe_passes_in_a_missing_direction_and_gets_no_text(model):
     service = Service(trained_in(model, ("en", "fr")))
-    assert translated(service, "en", "de", ["test"]) == translated(service, "en", "fr", ["test"])
+    assert translated(service, "en", "de", ["test"]) == [""]
     with pytest.raises(UserError):
         translated(service, "en", "de", "test")
 
