@@ -15,12 +15,17 @@ PAIR = re.compile(r"<(\w+)>([^<>]*)</\1>")
 _LONGEST = 250  # characters
 
 
-def tagged_pairs(folder: Path, packages: str) -> list[tuple[str, str]]:
-    """Those whose two sides have the same tags, each once, around some of their words."""
+def unpack(folder: Path, packages: str) -> None:
+    """Downloads Debian's packages, and puts their files into a new folder."""
     folder.mkdir(parents=True)
     measure(["apt-get", "download", *packages.split()], folder)
     for package in folder.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
+
+
+def tagged_pairs(folder: Path, packages: str) -> list[tuple[str, str]]:
+    """Those whose two sides have the same tags, each once, around some of their words."""
+    unpack(folder, packages)
     pairs: dict[str, str] = {}
     for page in sorted(folder.glob("usr/share/help/C/*/*.page")):
         german = folder / "usr/share/help/de" / page.parent.name / page.name
