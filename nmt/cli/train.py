@@ -15,6 +15,7 @@ from nmt.corpus.corpora import as_read, training_texts
 from nmt.distributed.team import Team
 from nmt.errors import UserError
 from nmt.evaluation.curves import draw_curves
+from nmt.interop.sources import located
 from nmt.planning import checking
 from nmt.planning.job import Job
 from nmt.training.driver import Driver
@@ -59,7 +60,8 @@ def clean(request: ResolvedConfig, flags: Namespace) -> None:
         raise UserError(
             "no corpus to clean; set data.train_file, or train_features_file and train_labels_file"
         )
-    counts = write_lists([cleaned(text, data) for text in as_read(training_texts(data))], output)
+    texts = as_read(training_texts(data, located))
+    counts = write_lists([cleaned(text, data) for text in texts], output)
     keys = "example_weights", "train_files_weights", "train_files_shares", "train_alignments"
     for key in [key for key in keys if getattr(data, key)]:
         warn(f"data.{key} does not fit kept.jsonl; to train with it, set data.clean: true instead")

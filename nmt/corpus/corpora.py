@@ -1,7 +1,7 @@
 """Opens a run's corpora: one text for each direction of each."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nmt.config.corpora import TextFiles
@@ -33,15 +33,15 @@ class ReversedText(ParallelText):
         return f"{self.name}.reversed"
 
 
-def training_texts(data: DataConfig, with_synthetic: bool = True) -> list[ParallelText]:
-    """A side that a model must write is made now, unless the cache has it."""
+def training_texts(data: DataConfig, locate: Callable[[str], str] | None) -> list[ParallelText]:
+    """`locate` finds the model that writes a side. Without it, such corpora are left out."""
     texts: list[ParallelText] = []
     for name, corpus in data.all_corpora.items():
         own, files = data.for_corpus(corpus), corpus.files
         if corpus.maker:
-            if not with_synthetic:
+            if not locate:
                 continue
-            paths = files.paths[0], made_side(name, corpus, own)
+            paths = files.paths[0], made_side(name, corpus, own, locate(corpus.maker))
             files = TextFiles(paths if corpus.distill else paths[::-1], files.weights)
         text = ParallelText(files, own, name)
         if own.clean:

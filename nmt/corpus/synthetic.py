@@ -24,14 +24,14 @@ _FILE = "made.txt"
 _CHUNK = 512  # lines; a killed job loses at most these
 
 
-def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
+def made_side(name: str, corpus: CorpusConfig, data: DataConfig, model: str) -> str:
     """Returns the path of a cached file with the model's translation of each given line."""
     (given,) = corpus.files.paths
     cache = Cache(data.cache_dir)
     asked = data if corpus.distill else data.reversed_direction
     keywords = asked.model_dump(include={"source_language", "target_language"}, exclude_none=True)
-    job = {"model": str(corpus.maker), "keywords": keywords | corpus.decoding}
-    key = [_VERSION, file_digest(given), _fingerprint(str(corpus.maker)), job["keywords"]]
+    job = {"model": model, "keywords": keywords | corpus.decoding}
+    key = [_VERSION, file_digest(given), _fingerprint(model), job["keywords"]]
     chunks = cache.root / f"unfinished-{digest(key)}"
 
     def build(folder: Path) -> None:
@@ -50,14 +50,10 @@ def made_side(name: str, corpus: CorpusConfig, data: DataConfig) -> str:
 
 
 def _fingerprint(model: str) -> object:
-    """Returns digests of a run's best or latest checkpoint or of a model's files, or a hub name."""
+    """Returns digests of a checkpoint's state or of another model's files, or a hub name."""
     path = Path(model)
-    if not path.is_dir():
-        return model
-    steps = [int(p.name[5:]) for p in path.glob("ckpt-*") if p.is_dir() and p.name[5:].isdecimal()]
-    latest = path / f"ckpt-{max(steps)}" if steps else path
-    files = [*path.glob("best/state.json")] or [*latest.glob("state.json")] or latest.iterdir()
-    return {file.name: sha256(file) for file in files if file.is_file()}
+    files = [*path.glob("state.json")] or [*path.glob("*"), *path.glob("[!.]*/*")]
+    return {str(file.relative_to(path)): sha256(file) for file in files if file.is_file()} or model
 
 
 def _make(name: str, given: str, job: dict[str, Any], chunks: Path) -> None:

@@ -22,7 +22,7 @@ def read_eval_sets(config: RunConfig, texts: Sequence[ParallelText] = ()) -> dic
         sets[name] = read_eval_set(files, data.for_eval_set(name))
     held_out = data.held_out_sets
     for name, own in held_out.items():
-        texts = texts or training_texts(data, with_synthetic=False)
+        texts = texts or training_texts(data, locate=None)
         real = [text for text in texts if not text.corpus.maker]
         if not real:
             raise UserError("data.hold_out: a model wrote every pair; give a validation set")

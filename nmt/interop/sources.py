@@ -36,3 +36,10 @@ def open_model(source: str, config: RunConfig, by_name: bool = True) -> StoredMo
             model.hub_name = f"{source.partition('@')[0]}@{folder.name}"
             return model
     return open_checkpoint(path)
+
+
+def located(source: str) -> str:
+    """The folder of the checkpoint that `source` means, or else `source`."""
+    path = Path(source).expanduser()
+    is_other = is_export(path) or opennmt.find_checkpoint(path) or (path / hub.CONFIG).exists()
+    return source if is_other or not path.exists() else str(open_checkpoint(path).path)

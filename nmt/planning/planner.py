@@ -8,7 +8,7 @@ from nmt.config.resolver import ResolvedConfig
 from nmt.console import warn
 from nmt.corpus.corpora import training_texts
 from nmt.corpus.validation_sets import read_eval_sets
-from nmt.interop.sources import open_model
+from nmt.interop.sources import located, open_model
 from nmt.planning import checks, compatibility
 from nmt.planning.defaults import DefaultedConfig
 from nmt.planning.plan import Plan
@@ -42,7 +42,7 @@ def plan_run(
     # The corpora, and the model and the length that suit them.
     if not resumed:
         settings.choose_placeholders()
-    texts = training_texts(settings.config.data)
+    texts = training_texts(settings.config.data, located)
     architecture = settings.choose_model_and_length(texts, workers)
     checks.objective(settings.config.params, architecture)
     eval_sets = read_eval_sets(settings.config, texts)

@@ -17,6 +17,7 @@ from nmt.corpus.pairs import ParallelText
 from nmt.corpus.validation_sets import read_eval_sets
 from nmt.distributed.team import Team
 from nmt.errors import UserError
+from nmt.interop.sources import located
 from nmt.planning.compatibility import changed_keys
 from nmt.planning.plan import Plan
 from nmt.planning.stream import open_stream
@@ -84,7 +85,7 @@ def plan_from_json(sent: str, own: RunConfig) -> Plan:
         "train", memory_budget=train.memory_budget, cache_encoder=train.cache_encoder
     )
     codec = restore_codec(description, files.__getitem__)
-    texts = training_texts(config.data)
+    texts = training_texts(config.data, located)
     eval_sets = read_eval_sets(config, texts)
     found = _contents(texts, eval_sets)
     for name in found | contents:

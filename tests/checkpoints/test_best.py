@@ -1,5 +1,6 @@
 """A run folder means its best checkpoint. The runs are release 0.4.0's, whose best is not last."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from nmt.checkpoints.best import Best, copy_checkpoint
 from nmt.checkpoints.checkpoint import WEIGHTS_FILE, Checkpoint
 from nmt.checkpoints.run_folder import RunFolder, open_checkpoint
 from nmt.cli import main
+from nmt.corpus.synthetic import _fingerprint
 from nmt.errors import RunError
-from tests.support import make_plan
+from nmt.interop.sources import located
+from tests.support import make_plan, write_lines
 
 BEST, LAST = 20, 23
 
@@ -92,3 +95,33 @@ def test_a_new_run_follows_chrf_and_a_stored_one_its_own_metric():
     for name, wanted in (("run", ("bleu", None)), ("tuned", ("bleu", "bleu"))):
         plan = make_plan(f"{name}.yml", open_checkpoint(name, for_training=True))
         assert (metrics_of(plan), plan.changes) == (wanted, [])
+
+
+@pytest.mark.slow
+def test_a_teachers_side_is_made_again_when_its_folder_means_another_checkpoint(capsys):
+    write_lines(Path("news.en"), ["The dog sees a cat."])
+    corpora = {"made": {"source_file": "news.en", "distill": "tuned"}}
+    data = {"corpora": corpora, "source_language": "en", "target_language": "de"}
+    Path("student.yml").write_text(json.dumps({"data": data}))
+
+    def log_of_reading(output):
+        assert main(["clean", "--config", "student.yml", "--output_dir", output]) == 0
+        return capsys.readouterr().err
+
+    assert "Translating" in log_of_reading("first")
+    assert "Translating" not in log_of_reading("unchanged")
+    Path("tuned/best", WEIGHTS_FILE).write_bytes(b"")
+    assert f"lines of made with tuned/ckpt-{LAST}" in log_of_reading("damaged")
+
+
+def test_a_teacher_is_known_by_the_weights_that_it_translates_with():
+    assert located("tuned") == located(f"tuned/best/{WEIGHTS_FILE}") == "tuned/best"
+    assert [located(name) for name in ("export", "t5-small")] == ["export", "t5-small"]
+    of_best = _fingerprint(located("tuned"))
+    Path("tuned/best", WEIGHTS_FILE).write_bytes(b"")
+    with pytest.warns(UserWarning, match="best is damaged"):
+        assert _fingerprint(located("tuned")) == _fingerprint(f"tuned/ckpt-{LAST}") != of_best
+    Path("saved/variables").mkdir(parents=True)
+    before = _fingerprint("saved")
+    Path("saved/variables/variables.index").write_bytes(b"other weights")
+    assert _fingerprint("saved") != before

@@ -207,7 +207,7 @@ def test_eval_holds_out_the_pairs_that_the_cleaned_run_did(tmp_path):
 
 def test_alignments_stay_with_their_pairs_and_a_repaired_pair_loses_its_own(tmp_path):
     path = write_lines(tmp_path / "links", [f"0-{number}" for number in range(len(NOISY))])
-    (text,) = training_texts(load_config([config_for(tmp_path, NOISY, {"clean": True})]).data)
+    (text,) = training_texts(load_config([config_for(tmp_path, NOISY, {"clean": True})]).data, None)
     expected = [(RIGHT[1], ""), *((pair[1], f"0-{n}") for n, pair in enumerate(GOOD, 11))]
     assert [(pair.target, pair.links) for pair in linked_pairs(text, path)] == expected
 
