@@ -21,7 +21,7 @@ from nmt.errors import RunError, UserError
 from nmt.files import new_folder, remove_folder, sha256
 
 COMPILED_SHARE = 0.05  # of the size, for `compile_cache.py`
-_VERSION = 2  # raise it when the same input should give another entry
+_VERSION = 3  # raise it when the same input should give another entry
 _CHECKSUM = "checksum"
 _ENTRY = re.compile(r"\.*([a-z-]+-[0-9a-f]{32})(\.partial|\.previous)*")  # or a killed job's rest
 _held: dict[Path, int] = {}  # each entry's locked file descriptor

@@ -148,6 +148,7 @@ class UpdateStream:
         while not self.is_over(cursor):
             start, used = cursor
             rows, stop = self._window(start)
+            used = min(used, len(rows) - 1)  # a stored run's window may have had more rows
             cursor = Cursor(stop)
             totals = np.append(0, self._padded_lengths(rows).cumsum())
             while used < len(rows):

@@ -1,5 +1,6 @@
 """Finds placeholders, and tells whether a translation has kept them."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
@@ -14,7 +15,7 @@ MARKERS = "\U000f0000-\U000f00ff"  # a range of private use, from which ours are
 INLINE_CODE = r"</?nmt:[a-z]*\d+/?>"  # stands for an element of an XLIFF file or a document
 OPTION = r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?![\w-])"
 # An entity that spells a part of a word, as in `It&#39;s` and `caf&eacute;`.
-SPELLING = (
+_SPELLING = (
     r"&(?:(?<=\w&)(?:apos|rsquo|#0?39|#x27|#8217);(?=\w)"
     r"|(?:[A-Za-z](?:acute|grave|circ|uml|tilde|cedil|ring|slash)|szlig);)"
 )
@@ -38,7 +39,7 @@ _GRAMMARS = [
     # A Windows path, an escaped line break, and a comment.
     r"""\b[A-Z]:\\[^\s"<>]*[^\s"<>'.,;:!?)]|(?<![A-Z\\])(?:\\r)?\\n|<!--[^<>]*-->""",
     # An apostrophe is part of a word. Tokenised text has its quotes between spaces.
-    rf"(?P<_text>{SPELLING}|&apos;|(?<!\S)&quot;(?!\S))",
+    rf"(?P<_text>{_SPELLING}|&apos;|(?<!\S)&quot;(?!\S))",
     r"&(?:[A-Za-z]\w*|#\d+|#[xX][0-9a-fA-F]+);",
     r"``(?!\s)[^`]++(?<!\s)``|`(?!\s)[^`]++(?<!\s)`",
     # Templates: Mustache, Jinja, shells, Ruby, Fluent, Make, i18next, Chrome and Windows.
@@ -93,6 +94,13 @@ def split(line: str, spans: Sequence[Span]) -> tuple[list[str], list[str]]:
 def woven(texts: Sequence[str], between: Sequence[str]) -> str:
     """Undoes `split`: joins the texts, with a placeholder between each two."""
     return "".join(chain.from_iterable(zip(texts, [*between, ""], strict=True)))
+
+
+def unescaped(line: str, patterns: Sequence[str] = ()) -> str:
+    """Puts its character for each entity that spells a part of a word, outside placeholders."""
+    placeholders, texts = split(line, find(line, patterns) if "&" in line else [])
+    texts = [re.sub(_SPELLING, lambda entity: html.unescape(entity[0]), text) for text in texts]
+    return woven(texts, placeholders)
 
 
 def is_by_position(placeholder: str) -> bool:

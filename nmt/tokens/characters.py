@@ -8,6 +8,7 @@ from functools import partial
 
 from nmt.cache import Cache
 from nmt.corpus.pairs import Pair, ParallelText
+from nmt.corpus.placeholder_syntax import unescaped
 from nmt.tokens.codec import SIDES, Codec
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.tokenizer import SPACE_MARK, Tokenizer
@@ -47,7 +48,7 @@ def unlearned_characters(
     def count(text: ParallelText) -> bytes:
         written, kept = Counter[str](), Counter[str]()
         for source, target, _ in text:
-            if not (wanted.isdisjoint(source) and wanted.isdisjoint(target)):
+            if not wanted.isdisjoint(unescaped(source) + unescaped(target)):
                 in_source, in_target = map(wanted.intersection, markup.masked(source, target))
                 written.update(in_target)
                 kept.update(in_source & in_target)
@@ -74,10 +75,11 @@ def abridged(items: Sequence[str], most: int) -> str:
 
 
 def _character_sets(pairs: Iterable[Pair]) -> bytes:
-    """As JSON, the sources' characters and the targets', with their composed forms."""
+    """As JSON, the sources' characters and the targets', also composed and unescaped."""
     sides: tuple[set[str], set[str]] = set(), set()
     for pair in pairs:
         for seen, text in zip(sides, (pair.source, pair.target), strict=True):
+            text += unescaped(text) if "&" in text else ""
             seen.update(text if text.isascii() else text + unicodedata.normalize("NFC", text))
     return json.dumps(["".join(sorted(seen)) for seen in sides]).encode()
 

@@ -45,3 +45,8 @@ def test_a_pretrained_model_learns_them_with_no_new_token(tmp_path, hub_folder):
 def test_a_model_remembers_that_it_was_trained_on_paragraphs(tmp_path, form, wanted):
     keys, files = store_codec(plan_for(tmp_path, form, form).codec)
     assert restore_codec(keys, files.__getitem__).knows_paragraphs == wanted
+
+
+def test_a_character_that_an_entity_spells_is_added(tmp_path, hub_folder):  # noqa: F811
+    plan = plan_for(tmp_path, target="{} &zacute;le", train={"init_from": str(hub_folder("mt5"))})
+    assert "ź" in plan.added_characters

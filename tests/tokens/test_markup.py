@@ -5,7 +5,9 @@ import pytest
 from nmt.config.data import DataConfig
 from nmt.corpus.pairs import ParallelText
 from nmt.errors import UserError
+from nmt.tokens.markup.line_format import LineFormat
 from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.masking import Masked
 from nmt.tokens.markup.settings import read_glossary
 from nmt.tokens.markup.terms import BEGIN, END, Glossary, linked_words, uses
 from tools.demo_corpus import sentence_pairs
@@ -101,3 +103,41 @@ def test_a_glossary_is_read_from_tbx_or_a_table(tmp_path, text):
     assert terms == [("folder", "Ordner"), ("folder", "Verzeichnis")]
     with pytest.raises(UserError, match="source_language and data.target_language"):
         read_glossary(DataConfig.parse(keys | {"target_language": "fr"}))
+
+
+@pytest.mark.parametrize(
+    ("term", "using", "lacking"),
+    [
+        ("ملف", ["افتح الملف", "وبالملف", "للملفات", "ملفًا", "المِلَفّ"], ["الملعب"]),
+        ("بت", ["البت"], ["ثابت", "بتاريخ"]),
+        ("نظام ملفات", ["نظام الملفات"], ["نظام كل الملفات"]),
+        ("דף", ["בדף", "והדפים"], ["מרדף", "דפדפנים"]),
+        ("파일", ["파일을", "첨부파일입니다"], ["파이"]),
+        ("文件", ["打开文件夹"], ["文本"]),
+        ("ไฟล์", ["เปิดไฟล์นี้"], ["ไฟ"]),
+        ("キー", ["ショートカットキーを"], ["キス"]),
+        ("ID", ["ユーザーIDを", "用户ID", "ID를", "الـID", "รหัสIDนี้"], ["Video", "idée"]),
+    ],
+)
+def test_a_short_term_is_found_as_its_script_joins_words(term, using, lacking):
+    assert [text for text in using + lacking if uses(text, term)] == using
+
+
+def test_a_long_vowel_in_japanese_does_not_join_the_next_word():
+    glossary = Glossary([("ユーザー", "user"), ("ID", "ID")])
+    assert [hit.preferred for hit in glossary.hits("ユーザーID")] == ["user", "ID"]
+
+
+@pytest.mark.parametrize(
+    ("line", "seen"),
+    [
+        ("It&#39;s a caf&eacute;", "It's a café"),
+        ('<a title="caf&eacute;">Caf&eacute;</a> &amp; %s', "Café X Y"),
+    ],
+)
+def test_training_and_translating_see_an_entity_as_its_character(line, seen):
+    markup = Markup((), Glossary([("café", "Café")]), uses_letters=True)
+    assert Masked(LineFormat(line, ()).text, uses_letters=True).text == seen
+    assert markup.masked(line, line) == (seen, seen)
+    assert len(markup.terms(line)) == 1
+    assert Markup().masked(line, line) == (line, line)

@@ -1,6 +1,5 @@
 """Takes the codes out of one line, and mends its translation so that it keeps the line's format."""
 
-import html
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -42,10 +41,9 @@ class LineFormat:
             line = unicodedata.normalize("NFC", line)
             self.text = CodedText.of(line, [match.span() for match in _ALWAYS_KEPT.finditer(line)])
             return
+        line = syntax.unescaped(line, self._patterns) if is_label else line
         placeholders, texts = syntax.split(line, syntax.find(line, self._patterns))
-        if is_label:
-            texts = [re.sub(syntax.SPELLING, lambda own: html.unescape(own[0]), t) for t in texts]
-        self.text = coded(syntax.woven(texts, placeholders), self._patterns, carried)
+        self.text = coded(line, self._patterns, carried)
         if placeholders or is_label:
             self._prose = set("".join(texts))
             self._forbidden |= syntax.forbidden_characters(placeholders, texts)

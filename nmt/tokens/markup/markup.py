@@ -44,7 +44,8 @@ class Markup:
         """The glossary's terms in the source, outside its placeholders."""
         if self.glossary is None:
             return []
-        sentence = coded(source, self.patterns or ())
+        patterns = self.patterns or ()
+        sentence = coded(syntax.unescaped(source, patterns), patterns)
         if key := AccessKey.of(sentence.text):
             sentence = sentence.rewritten(key.removed)
         return list(self.glossary.hits(Masked(sentence, uses_letters=False).text))
@@ -71,8 +72,8 @@ class Markup:
         """A pair as the model is trained on it. A placeholder that only one side has stays text."""
         if self.patterns is None:
             return source, target
-        spans = [syntax.find(text, self.patterns) for text in (source, target)]
-        sides = CodedText.of(source, spans[0]), CodedText.of(target, spans[1])
+        texts = [syntax.unescaped(text, self.patterns) for text in (source, target)]
+        sides = [CodedText.of(text, syntax.find(text, self.patterns)) for text in texts]
         in_source, in_target = (Counter(side.codes) for side in sides)
         shared = {code for code, count in in_source.items() if in_target[code] == count}
         sentence, translation = (side.keeping(shared) for side in sides)

@@ -13,7 +13,12 @@ from nmt.corpus.placeholder_syntax import OPTION
 
 TERM_MARKERS = BEGIN, END = "\U000f0030", "\U000f0031"  # around a translation that is given
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
+LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}\u30fc]]"  # nor Japanese's long vowel
+_CASED = rf"[{LETTER}--[\p{{Lo}}\u0640]]"  # what continues a Latin word; no particle or tatweel
+# The conjunctions, prepositions and articles that Arabic and Hebrew join to the next word.
+_CLITICS = "(?:[وف]?[بكل]?(?:ا?ل)?|[ובכלמשה]{0,3})"
+# Hebrew's final letters change before an ending, and Arabic's vowel signs are optional.
+_PLAIN = str.maketrans("ךםןףץ", "כמנפצ", "".join(map(chr, range(0x64B, 0x653))))
 WORD = regex.compile(rf"(?V1){LETTER}+|\S")  # in a script without spaces, each character is one
 _IDENTIFIER = regex.compile(rf"(?a){OPTION}|\b[^\W_]++(?:(?:_++|\.(?=[a-z]))[^\W_]++)+")
 _SHORT_WORD = 3  # letters; such a word is found inside too many others
@@ -102,7 +107,7 @@ def _key(term: str) -> tuple[str, ...]:
 
 def uses(translation: str, term: str) -> bool:
     """True if the term is there in any case, in a compound, inflected or with an access key."""
-    text, term = translation.casefold(), term.casefold()
+    text, term = (own.casefold().translate(_PLAIN) for own in (translation, term))
     without_keys = regex.sub("[_&]", "", text)
     words = WORD.findall(term)
     if words and words[0] not in without_keys:  # the common case, which needs no pattern
@@ -113,9 +118,13 @@ def uses(translation: str, term: str) -> bool:
 
 @lru_cache(2**14)
 def _term_pattern(*words: str) -> "regex.Pattern[str]":
-    body = rf"{LETTER}{{0,3}}\s*".join(map(regex.escape, words))  # each word may have an ending
-    if len(words) == 1 and len(words[0]) <= _SHORT_WORD and regex.match(f"(?V1){LETTER}", body):
-        body = f"(?<!{LETTER}){body}(?!{LETTER})"
+    ending = f"{LETTER}{{0,3}}"
+    body = rf"{ending}\s*{_CLITICS}".join(map(regex.escape, words))
+    if len(words) == 1 and len(words[0]) <= _SHORT_WORD:
+        if regex.match(f"(?V1){_CASED}", body):
+            body = f"(?<!{_CASED}){body}(?!{_CASED})"
+        elif regex.match(rf"(?V1)[{LETTER}--\p{{Hangul}}]", body):  # a Korean letter is a syllable
+            body = f"(?<!{LETTER}){_CLITICS}{body}{ending}(?!{LETTER})"
     return regex.compile(f"(?V1){body}")
 
 
