@@ -62,6 +62,9 @@ class ResolvedConfig:
         """Adds layers, each below the present ones of its rank."""
         return resolve([*lower, *self.layers], self.reading)
 
+    def overridden(self, keys: dict[str, Any], origin: str) -> "ResolvedConfig":
+        return resolve([*self.layers, *layers_of(keys, Rank.SET, origin)], self.reading)
+
     def final(self) -> RunConfig:
         """The config, checked now for every conflict."""
         return _build(RunConfig, self.layers, self.winners, self.reading)

@@ -45,7 +45,8 @@ def export_stored(
 ) -> None:
     """Loads a model, and exports it in the config's direction. `asked` is as in `OpenedModel`."""
     if asked or config.data.target_language:
-        stored.codec = in_direction(stored.codec, config.data, stored.step, asked)
+        recorded = {"data": kept_settings(config)["data"] | stored.settings["data"]}
+        stored.codec = in_direction(stored.codec, config.data, stored.step, asked, recorded)
     refuse_if_impossible(format, stored.architecture, stored.codec)
     try:
         sentences = [pair.source for pairs in read_eval_sets(config).values() for pair in pairs]

@@ -11,10 +11,10 @@ from typing import Any
 from nmt.checkpoints.stored_model import StoredModel
 from nmt.checkpoints.stored_settings import for_translating
 from nmt.config.data import DataConfig
-from nmt.config.layers import Rank, layers_of
-from nmt.config.resolver import ResolvedConfig, resolve
+from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import InferConfig, ParamsConfig, RunConfig
 from nmt.console import log, warn
+from nmt.corpus.languages import distance
 from nmt.errors import UserError
 from nmt.inference.contradictions import warn_of_contradictions
 from nmt.inference.engines.base import Engine
@@ -59,7 +59,7 @@ class OpenedModel:
     def pipeline(self, data: DataConfig | None = None) -> Pipeline:
         """In the direction of `data`, which is the config's or a validation set's."""
         data = data or self.config.data
-        codec = in_direction(self.codec, data, self.step, self.asked)
+        codec = in_direction(self.codec, data, self.step, self.asked, self.settings)
         if not codec.directions and (fault := missing_tag(codec, data)):
             warn(fault)
         return Pipeline(self.engine(), codec, self.config.model_copy(update={"data": data}))
@@ -76,7 +76,7 @@ class OpenedModel:
             if key not in sections:
                 raise UserError(f"{key}: is not a decoding key; {suggest(key, sections)}")
             keys |= {f"{section}.{key}": value for section in sections[key]}
-        request = _overridden(self.request, keys, "translate")
+        request = self.request.overridden(keys, "translate")
         config = _over_settings(request, self.settings)
         codec = with_markup(self.codec, config.data) if keywords.get("glossary") else self.codec
         asked = self.asked | {key for key in LANGUAGE_KEYS if keywords.get(key)}
@@ -131,10 +131,15 @@ def open_for_use(
     return model, _over_settings(request, model.settings)
 
 
-def in_direction(codec: Codec, data: DataConfig, step: int, asked: Collection[str]) -> Codec:
-    """The codec with the prefixes for the languages of `data`."""
-    if asked and not (codec.directions or has_own_tags(codec)):
-        warn("the model does not record its languages, so it translates as it was trained to")
+def in_direction(
+    codec: Codec, data: DataConfig, step: int, asked: Collection[str], settings: dict[str, Any]
+) -> Codec:
+    """The codec with the prefixes for the languages of `data`. `settings` may record its own."""
+    for key in () if codec.directions or has_own_tags(codec) else sorted(asked):
+        if not (recorded := settings["data"].get(key)):
+            warn("the model does not record its languages, so it translates as it was trained to")
+        elif distance(getattr(data, key), recorded) is None:
+            warn(f"the model's {key} is {recorded}, and it translates as it was trained to")
     return directed(codec, narrowed(codec, data, asked), insists=bool(asked) or not step)
 
 
@@ -165,12 +170,8 @@ def _without_lost_glossary(request: ResolvedConfig, model: StoredModel) -> Resol
     glossary = request.config.data.glossary
     is_its_own = isinstance(glossary, str) and glossary == model.settings["data"].get("glossary")
     if is_its_own and not os.path.exists(str(glossary)):
-        return _overridden(request, {"data.glossary": None}, str(model.path))
+        return request.overridden({"data.glossary": None}, str(model.path))
     return request
-
-
-def _overridden(request: ResolvedConfig, keys: dict[str, Any], origin: str) -> ResolvedConfig:
-    return resolve([*request.layers, *layers_of(keys, Rank.SET, origin)], request.reading)
 
 
 def _over_settings(request: ResolvedConfig, settings: dict[str, Any]) -> RunConfig:

@@ -1,12 +1,14 @@
 """Tags follow from the languages, for each family that has its own."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import nmt
+from nmt.cli import main
 from nmt.config.data import DataConfig
 from nmt.corpus.languages import base_of
 from nmt.errors import UserError
@@ -130,3 +132,22 @@ def test_a_pretrained_model_takes_languages_for_prefixes(hub_folder):
         model.score(lines, lines, source_language="en", target_language=c) for c in ("de", "fr")
     ]
     assert scores[0] == model.score(lines, lines, **PREFIXES["nllb"]) != scores[1]
+
+
+def test_an_export_records_the_languages_that_it_is_given(hub_folder, tmp_path, capsys):
+    def warnings_of_export(source, output, language):
+        flags = ["--checkpoint_path", str(source), "--output_dir", str(tmp_path / output)]
+        flags += ["--source_language", "en", "--target_language", language]
+        assert main(["export", "--format", "checkpoint", *flags]) == 0
+        return [line for line in capsys.readouterr().err.splitlines() if "warning" in line]
+
+    assert not warnings_of_export(hub_folder("mt5"), "de", "de")
+    assert not warnings_of_export(tmp_path / "de", "same", "German")
+    (warning,) = warnings_of_export(tmp_path / "de", "other", "fr")
+    assert "target_language is de" in warning
+    keys = {"target_language": "de", "maximum_decoding_length": 1}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*it was trained to")
+        nmt.load(tmp_path / "de").translate([""], **keys)
+    with pytest.warns(UserWarning, match="does not record its languages"):
+        nmt.load(hub_folder("mt5")).translate([""], **keys)
