@@ -53,7 +53,8 @@ def evaluate(request: ResolvedConfig, flags: Namespace) -> None:
     model = _model(request, flags)
     if flags.glossary:
         scorers = (*model.config.eval.scorers, "terms")
-        model = replace(model, config=model.config.updated("eval", scorers=scorers))
+        asked = request.overridden({"eval.scorers": [*request.config.eval.scorers, "terms"]}, "")
+        model = replace(model, request=asked, config=model.config.updated("eval", scorers=scorers))
     config, results = model.config, {}
     for name, eval_set in _sets(config, flags).items():
         results[name] = evaluate_set(model, eval_set, {})

@@ -54,8 +54,8 @@ def compared(
 def _interval(name: str, result: Result) -> list[float]:
     """Within the metric's range, and wide enough to hold the score itself."""
     low, high = max(result.mean - result.ci, 0), result.mean + result.ci
-    if name in ("bleu", "chrf", "chrf++", *PERCENTAGES):
-        high = min(high, 100)
+    if name not in ("ter", "wer"):  # an output can have any number of errors
+        high = min(high, 100 if name in ("bleu", "chrf", "chrf++", *PERCENTAGES) else 1)
     return [float(min(low, result.score)), float(max(high, result.score))]
 
 
@@ -153,12 +153,10 @@ def compare_systems(
     tokenizer = config.bleu_tokenize if "bleu_tokenize" in config.model_fields_set else "auto"
     judge = Judge(tokenizer, data.target_language, markup)
     systems = [System(path, texts[path]) for path in paths]
-    scorers = list(config.scorers)
-    if judge.can_score("placeholders", pairs):
-        scorers.append("placeholders")
-    if judge.markup.glossary is not None:
-        scorers.append("terms")
-    return systems, compared(systems, pairs, list(dict.fromkeys(scorers)), judge), judge
+    judge.check([*keys.config.eval.scorers, *(["terms"] if data.glossary else [])], pairs)
+    applicable = [name for name in PERCENTAGES if judge.can_score(name, pairs)]
+    scorers = list(dict.fromkeys([*config.scorers, *applicable]))
+    return systems, compared(systems, pairs, scorers, judge), judge
 
 
 def _is_text(path: str) -> bool:

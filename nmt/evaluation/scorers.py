@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, get_args
@@ -52,10 +52,7 @@ class Judge:
             return WORD_SCORERS[name](texts, [pair.target for pair in pairs])
         if name in self.callers:
             return {name: self._run_callers(name, pairs, texts)}
-        if name == "terms" and self.markup.glossary is None:
-            raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
         if not self.can_score(name, pairs):
-            warn(f"{name} is not scored on a set whose sources have no {name}")
             return {}
         count = self._placeholders if name == "placeholders" else self._terms
         counts = [count(pair.source, text) for pair, text in zip(pairs, texts, strict=True)]
@@ -65,6 +62,14 @@ class Judge:
         """False for a percentage of nothing: no source has a placeholder, or none has a term."""
         found = self._has_placeholders if name == "placeholders" else self.markup.terms
         return name not in PERCENTAGES or any(found(pair.source) for pair in pairs)
+
+    def check(self, asked: Iterable[str], pairs: Sequence[Pair]) -> None:
+        """`asked` are the user's own scorers: a default one is left out without a word."""
+        for name in asked:
+            if name == "terms" and self.markup.glossary is None:
+                raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
+            if pairs and not self.can_score(name, pairs):
+                warn(f"{name} is not scored on a set whose sources have no {name}")
 
     def _has_placeholders(self, source: str) -> bool:
         return bool(find(source, self.markup.patterns or ()))

@@ -117,14 +117,9 @@ def evaluate(
 
 
 def scored(
-    config: EvalConfig,
-    pairs: Sequence[Pair],
-    loss: float,
-    texts: list[str],
-    judge: Judge | None = None,
+    config: EvalConfig, pairs: Sequence[Pair], loss: float, texts: list[str], judge: Judge
 ) -> Evaluation:
     evaluation = Evaluation({"loss": loss, "perplexity": math.exp(min(loss, 700))}, {}, texts)
-    judge = judge or Judge(config.bleu_tokenize)
     for name in (*config.all_scorers, *judge.callers):
         if scorer := judge.sacrebleu(name, pairs):
             score = scorer.corpus_score(texts, [[pair.target for pair in pairs]])
@@ -140,4 +135,5 @@ def evaluate_set(
     model: OpenedModel, eval_set: EvalSet, callers: Mapping[str, CallersScorer]
 ) -> Evaluation:
     markup = markup_of(model.config.data, model.codec)  # a model need not know terms to be scored
+    Judge(markup=markup).check(model.request.config.eval.scorers, eval_set.pairs)
     return evaluate(model.pipeline(eval_set.data), eval_set.pairs, markup, callers)

@@ -142,19 +142,16 @@ def evaluation(config: RunConfig, names: list[str]) -> None:
         warn("data.columns has no effect: it reads train_file and eval_file")
 
 
-def scorers(plan: Plan, callers: Collection[str]) -> None:
+def scorers(plan: Plan, asked: Collection[str], callers: Collection[str]) -> None:
     evaluation, markup, sets = plan.config.eval, plan.codec.markup, plan.eval_sets
-    if "terms" in evaluation.all_scorers and markup.glossary is None:
-        raise UserError("eval.scorers: terms needs a glossary; set data.glossary")
-    followed = sets.get(plan.best_set) or [pair for own in sets.values() for pair in own]
+    for pairs in sets.values() or [[]]:
+        Judge(markup=markup).check(asked, pairs)
     for name in evaluation.followed_metrics:
         if name not in (*get_args(Metric), *callers):
             raise UserError(
                 f"eval: no scorer gives {name!r}; choose from {', '.join(get_args(Metric))}, or "
                 "pass one of that name as nmt.train's scorers"
             )
-        if sets and not Judge(markup=markup).can_score(name, followed):
-            raise UserError(f"eval: the validation set has no {name}; follow another metric")
     if callers and not sets:
         raise UserError("scorers: there is no validation set; set data.eval_file or hold_out")
     if sets and "bleu" in evaluation.all_scorers and evaluation.bleu_tokenize != "auto":

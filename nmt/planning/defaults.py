@@ -16,7 +16,9 @@ from nmt.config.resolver import ResolvedConfig
 from nmt.config.schema import RunConfig
 from nmt.console import warn
 from nmt.corpus.pairs import Pair, ParallelText
+from nmt.errors import UserError
 from nmt.evaluation.bleu_tokenizers import chosen_tokenizer
+from nmt.evaluation.scorers import Judge
 from nmt.model.freezing import frozen_names
 from nmt.model.layout import Layout
 from nmt.optim.options import ParameterError
@@ -96,6 +98,17 @@ class DefaultedConfig:
                 tokenizers.add(chosen_tokenizer(language, (pair.target for pair in pairs)))
             tokenizer = tokenizers.pop() if len(tokenizers) == 1 else "auto"
             self._add("scores", {"eval": {"bleu_tokenize": tokenizer}})
+
+    def check_followed_metrics(self, pairs: Sequence[Pair], codec: Codec) -> None:
+        """Refuses a metric that `pairs` cannot give. A stored run must go on, so it takes chrF."""
+        given = dict(compatibility.flat_keys(self.config.model_dump(include={"eval"})))
+        for key in ("eval.best_metric", "eval.early_stopping.metric", "eval.export_on_best"):
+            if pairs and not Judge(markup=codec.markup).can_score(given.get(key, ""), pairs):
+                fault = f"{key}: the validation set has no {given[key]}"
+                if not self._resumed:
+                    raise UserError(f"{fault}; follow another metric")
+                warn(f"{fault}, so the run follows chrf")
+                self.resolved = self.resolved.overridden({key: "chrf"}, "the validation set")
 
     def choose_optimizer(self, architecture: Architecture, length: int | None) -> Defaults:
         """`length` is the number of updates that the schedule is for."""

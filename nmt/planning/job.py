@@ -42,7 +42,7 @@ class Job:
         plan = plan_run(self.request, latest, team.size, team.is_elastic)
         if self.needs_validation and not plan.eval_sets:
             raise UserError("--with_eval needs data.eval_features_file and data.eval_labels_file")
-        checks.scorers(plan, self.scorers)
+        checks.scorers(plan, self.request.config.eval.scorers, self.scorers)
         return plan
 
 

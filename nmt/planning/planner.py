@@ -55,8 +55,10 @@ def plan_run(
         vocabulary = new_vocabulary(settings.config, architecture, texts, eval_sets, initial)
         settings.choose_scorers(eval_sets, vocabulary.codec)
     settings.choose_validation(eval_sets, vocabulary.codec)
+    best_set = settings.config.eval.best_set or next(iter(eval_sets), "")
+    followed = eval_sets.get(best_set) or [*chain(*eval_sets.values())]
+    settings.check_followed_metrics(followed, vocabulary.codec)
     config, codec = settings.config, vocabulary.codec
-    best_set = config.eval.best_set or next(iter(eval_sets), "")
     stages = StageSchedule.of(config, resumed.progress if resumed else None, best_set)
     layout, frozen_by_stage = plan_weights(config, architecture, vocabulary, stages)
     checks.tokens(config, architecture, codec, texts, list(eval_sets))

@@ -48,7 +48,8 @@ def starting_progress(
         )
         progress = replace(progress, cursor=Cursor(progress.cursor.position))
     progress = _without_stale_scores(progress, eval_data)
-    return replace(progress, data=data, borders=stages.borders)
+    fits = progress.calibrations if eval_sets else {}  # no evaluation would renew them
+    return replace(progress, data=data, borders=stages.borders, calibrations=fits)
 
 
 def _data_digest(

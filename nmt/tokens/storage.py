@@ -72,13 +72,10 @@ def restore_trained_parts(codec: Codec, keys: dict[str, Any], read: ReadFile) ->
     markup = Markup.restore(keys.get("markup", {}), read)
     stored = json.loads(read(keys["lexicons"])) if "lexicons" in keys else {}
     lexicons = {direction: Glossary(terms) for direction, terms in stored.items()}
-    codec = replace(
-        codec, unlearned=keys.get("unlearned", ""), knows_paragraphs="knows_paragraphs" in keys
-    )
     fits = {key: Calibration(**own) for key, own in keys.get("calibrations", {}).items()}
-    return replace(
-        codec, directions=directions, markup=markup, lexicons=lexicons, calibrations=fits
-    )
+    codec = replace(codec, directions=directions, markup=markup, lexicons=lexicons)
+    unlearned, paragraphs = keys.get("unlearned", ""), "knows_paragraphs" in keys
+    return replace(codec, unlearned=unlearned, knows_paragraphs=paragraphs, calibrations=fits)
 
 
 def restore_tokenizer(description: dict[str, Any], read: ReadFile) -> Tokenizer:

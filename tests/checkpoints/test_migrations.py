@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -90,6 +91,25 @@ def test_a_run_of_0_4_0_whose_reader_now_gives_other_pairs_reads_them_anew(relea
         plan = make_plan("tuned.yml", resumed)
     assert (plan.start.step, plan.start.cursor) == (23, Cursor())
     assert plan.codec.source.tokens() == resumed.codec.source.tokens()
+
+
+def test_a_run_of_0_4_0_that_follows_a_score_of_nothing_goes_on_by_chrf(release, eager):
+    release("0.4.0")
+    keys = {"eval.best_metric": "placeholders", "eval.early_stopping.metric": "placeholders"}
+    keys |= {"eval.early_stopping.steps": 4, "train.max_step": 205}
+    said = warnings_of(nmt.train, "run.yml", keys)
+    assert "has no placeholders, so the run follows chrf" in said
+    followed = load_config("run/config.yml").eval
+    assert followed.metric == followed.early_stopping.metric == "chrf"
+    assert Checkpoint(Path("run/ckpt-205")).progress.is_evaluated
+
+
+def test_a_run_ends_from_a_row_that_its_last_window_no_longer_has(release):
+    """The same pairs take fewer rows once their entities are characters."""
+    release("0.4.0")
+    stream = replace(make_plan("tuned.yml").stream, passes=1)
+    (last,) = stream.updates(Cursor(0, 10**6))
+    assert stream.is_over(last.next_cursor)
 
 
 def test_the_models_of_0_4_0_translate_as_they_did(release, monkeypatch):

@@ -12,7 +12,7 @@ from nmt.evaluation.scorers import Judge
 from nmt.evaluation.scoring import scored, with_mean
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.terms import Glossary
-from tests.support import write_config, write_lines
+from tests.support import train_eagerly, write_config, write_lines
 from tools.demo_corpus import sentence_pairs
 
 
@@ -107,8 +107,7 @@ def test_each_system_is_tested_against_every_other(tmp_path, capsys):
 def test_a_percentage_of_nothing_is_left_out(name):
     judge = Judge(markup=Markup(glossary=Glossary([("folder", "Ordner")])))
     config = EvalConfig.parse({"scorers": [name], "best_set": "mean"})
-    with pytest.warns(UserWarning, match=f"sources have no {name}"):
-        without = scored(config, [Pair("A dog", "Ein Hund")], 0.0, ["Ein Hund"], judge)
+    without = scored(config, [Pair("A dog", "Ein Hund")], 0.0, ["Ein Hund"], judge)
     failed = scored(config, [Pair("A folder %s", "Ein Ordner %s")], 0.0, ["Eine Mappe"], judge)
     assert name not in without.metrics
     assert with_mean(config, {"a": without, "b": failed})["mean"].metrics[name] == 0
@@ -118,3 +117,21 @@ def test_a_run_refuses_to_follow_terms_that_its_validation_set_lacks(tmp_path, c
     keys = {"data": {"glossary": {"zebra": "Zebra"}}, "eval": {"best_metric": "terms"}}
     assert main(["check", "--config", write_config(tmp_path, corpus, with_eval=True, **keys)])
     assert "the validation set has no terms" in capsys.readouterr().err
+
+
+def test_only_a_scorer_that_was_asked_for_is_missed(tmp_path, corpus, capsys):
+    keys = {"data": {"placeholders": True}, "train": {"max_step": 1}}
+    keys["params"] = {"maximum_decoding_length": 1, "beam_width": 1}
+    assert train_eagerly(tmp_path, corpus, with_eval=True, **keys) == 0
+    assert "is not scored" not in capsys.readouterr().err
+    for verb in (["train"], ["eval"], ["compare", f"{corpus}/val.de", f"{corpus}/val.en"]):
+        for flags in ([], ["--set", "eval.scorers=[placeholders]"]):
+            assert main([*verb, "--config", f"{tmp_path}/run.yml", *flags]) == 0
+            assert ("sources have no placeholders" in capsys.readouterr().err) == bool(flags)
+
+
+def test_an_interval_of_a_fraction_ends_at_1(tmp_path, capsys):
+    sources, references = zip(*sentence_pairs(20), strict=True)
+    systems = {"a": ["x", *references[1:]], "b": references}
+    a, _ = compare(tmp_path, capsys, sources, references, systems, "--set", "eval.scorers=[rouge]")
+    assert a["rouge-1"] < a["rouge-1_interval"][1] == 1

@@ -6,6 +6,7 @@ from nmt.checkpoints.progress import Progress
 from nmt.config.schema import EarlyStopping, EvalConfig
 from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
+from nmt.evaluation.scorers import Judge
 from nmt.evaluation.scoring import from_record, scored
 from tests.support import load_config
 
@@ -19,7 +20,7 @@ REFERENCES = [
 
 def score(outputs, references, **keys):
     config = EvalConfig.parse(keys or {"scorers": ["WER", "prfmeasure", "ROUGE"]})
-    return scored(config, [Pair("", line) for line in references], 0.0, outputs)
+    return scored(config, [Pair("", line) for line in references], 0.0, outputs, Judge())
 
 
 def test_the_numbers_are_those_of_opennmt_tf():

@@ -19,8 +19,8 @@ from nmt.tokens.calibration import Calibration
 from nmt.tokens.storage import codec_identity, restore_codec, store_codec
 from tests.inference import test_pipeline
 from tests.inference.test_pipeline import Lookup
+from tests.support import make_plan, train_eagerly, write_config, write_lines
 from tests.support import run as run_command
-from tests.support import train_eagerly, write_config, write_lines
 
 codec, model = test_pipeline.codec, test_pipeline.model  # fixtures
 
@@ -129,6 +129,12 @@ def test_a_resumed_run_keeps_its_calibration_and_a_new_one_does_not(run, corpus,
     keys = {"init_from": str(run), "max_step": 1}
     assert train_eagerly(tmp_path / "new", corpus, train=keys, data={"hold_out": 0}) == 0
     assert not Checkpoint(tmp_path / "new/run/ckpt-1").codec.calibrations
+
+
+def test_a_run_that_goes_on_without_validation_drops_its_calibration(run, corpus, tmp_path):
+    resumed = Checkpoint(run / "ckpt-120", for_training=True)
+    config = write_config(tmp_path, corpus, train={"max_step": 121}, data={"hold_out": 0})
+    assert resumed.progress.calibrations and not make_plan(config, resumed).start.calibrations
 
 
 @pytest.mark.slow
