@@ -54,6 +54,15 @@ class Shortlist:
         )
 
 
+def smoothing_within(smoothing: float, listed: int, vocabulary: int) -> float:
+    """The label smoothing that keeps each listed piece's target in its usual ratio to the label's.
+
+    The whole of `smoothing` would lift these few pieces further, and the unlisted ones with them.
+    """
+    on_listed = smoothing * (listed - 1) / (vocabulary - 1)
+    return on_listed / (1 - smoothing + on_listed)
+
+
 def _places(listed: np.ndarray, ids: np.ndarray) -> np.ndarray:
     places = listed.searchsorted(ids)
     if (listed.take(places, mode="clip") != ids).any():

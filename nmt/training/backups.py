@@ -33,7 +33,7 @@ class BackupLearner(Learner):
         super().__init__(plan, micro_batch_rows, team)
         copy = self.model.replica()
         trained = [weight for weight in copy.weights.values() if weight.trainable]
-        loss = summed_loss(copy, plan.stage_params)
+        loss = summed_loss(copy, plan)
         self._replica = Replica(self.train_op.accumulator, loss, trained)
         self._job: Future[None] = Future()
         self._job.set_result(None)

@@ -159,7 +159,7 @@ class Learner:
         count_per_pair = mean_target if params.average_loss_in_time else 1
         is_eager = tf.config.functions_run_eagerly()
         train_op, _ = optimize_loss(
-            summed_loss(self.model, params),
+            summed_loss(self.model, plan),
             params.model_copy(update=changes),
             mixed_precision=train.precision == "float16",
             var_list=self.model.weights.values(),

@@ -10,6 +10,7 @@ from nmt.batching.updates import PlannedUpdate
 from nmt.config.schema import ParamsConfig
 from nmt.model.added_rows import PACE
 from nmt.model.objectives import Objective
+from nmt.model.shortlist import smoothing_within
 from nmt.model.transformer import Transformer
 from nmt.optim.settings import Group
 from nmt.optim.traits import traits
@@ -17,11 +18,15 @@ from nmt.optim.weights import matching
 from nmt.planning.plan import Plan
 
 
-def summed_loss(
-    model: Transformer, params: ParamsConfig
-) -> Callable[[Batch], tuple[tf.Tensor, tf.Tensor]]:
+def summed_loss(model: Transformer, plan: Plan) -> Callable[[Batch], tuple[tf.Tensor, tf.Tensor]]:
     """Returns a function from a batch to its loss and its weighted count of tokens or pairs."""
+    params = plan.stage_params
     objective = Objective.of(params)
+    if plan.shortlist:
+        sizes = model.layout.target_vocabulary_size, plan.layout.target_vocabulary_size
+        objective = objective._replace(
+            label_smoothing=smoothing_within(params.label_smoothing, *sizes)
+        )
     dropout = not traits(params).searches_line  # a line search needs the same function each time
 
     @tf.autograph.experimental.do_not_convert

@@ -12,7 +12,8 @@ from nmt.batching.updates import Cursor
 from nmt.checkpoints.checkpoint import Checkpoint
 from nmt.cli import main
 from nmt.errors import UserError
-from nmt.model.objectives import Objective
+from nmt.model.objectives import Objective, smoothed_labels
+from nmt.model.shortlist import smoothing_within
 from nmt.model.transformer import Transformer
 from nmt.training.learner import Learner
 from tests.support import make_plan, records, weights_of, write_config
@@ -109,6 +110,12 @@ def test_the_loss_is_the_whole_models_without_the_other_pieces(tuning, tmp_path)
     expected = Transformer(plan.layout, without_others).loss(update.batch(), Objective())
     (batch,) = learner.shard(update).batches.values()
     assert float(learner.model.loss(batch, Objective())) == pytest.approx(float(expected), rel=1e-5)
+
+
+def test_smoothed_targets_are_the_whole_vocabularys_given_the_list():
+    whole = smoothed_labels(np.array([3], np.int32), 100, 0.2).numpy()[:, :10]
+    listed = smoothed_labels(np.array([3], np.int32), 10, smoothing_within(0.2, 10, 100))
+    np.testing.assert_allclose(listed, whole / whole.sum(), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
