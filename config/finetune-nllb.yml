@@ -1,5 +1,6 @@
-# Adapts NLLB-600M (NLLB Team, 2022; its licence is non-commercial) to a translation memory with
-# LoRA. This family was checked on random weights only, and its weights need PyTorch to read.
+# Tunes all of NLLB-600M (NLLB Team, 2022; its licence is non-commercial) on a translation memory.
+# The rate, the warm-up, the batch and the label smoothing default to those of SIL's silnlp.
+# This family was checked on random weights only, and its weights need PyTorch to read.
 model_dir: runs/finetune-nllb
 
 data:
@@ -7,16 +8,11 @@ data:
   source_language: en
   target_language: de
   deduplicate: true
-  source_prefix: eng_Latn
-  target_prefix: deu_Latn
 
 params:
-  lora: {rank: 16}
-  label_smoothing: 0.1
+  optimizer: Adafactor  # for a 6 GB card; `check --device` says what yours needs
 
 train:
   init_from: facebook/nllb-200-distilled-600M
   precision: auto
-  frozen_precision: int8  # with it, the model fits a 4 GB card
-  memory_budget: 8GB
   keep_checkpoint_max: 2

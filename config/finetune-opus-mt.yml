@@ -11,8 +11,6 @@ data:
 
 params:
   freeze_variables: [encoder, embeddings]
-  label_smoothing: 0.1
-  beam_width: 4
 
 train:
   init_from: Helsinki-NLP/opus-mt-en-de

@@ -219,6 +219,16 @@ def warn_of_idle_settings(
         warn(f"train.max_step ends the run at step {limit:,}, before its stages are done")
     if config.params.lexicon_weight and not config.params.uses_lexicon:
         warn("params.lexicon_weight has no effect without a beam; try beam_width: 4")
+    params = config.params
+    if (
+        config.train.init_from
+        and traits(params).steps_by_size
+        and 0 < (params.learning_rate or 0) < 5e-4
+    ):
+        warn(
+            "params.learning_rate: Adafactor multiplies it by each weight's size, so it is low; "
+            "remove it, or set optimizer_params: {multiply_by_parameter_scale: false}"
+        )
     if workers > stream.rows_per_update:
         warn(
             f"an update has only {stream.rows_per_update} rows, so some of the {workers} workers "

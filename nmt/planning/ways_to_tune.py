@@ -42,9 +42,9 @@ def strongest_way(plan: Plan, device: Device) -> str | None:
     """Names it, with the keys to set and to remove. None unless the plan begins to tune a model."""
     if not plan.initial or len(plan.stage_schedule.stages) > 1:
         return None
-    for way, *savings in product(_WAYS, *_SAVINGS):
+    for way, savings in product(_WAYS, product(*_SAVINGS)):
         keys = dict(_WAYS[way])
-        for saving in reversed(savings):
+        for saving in savings:
             keys |= saving
         dropped = tuple(_REPLACED + (_OF_THE_OPTIMIZER if "params.optimizer" in keys else []))
         if _fits(plan, device, keys, dropped):
