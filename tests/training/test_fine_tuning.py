@@ -45,7 +45,8 @@ def test_two_files_alone_get_a_recipe_that_ends(base, tmp_path):
     config, per_pass = plan.config, 19_500 / plan.stream.pairs_per_update
     assert len(plan.eval_sets["held_out"]) == 500 and config.eval.early_stopping
     assert config.train.passes <= 10 and 100 < per_pass < 400
-    assert per_pass / 4 < config.eval.steps < per_pass
+    # Its 500 pairs take as long as 2,750 in training, which is a twelfth of 33,000.
+    assert config.eval.steps == pytest.approx(per_pass * 33_000 / 19_500, rel=0.1)
     assert config.params.learning_rate < 0.001 and config.params.decay_params["warmup_steps"] > 0
 
 

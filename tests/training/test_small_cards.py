@@ -110,8 +110,8 @@ def test_quantized_weights_train_alike_and_are_saved_whole(tmp_path, corpus, bas
     plan = make_plan(tuning(tmp_path / "plan", corpus, base, params, held))
     model = Learner(plan, 1).model
     held_now = sum(w.numpy().nbytes for w in (model.weights | model.quantized).values())
-    assert held_now == held_bytes(plan.layout, plan.frozen, held)
-    assert held_now < 0.8 * held_bytes(plan.layout, plan.frozen, "float32")
+    assert held_now == held_bytes(plan.trained_layout, plan.frozen, held)
+    assert held_now < 0.8 * held_bytes(plan.trained_layout, plan.frozen, "float32")
     with pytest.warns(UserWarning, match="frozen_precision has no effect"):
         make_plan(write_config(tmp_path, corpus, train={"frozen_precision": held}))
 
