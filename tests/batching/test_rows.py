@@ -34,7 +34,7 @@ def tailed_plan(folder, **train):
 def fingerprint(stream):
     digest = hashlib.sha256()
     for update in islice(stream.updates(Cursor()), 40):
-        for array in (*update.batch()[:-1], np.array(update.next_cursor, np.int64)):
+        for array in (*update.batch()[:-2], np.array(update.next_cursor, np.int64)):
             digest.update(array.tobytes())
     return digest.hexdigest()[:12]
 
@@ -88,7 +88,7 @@ def test_workers_build_each_row_once_and_as_one_worker_does(tmp_path, order, wor
             (int(row.row_keys), row.weights.shape, row.labels.tolist(), row.weights.tolist())
             for rank in range(workers)
             for batch in build_shard(update, stream, rank, workers).batches.values()
-            for row in map(Batch, *batch[:-1])
+            for row in map(Batch, *batch[:-2])
         )
 
     for update in islice(stream.updates(Cursor()), 8):
