@@ -38,6 +38,8 @@ def codec(prefix=()):
             **vars(TARGET), unknown_id=0, decode=lambda ids: " ".join(map(str, ids))
         ),
         target_prefix=prefix,
+        prefix_tokens="",
+        calibrations={},
         frame_source=list,
     )
 

@@ -92,6 +92,12 @@ class CTranslate2Engine(Engine):
     def token_losses(
         self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
     ) -> list[np.ndarray]:
+        banned = set(codec.target.never_output)
+        if any(banned.intersection(target) for _, target in pairs):
+            warn(
+                "a target has a character that the model lacks, to which an export gives no "
+                "probability, so its cost is far too high; score with the checkpoint instead"
+            )
         results = _run(self._translator.score_batch, batching, *self._tokens(pairs, codec))
         prefix = len(codec.target_prefix)
         return [-np.array(result.log_probs[prefix:], np.float32) for result in results]
