@@ -159,6 +159,14 @@ def test_score_and_eval_take_a_ctranslate2_export(ctranslate2, checkpoint, tmp_p
         assert (text, len(losses.split()), links) == (wanted[1], len(wanted[2].split()), wanted[3])
 
 
+def test_an_export_says_that_it_cannot_score_a_token_that_it_never_writes(ctranslate2):
+    pipeline = ctranslate2.opened.pipeline()
+    pair = [5], [pipeline.codec.target.never_output[0]]
+    with pytest.warns(UserWarning, match="score with the checkpoint instead"):
+        (losses,) = pipeline.engine.token_losses([pair], pipeline.codec, pipeline.config.score)
+    assert losses[0] > 1000
+
+
 def test_what_a_saved_model_cannot_do_is_refused_by_name(saved_model, tmp_path, capsys):
     for keys, names in (
         ({"beam_width": 3, "n_best": 3}, "params.beam_width, infer.n_best"),

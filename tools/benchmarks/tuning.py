@@ -12,6 +12,7 @@ from typing import Any
 from tools.benchmarks.bench import Bench, summaries
 from tools.benchmarks.cards import nllb_run
 from tools.benchmarks.measure import Run, compare, header, measure, megabytes, row
+from tools.benchmarks.peers import TUNED
 
 FROZEN = {"freeze_variables": ["encoder", "embeddings"]}
 _PREFIX, _STEPS = "translate English to German: ", 5
@@ -42,7 +43,7 @@ def tuning(bench: Bench) -> None:
     def peer(way: str) -> Run:
         script = Path(__file__).with_name("transformers_tuning.py")
         arguments = [*bench.raw.values(), _PREFIX, str(_PAIRS), str(_STEPS), way]
-        process = measure([sys.executable, "-P", script, *arguments], bench.folder)
+        process = measure([sys.executable, "-P", script, *arguments], bench.folder, **TUNED)
         speed = json.loads(process.first("tokens_per_second")[1])["tokens_per_second"]
         return Run(speed, process.first("step 1")[0], process.peak)
 
