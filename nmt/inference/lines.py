@@ -9,11 +9,12 @@ from itertools import count
 from nmt.config.schema import RunConfig
 from nmt.corpus import icu
 from nmt.corpus import placeholder_syntax as syntax
+from nmt.inference import capitals
 from nmt.tokens import sentences
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.codes import WORD, CodedText
 from nmt.tokens.markup.line_format import LineFormat
-from nmt.tokens.markup.masking import Masked
+from nmt.tokens.markup.masking import Items, Masked
 from nmt.tokens.pieces import Pieces
 from nmt.tokens.prefixes import typed_prefix
 
@@ -29,7 +30,8 @@ class Sentence:
     """What the model translates at once. It may be a part of a long sentence."""
 
     line: "Line"
-    masked: Masked
+    source: CodedText
+    masked: Masked  # of the source, in its usual case
     text: str  # as the model sees it
     ids: list[int]
     seed: int  # for sampling
@@ -66,15 +68,22 @@ class Line:
             yield from branch
 
     def sentence(self, text: CodedText, with_terms: bool = False) -> Sentence:
-        markup = self._codec.markup
-        masked = Masked(text, uses_letters=not markup.has_markers)
+        codec, markup = self._codec, self._codec.markup
+        usual = capitals.in_usual_case(text, codec) if self._is_recased(text) else text
+        masked = Masked(usual, uses_letters=not markup.has_markers)
         shown = self.prefix + (markup.with_terms(masked.text) if with_terms else masked.text)
-        return Sentence(self, masked, *known_form(shown, self._codec), next(self._seeds))
+        return Sentence(self, text, masked, *known_form(shown, codec), next(self._seeds))
+
+    def written(self, sentence: Sentence, translation: Items) -> str | None:
+        """With its codes, and in capitals if the source is. None if that cannot be made valid."""
+        if self._is_recased(sentence.source):
+            translation = capitals.in_capitals(translation, self._language("target"))
+        return self.format.written(sentence.masked, translation)
 
     def other_pieces(self, sentence: Sentence) -> list[Piece]:
         """Another way to translate a sentence: in parts or, if it is short, as a fragment
         in place of a sentence, or the reverse."""
-        text = sentence.masked.sentence
+        text = sentence.source
         if len(sentence.ids) >= _SHORTEST_HALVED:
             return self._in_parts(text)
         words, stop = text.split([len(text.text.rstrip(".!?:\u2026"))])
@@ -89,7 +98,7 @@ class Line:
 
     def joined(self, translations: Mapping[Piece, str]) -> str:
         """A piece with no translation stays as in the source."""
-        sources = [p.masked.sentence if isinstance(p, Sentence) else p for p in self._pieces]
+        sources = [p.source if isinstance(p, Sentence) else p for p in self._pieces]
         texts = [translations.get(p, str(s)) for p, s in zip(self._pieces, sources, strict=True)]
         text = self.format.with_access_key(sentences.joined(sources, texts))
         if not self._branches:
@@ -102,17 +111,22 @@ class Line:
         }
         return syntax.woven(frames, [translated.get(own, own) for own in branches])
 
+    def _is_recased(self, text: CodedText) -> bool:
+        codec = self._codec
+        return codec.lacks_capitals and capitals.is_in_capitals(capitals.readable(text, codec).text)
+
     def _split(self, whole: CodedText) -> list[Piece]:
         if whole.text and not (whole.codes or whole.has_words):
             return [self.sentence(whole)]  # such as `...`, which other scripts write otherwise
         parts, splits = sentences.at_breaks(whole), self._config.infer.split_sentences
         if splits is True or (splits == "auto" and not self._codec.knows_paragraphs):
-            parts = [own for part in parts for own in sentences.sentences(part, self._language)]
+            language = self._language("source")
+            parts = [own for part in parts for own in sentences.sentences(part, language)]
         return [piece for part in parts for piece in self._fitted(part)]
 
     def _fitted(self, text: CodedText) -> list[Piece]:
         """The text as one sentence, or in parts that the model can take."""
-        if not text.has_words or _LIST_NUMBER.fullmatch(text.text):
+        if not (text.has_words or self._is_recased(text)) or _LIST_NUMBER.fullmatch(text.text):
             return [text]
         limit = self._config.source_limit
         is_crowded = text.text.count(WORD) > _MAX_STAND_INS or len(text.codes) > _MAX_CODES
@@ -123,17 +137,16 @@ class Line:
         return self._in_parts(text)
 
     def _in_parts(self, text: CodedText) -> list[Piece]:
-        parts = sentences.sentences(text, self._language)
+        parts = sentences.sentences(text, self._language("source"))
         if len(parts) == 1:
             parts = sentences.halves(text)
         if len(parts) == 1:
             return [self.sentence(text)]
         return [piece for part in parts for piece in self._fitted(part)]
 
-    @property
-    def _language(self) -> str | None:
-        trained = (direction.source for direction in self._codec.directions)
-        return self._config.data.source_language or next(trained, None)
+    def _language(self, side: str) -> str | None:
+        trained = (getattr(direction, side) for direction in self._codec.directions)
+        return getattr(self._config.data, f"{side}_language") or next(trained, None)
 
 
 def known_form(text: str, codec: Codec) -> tuple[str, list[int]]:

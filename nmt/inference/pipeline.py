@@ -83,7 +83,7 @@ class Pipeline:
         answers = answers_to(projections, self.engine, self.codec, self.config.infer)
         ranked = defaultdict(list)
         for (sentence, output), projection, own in zip(found, projections, answers, strict=True):
-            text = sentence.line.format.written(output.sentence.masked, projection.placed(own))
+            text = sentence.line.written(output.sentence, projection.placed(own))
             ranked[sentence].append(_Written(output, text))
         return ranked
 
@@ -96,7 +96,7 @@ class Pipeline:
                 faulty[_UNWRITTEN].append(output.sentence)
         for fault, sentences in faulty.items():
             if self.quotes_faults:
-                for source in (re.sub(INLINE_CODE, "", str(s.masked.sentence)) for s in sentences):
+                for source in (re.sub(INLINE_CODE, "", str(s.source)) for s in sentences):
                     warn(f"the translation of {source!r} {fault}")
             else:
                 numbers = [*dict.fromkeys(str(sentence.line.number) for sentence in sentences)]

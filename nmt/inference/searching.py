@@ -117,7 +117,7 @@ class Searcher:
             return len(markup.missed_terms(outputs[0].sentence.masked.text, outputs[0].text))
 
         def with_terms(sentence: Sentence) -> Sentence:
-            text = markup.with_carried_terms(sentence.masked.sentence, self.codec.carried)
+            text = markup.with_carried_terms(sentence.source, self.codec.carried)
             return replace(sentence.line.sentence(text, with_terms=True), seed=sentence.seed)
 
         again = [sentence for sentence in sentences if misses(found[sentence])]

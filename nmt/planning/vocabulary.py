@@ -17,7 +17,7 @@ from nmt.corpus.synthetic import TAG as MADE
 from nmt.errors import UserError
 from nmt.interop.vocabulary import extended_codec, moved_to
 from nmt.planning import compatibility
-from nmt.planning.recipes.text import has_paragraphs
+from nmt.planning.recipes.text import has_paragraphs, lacks_capitals
 from nmt.tokens.characters import listed, missing_characters, unlearned_characters
 from nmt.tokens.codec import Codec
 from nmt.tokens.codec_builder import build_codec
@@ -59,8 +59,12 @@ def new_vocabulary(
     data, stored = config.data, initial.codec if initial else None
     cache = Cache(data.cache_dir)
     codec = build_codec(data, texts, cache, architecture.has_one_vocabulary, stored)
-    # A starting model's lexicons are of another corpus.
-    codec = replace(codec, lexicons={}, knows_paragraphs=has_paragraphs(texts))
+    codec = replace(
+        codec,
+        lexicons={},  # a starting model's are of another corpus
+        knows_paragraphs=has_paragraphs(texts),
+        lacks_capitals=lacks_capitals(data, texts, stored),
+    )
     if initial:
         differences = compatibility.vocabulary_differences(initial, config, codec)
         compatibility.refuse(initial, differences, resuming=False)

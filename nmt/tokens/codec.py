@@ -54,6 +54,7 @@ class Codec:
     directions: tuple[TrainedDirection, ...] = ()
     unlearned: str = ""  # added characters that were too rare in training for the model to copy
     knows_paragraphs: bool = False  # most of the lines that it was trained on had several sentences
+    lacks_capitals: bool = False  # hardly any of its training sources were all in capitals
     lexicons: Mapping[str, Glossary] = field(default_factory=dict, compare=False)  # prefix_tokens
     calibrations: Mapping[str, Calibration] = field(default_factory=dict, compare=False)  # the same
 

@@ -21,6 +21,7 @@ from nmt.tokens.words import Words, load_vocabulary
 
 LEXICONS_FILE = "lexicons.json"
 _FRAME_KEYS = ("source_start", "source_end", "source_prefix", "target_prefix")
+_FLAGS = ("knows_paragraphs", "lacks_capitals")
 
 
 def store_codec(codec: Codec) -> tuple[dict[str, Any], Files]:
@@ -51,8 +52,7 @@ def store_trained_parts(codec: Codec) -> tuple[dict[str, Any], Files]:
     files: Files = {}
     if codec.unlearned:
         keys["unlearned"] = codec.unlearned
-    if codec.knows_paragraphs:
-        keys["knows_paragraphs"] = True
+    keys |= {flag: True for flag in _FLAGS if getattr(codec, flag)}
     if codec.calibrations:
         keys["calibrations"] = {key: asdict(own) for key, own in codec.calibrations.items()}
     if codec.markup:
@@ -74,8 +74,8 @@ def restore_trained_parts(codec: Codec, keys: dict[str, Any], read: ReadFile) ->
     lexicons = {direction: Glossary(terms) for direction, terms in stored.items()}
     fits = {key: Calibration(**own) for key, own in keys.get("calibrations", {}).items()}
     codec = replace(codec, directions=directions, markup=markup, lexicons=lexicons)
-    unlearned, paragraphs = keys.get("unlearned", ""), "knows_paragraphs" in keys
-    return replace(codec, unlearned=unlearned, knows_paragraphs=paragraphs, calibrations=fits)
+    flags: dict[str, Any] = {flag: flag in keys for flag in _FLAGS}
+    return replace(codec, unlearned=keys.get("unlearned", ""), calibrations=fits, **flags)
 
 
 def restore_tokenizer(description: dict[str, Any], read: ReadFile) -> Tokenizer:

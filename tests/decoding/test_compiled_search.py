@@ -31,6 +31,7 @@ def codec(prefix=()):
         token_patterns=(),
         directions=(),
         knows_paragraphs=False,
+        lacks_capitals=False,
         source=SimpleNamespace(
             unknown_id=0, encode=lambda lines: [list(map(int, x.split())) for x in lines]
         ),

@@ -47,6 +47,19 @@ def test_a_model_remembers_that_it_was_trained_on_paragraphs(tmp_path, form, wan
     assert restore_codec(keys, files.__getitem__).knows_paragraphs == wanted
 
 
+@pytest.mark.parametrize(
+    ("source", "data", "wanted"),
+    [
+        ("{}", {}, True),
+        ("WEATHER TOMORROW", {}, False),  # as in glosses of a sign language
+        ("{}", {"augment": {"upper_case": 0.1}}, False),
+    ],
+)
+def test_a_model_remembers_that_it_was_not_trained_on_capitals(tmp_path, source, data, wanted):
+    keys, files = store_codec(plan_for(tmp_path, source, data=data).codec)
+    assert restore_codec(keys, files.__getitem__).lacks_capitals == wanted
+
+
 def test_a_character_that_an_entity_spells_is_added(tmp_path, hub_folder):  # noqa: F811
     plan = plan_for(tmp_path, target="{} &zacute;le", train={"init_from": str(hub_folder("mt5"))})
     assert "ź" in plan.added_characters

@@ -1,4 +1,4 @@
-"""What a new run's corpus shows about its text: whether it has placeholders, and paragraphs."""
+"""What a new run's corpus shows about its text: its placeholders, paragraphs and capitals."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,15 +9,17 @@ from nmt.config.data import DataConfig
 from nmt.config.schema import RunConfig
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.placeholder_syntax import find, split
+from nmt.inference.capitals import is_in_capitals
 from nmt.tokens.codec import Codec
 from nmt.tokens.markup.codes import coded
 from nmt.tokens.pieces import Pieces
 from nmt.tokens.sentences import sentences
 from nmt.tokens.words import Words
 
-_SAMPLED_PAIRS = 20_000  # of each corpus, for placeholders
+_SAMPLED_PAIRS = 20_000  # of each corpus, for placeholders and capitals
 _SHARE, _ENOUGH = 0.01, 50  # of them, with a placeholder on both sides
 _SAMPLED_LINES = 500  # of each corpus, for paragraphs
+_CAPITALS_SHARE = 0.2  # of a corpus's sources; from fewer, a model learns to read them poorly
 
 
 def wants_placeholders(config: RunConfig, initial: Codec | None) -> bool:
@@ -41,6 +43,14 @@ def has_paragraphs(texts: Sequence[ParallelText]) -> bool:
     return 2 * sum(found for found, _ in counts) > sum(sampled for _, sampled in counts)
 
 
+def lacks_capitals(data: DataConfig, texts: Sequence[ParallelText], initial: Codec | None) -> bool:
+    """True if neither this run nor its starting model teaches sources that are all in capitals."""
+    if (initial and not initial.lacks_capitals) or (data.augment and data.augment.upper_case):
+        return False
+    counts = (_count(text, _SAMPLED_PAIRS, "capitals", _is_in_capitals) for text in texts)
+    return all(found <= _CAPITALS_SHARE * sampled for found, sampled in counts)
+
+
 def _count(
     text: ParallelText, most: int, name: str, test: Callable[[Pair, DataConfig], bool]
 ) -> list[int]:
@@ -57,6 +67,10 @@ def _count(
 def _is_paragraph(pair: Pair, data: DataConfig) -> bool:
     parts = sentences(coded(pair.source, ()), data.source_language)
     return sum(part.has_words for part in parts) > 1
+
+
+def _is_in_capitals(pair: Pair, data: DataConfig) -> bool:
+    return is_in_capitals(pair.source)
 
 
 def _shares_one(pair: Pair, data: DataConfig) -> bool:
