@@ -9,6 +9,9 @@ model:
   ffn_inner_dim: 176
   share_embeddings: all
 
+data:
+  subwords: {vocab_size: 8000}
+
 params:
   dropout: 0
   label_smoothing: 0.1

@@ -6,11 +6,13 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
 
 from nmt.batching.batch import Example, RowShape, Spans
+from nmt.batching.names import Names
 from nmt.batching.shuffle import random_words
 from nmt.config.corpora import Augment
 from nmt.corpus.placeholder_syntax import MARKERS
@@ -53,6 +55,7 @@ class Augmenter:
     shares: Augment
     codecs: Sequence[Codec]  # by corpus
     limits: tuple[int, int]  # on a side's tokens
+    names: Sequence[Names] = ()  # by corpus, if `shares` has any
 
     def room(self, longest: int, side: int) -> int:
         """The length that a row needs on that side, if the corpus's longest is `longest`."""
@@ -63,14 +66,16 @@ class Augmenter:
     def possible_pieces(self, ids: np.ndarray, side: int) -> np.ndarray:
         """All that a side with these pieces may come to have: whatever its letters can spell."""
         has_typos = self.shares.typos and side == 0
-        if not (has_typos or self.shares.upper_case or self.shares.title_case):
+        shares = self.shares
+        if not (has_typos or shares.upper_case or shares.title_case or shares.names):
             return ids
         tokenizer = (self.codecs[0].source, self.codecs[0].target)[side]
         tokens = tokenizer.tokens()
         text = "".join(tokens[index] for index in ids)
         if isinstance(tokenizer, Words) or "<0x" in text:  # case marks and bytes hide the letters
             return np.arange(len(tokens))
-        letters = _letters(text + SPACE_MARK + ("".join(_KEYBOARD) if has_typos else ""))
+        text += "".join(_KEYBOARD) if has_typos else ""
+        letters = _letters(text + SPACE_MARK + (digits if shares.names else ""))
         # Bytes spell any letter that has no piece.
         spelled = [n for n, t in enumerate(tokens) if _letters(t) <= letters or t.startswith("<0x")]
         return np.union1d(ids, [*spelled, tokenizer.unknown_id])
@@ -86,7 +91,10 @@ class Augmenter:
         both = zip(pairs.take(places).examples(), pairs.take(nexts).examples(), strict=True)
         for place, after, (own, neighbour) in zip(places.tolist(), nexts, both, strict=True):
             codec, kind = self.codecs[corpora[place]], kinds[chosen[place]]
-            if kind != "join":
+            if kind == "names":
+                names = self.names[corpora[place]]
+                ids = _with_names(codec, _bare(codec, own), names, int(draws[place]))
+            elif kind != "join":
                 ids = _rewritten(codec, _bare(codec, own), kind, int(draws[place]))
             elif after != place and corpora[after] == corpora[place]:
                 ids = _joined(codec, _bare(codec, own), _bare(codec, neighbour))
@@ -97,6 +105,12 @@ class Augmenter:
                 if len(source) <= shape.source and len(target) - 1 <= shape.target:
                     new[place] = Example(source, target, own.weight)
         return _replaced(pairs, new)
+
+
+def texts_of(pairs: Spans, codec: Codec) -> list[tuple[str, str]]:
+    """The pairs that may be changed, as the model sees them."""
+    found = filter(None, (_bare(codec, example) for example in pairs.examples()))
+    return [(codec.source.decode(ids.source), codec.target.decode(ids.target)) for ids in found]
 
 
 def _letters(text: str) -> set[str]:
@@ -130,6 +144,17 @@ def _rewritten(codec: Codec, ids: _Ids | None, kind: str, draw: int) -> _Ids | N
         return None
     new_target = change(codec.target.decode(ids.target))
     new = _Ids(codec.source.encode([new_source])[0], codec.target.encode([new_target])[0])
+    return None if _has_unknowns(codec, new) else new
+
+
+def _with_names(codec: Codec, ids: _Ids | None, names: Names, draw: int) -> _Ids | None:
+    if not ids or _has_unknowns(codec, ids):
+        return None
+    source, target = codec.source.decode(ids.source), codec.target.decode(ids.target)
+    if BEGIN in source:
+        return None
+    source, target = names.put_into(source, target, random.Random(draw), codec.target.marks_case)
+    new = _Ids(codec.source.encode([source])[0], codec.target.encode([target])[0])
     return None if _has_unknowns(codec, new) else new
 
 

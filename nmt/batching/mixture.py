@@ -55,10 +55,6 @@ class Mixture:
             source, target = self.augmenter.room(source, 0), self.augmenter.room(target, 1)
         return row_shape(source, target, self.mean_length("source") / self.mean_length("target"))
 
-    @property
-    def has_links(self) -> bool:
-        return all(corpus.link_counts for corpus in self.corpora)
-
     def pairs(self, start: int, stop: int) -> Spans:
         """The pairs at these positions of the order, corpus by corpus."""
         return self.pairs_between([start, stop])[0]

@@ -62,7 +62,7 @@ def choose_shapes(mixture: Mixture) -> tuple[RowShape, ...]:
 
 def _tokens_by_shape(corpus: Corpus, shapes: Sequence[RowShape]) -> list[Fraction]:
     """Target tokens per pair, by the shape that their pair needs. Fractions round nowhere."""
-    count = min(len(corpus), _SAMPLED_PAIRS)
-    pairs = corpus.pairs(np.arange(count) * len(corpus) // count)
+    pairs = corpus.sample(_SAMPLED_PAIRS)
     needs = shortest_shapes(pairs.sources, pairs.targets, shapes)
-    return [Fraction(int(total), count) for total in np.bincount(needs, pairs.targets, len(shapes))]
+    totals = np.bincount(needs, pairs.targets, len(shapes))
+    return [Fraction(int(total), len(pairs)) for total in totals]

@@ -75,6 +75,11 @@ class Corpus:
     def examples(self, indices: np.ndarray) -> list[Example]:
         return self.pairs(indices).examples()
 
+    def sample(self, most: int) -> Spans:
+        """Evenly spaced pairs from all over the corpus. They depend on no seed."""
+        count = min(most, len(self))
+        return self.pairs(np.arange(count) * len(self) // count)
+
     def pieces(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct ids of all sources, and those of all targets."""
         sources = targets = np.zeros(0, int)

@@ -1,7 +1,7 @@
 """Cuts the order of pairs into updates. An update depends on a cursor, never on the hardware."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -13,7 +13,6 @@ from nmt.arrays import stable_order
 from nmt.batching.batch import Batch, PackedRows, RowShape, Spans
 from nmt.batching.mixture import Mixture
 from nmt.batching.packing import pack, pack_in_order, spread_evenly
-from nmt.batching.pharaoh import link_matrices
 from nmt.batching.shapes import choose_shapes, shortest_shapes
 from nmt.batching.shuffle import random_words
 
@@ -29,6 +28,7 @@ class Cursor(NamedTuple):
 
 # An update's rows, the cursor after it, and the number of pairs that are done by then.
 _Cut = tuple[PackedRows, Cursor, float]
+Links = Callable[[PackedRows, RowShape], np.ndarray]  # gives `Batch.links`
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class PlannedUpdate:
     packed: PackedRows
     row_keys: np.ndarray  # [rows]: seeds each row's dropout masks
     shapes: tuple[RowShape, ...]  # the stream's
-    has_links: bool
+    links: Links | None
     next_cursor: Cursor
     passes: float  # done, once this update is
 
@@ -58,7 +58,7 @@ class PlannedUpdate:
         """Reads the tokens, and lays all rows out in the shape of the longest."""
         shape = self.shapes[self.shape_indices.max()]
         batch = self.packed.batch(shape, self.row_keys)
-        return batch._replace(links=link_matrices(self.packed, shape)) if self.has_links else batch
+        return batch._replace(links=self.links(self.packed, shape)) if self.links else batch
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class UpdateStream:
     passes: float | None = None
     packed: bool = True  # False gives each pair of an update of pairs its own row
     one_shape: bool = False
+    links: Links | None = None  # for guided alignment
 
     def updates(self, cursor: Cursor) -> Iterator[PlannedUpdate]:
         mixture = self.mixture
@@ -79,7 +80,7 @@ class UpdateStream:
         for rows, next_cursor, pairs_done in cuts:
             row_keys = random_words(len(rows), mixture.seed, *cursor)
             passes = pairs_done / mixture.pairs_per_pass
-            yield PlannedUpdate(rows, row_keys, self.shapes, mixture.has_links, next_cursor, passes)
+            yield PlannedUpdate(rows, row_keys, self.shapes, self.links, next_cursor, passes)
             cursor = next_cursor
 
     @cached_property

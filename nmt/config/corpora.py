@@ -167,6 +167,7 @@ class Augment(Options):
     title_case: _Share = 0.0
     typos: _Share = 0.0
     join: _Share = 0.0
+    names: _Share = 0.0
 
     def conflicts(self) -> Iterator[Problem]:
         if sum(share for _, share in self) > 1 + 1e-9:

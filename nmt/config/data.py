@@ -44,10 +44,13 @@ class Subwords(Options):
     vocab_size: Count | None = None
     model: FilePath | None = None
     sampling: Fraction = 0
+    case_marks: bool = False
 
     def conflicts(self) -> Iterator[Problem]:
         if self.vocab_size and self.model:
             yield Problem(("vocab_size",), "a given model has its own size; keep one of the two")
+        if self.case_marks and self.model:
+            yield Problem(("case_marks",), "a given model has its own rules; keep one of the two")
 
 
 class Tokenization(Options):

@@ -32,11 +32,17 @@ _CANCELLED_DEFAULTS = {
     "model.type": ["model"],
     "params.dropout": [f"model.{key}" for key in DROPOUTS],
     "params.beam_width": ["params.num_hypotheses"],
+    "params.guided_alignment_type": ["params.guided_alignment_weight"],
     "eval.eval_delay": ["eval.steps"],
     "train.max_step": ["train.max_epochs"],
 }
 # Elsewhere null undoes the user's earlier layers, and leaves the key to our defaults.
-_NULL_IS_OFF = {("params", "decay_type"), ("params", "weight_decay"), ("eval", "early_stopping")}
+_NULL_IS_OFF = {
+    ("params", "decay_type"),
+    ("params", "weight_decay"),
+    ("params", "guided_alignment_type"),
+    ("eval", "early_stopping"),
+}
 
 
 class Winner(NamedTuple):
@@ -90,7 +96,8 @@ class _Hidden:
         if is_unset(entry):
             return
         self.from_defaults.add(key)
-        if len(key) > 2 and key[1] in REPLACED_WHOLE and not entry.is_dotted:
+        # The defaults for `subwords` suit whichever of its keys the user gives.
+        if len(key) > 2 and key[1] in REPLACED_WHOLE and key[0] != "data" and not entry.is_dotted:
             self.replaced_maps.add(key[:2])
         if entry.value is False or entry.value == []:
             return

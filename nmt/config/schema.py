@@ -335,6 +335,12 @@ class RunConfig(Options):
     score: ScoreConfig = Field(default_factory=ScoreConfig)
 
     @property
+    def reads_alignments(self) -> bool:
+        """Whether guided alignment takes its links from files."""
+        has_files = any(corpus.alignments for corpus in self.data.all_corpora.values())
+        return has_files and self.params.guided_alignment_type is not None
+
+    @property
     def source_limit(self) -> int:
         """The tokens of a line that evaluation and inference read."""
         return self.infer.maximum_features_length or self.train.length_limits[0]

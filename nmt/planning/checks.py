@@ -91,9 +91,13 @@ def _several_languages(data: DataConfig) -> None:
         )
 
 
+_OWN_LINKS = "remove the alignments, and the run finds its own"
+
+
 def _guided_alignment(config: RunConfig) -> None:
     data, params = config.data, config.params
     links = [corpus.alignments for corpus in data.all_corpora.values()]
+    augments = any(share for _, share in data.augment or ())
     if not params.guided_alignment_type:
         for key, is_set in (
             ("data.train_alignments", any(links)),
@@ -101,17 +105,15 @@ def _guided_alignment(config: RunConfig) -> None:
         ):
             if is_set:
                 warn(f"{key} has no effect: set params.guided_alignment_type to ce or mse")
-    elif not all(links):
+    elif any(links) and not all(links):
         raise UserError(
-            "params.guided_alignment_type: there are no links to learn; "
-            "set data.train_alignments or each corpus's alignments, or remove it"
+            "params.guided_alignment_type: some corpora have no alignments; give them to all, "
+            f"or {_OWN_LINKS}"
         )
-    elif data.augment:
-        raise UserError("data.augment: changes the words that guided alignment links; keep one")
-    elif data.subwords and data.subwords.sampling:
+    elif any(links) and (augments or (data.subwords and data.subwords.sampling)):
+        key = "augment" if augments else "subwords.sampling"
         raise UserError(
-            "data.subwords.sampling: cuts the tokens that guided alignment has linked; "
-            "remove it, or params.guided_alignment_type"
+            f"data.{key}: changes the tokens that the alignments link; remove it, or {_OWN_LINKS}"
         )
 
 
@@ -200,10 +202,12 @@ def tokens(
             ) from None
     if data.subwords and data.subwords.sampling and isinstance(codec.target, Words):
         raise UserError("data.subwords.sampling: needs subwords; remove it")
-    if codec.markup and config.params.guided_alignment_type:
+    if data.augment and data.augment.names and isinstance(codec.target, Words):
+        raise UserError("data.augment.names: needs subwords to spell them; remove it")
+    if codec.markup and config.reads_alignments:
         raise UserError(
-            "params.guided_alignment_type: data.placeholders and data.glossary change the words "
-            "that its links count; remove it, or them"
+            "data.placeholders and data.glossary change the words that the alignments link; "
+            f"remove them, or {_OWN_LINKS}"
         )
     if config.eval.is_exporting:
         refuse_if_impossible(config.eval.export_format, architecture, codec)

@@ -25,7 +25,7 @@ from nmt.optim.options import ParameterError
 from nmt.optim.traits import traits
 from nmt.optim.weights import matching
 from nmt.planning import compatibility
-from nmt.planning.recipes import fine_tuning, from_scratch, optimizer, validation
+from nmt.planning.recipes import fine_tuning, from_scratch, optimizer, small_corpus, validation
 from nmt.planning.recipes.corpus_size import CorpusSize, Defaults, corpus_size
 from nmt.planning.recipes.text import wants_placeholders
 from nmt.tokens.codec import Codec
@@ -125,6 +125,8 @@ class DefaultedConfig:
             keys = from_scratch.defaults(self.config, size)
             if not _has_the_named_weights(self._with_recipe("this corpus", keys).config):
                 keys.pop("model", None)  # those names are of the catalog's default model
+            if "model" in keys:
+                keys = small_corpus.over(keys, self.config, size, texts)
             self._add_and_store("this corpus", keys)
         architecture = _architecture(self.config)
         self._choose_update_size(architecture, workers)

@@ -10,6 +10,7 @@ from nmt.console import counted
 from nmt.model.family import best_precision
 from nmt.optim.traits import traits
 from nmt.planning.describe_data import Lines, data_lines, stage_lines
+from nmt.planning.duration import expected_seconds
 from nmt.planning.micro_batches import micro_batches
 from nmt.planning.plan import Plan
 from nmt.planning.sizing import Sizing, gigabytes
@@ -29,6 +30,8 @@ def overview(plan: Plan, sizing: Sizing, device: Device) -> Lines:
     memory = f"about {gigabytes(sizing.total)} of {gigabytes(sizing.limit)} on the {device.name}"
     yield "Memory", memory
     yield "Length", _length(plan)
+    if plan.last_step and plan.last_step > plan.start.step:
+        yield "Time", _time(plan, plan.last_step - plan.start.step, device)
     if stopping := plan.config.eval.early_stopping:
         yield "Early stop", f"after {stopping.steps} evaluations without a better {stopping.metric}"
     if len(plan.stage_schedule.stages) > 1:
@@ -157,6 +160,14 @@ def _length(plan: Plan) -> str:
     passes = steps * plan.stream.pairs_per_update / plan.stream.mixture.pairs_per_pass
     about = "" if steps == train.max_step else "about "
     return f"{about}{steps:,} updates, {min(passes, train.passes or passes):.1f} passes"
+
+
+def _time(plan: Plan, steps: int, device: Device) -> str:
+    if device.kind != "CPU" or traits(plan.config.params).searches_line:
+        return "not estimated; the log gives the time left as the run goes"
+    minutes = expected_seconds(plan, steps) / 60
+    amount, unit = (minutes, "minute") if minutes < 120 else (minutes / 60, "hour")
+    return f"roughly {counted(max(round(float(f'{amount:.2g}')), 1), unit)} on this CPU"
 
 
 def _rate_curve(plan: Plan) -> Iterator[str]:

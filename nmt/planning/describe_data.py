@@ -26,6 +26,8 @@ def data_lines(plan: Plan) -> Lines:
     yield from _directions(plan.codec)
     if augment := plan.config.data.augment:
         yield "Augment", ", ".join(f"{kind} {share:.0%}" for kind, share in augment if share)
+    if plan.config.params.guided_alignment_type and not plan.config.reads_alignments:
+        yield "Alignments", "learned from the corpus, to guide attention"
     yield from _vocabulary(plan)
     yield from _markup(plan.codec)
     yield from _prefixes(plan)
@@ -102,7 +104,8 @@ def _directions(codec: Codec) -> Lines:
 def _vocabulary(plan: Plan) -> Lines:
     source, target = plan.codec.source, plan.codec.target
     if source is target:
-        yield "Vocabulary", f"{source.size:,} joint subwords"
+        marks = ", with case marks" if source.marks_case else ""
+        yield "Vocabulary", f"{source.size:,} joint subwords{marks}"
     else:
         yield "Vocabulary", f"{source.size:,} source and {target.size:,} target tokens"
     if plan.added_characters:

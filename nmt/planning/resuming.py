@@ -61,8 +61,8 @@ def _data_digest(
     parts: list[object] = [[text.fingerprint for text in texts], sizes, mixture.shares]
     if markup:
         parts.append(markup.store())
-    if config.data.augment:
-        parts.append(config.data.augment.model_dump())
+    if augment := config.data.augment:  # stored digests have no share of names unless it is used
+        parts.append(augment.model_dump(exclude=set() if augment.names else {"names"}))
     if shuffling_stage := mixture.seed >> 62:
         parts.append(shuffling_stage)
     return digest(parts)

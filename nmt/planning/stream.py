@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nmt.batching.augmentation import Augmenter
 from nmt.batching.mixture import Mixture
 from nmt.batching.subword_sampling import Sampler
 from nmt.batching.tokenized_corpus import Corpus, Filters, encode_corpus
@@ -17,6 +16,7 @@ from nmt.corpus.selection import LooseTextSet
 from nmt.corpus.synthetic import TAG as MADE
 from nmt.optim.traits import traits
 from nmt.planning.stages import Mix, StageSchedule
+from nmt.planning.word_links import plan_augmenter, plan_links
 from nmt.tokens.codec import Codec
 from nmt.tokens.directions import directed
 
@@ -37,20 +37,17 @@ def open_stream(
     if traits(config.params).searches_line:  # each update is the whole corpus, unchanged
         mixture = Mixture(corpora, weights, train.seed, shuffle=False)
         passes = train.passes and math.ceil(train.passes)
-        return UpdateStream(
-            mixture, mixture.pairs_per_pass, by_tokens=False, passes=passes, one_shape=sums
-        )
+        links = plan_links(config, mixture, codec)
+        return UpdateStream(mixture, mixture.pairs_per_pass, False, passes, True, sums, links)
     sampler = None
     if data.subwords and data.subwords.sampling:
         longest_prefix = max(codecs, key=lambda own: len(own.before_source))
         sampler = Sampler(longest_prefix, data.subwords.sampling)
-    augmenter = Augmenter(data.augment, codecs, train.length_limits) if data.augment else None
-    shuffle = train.sample_buffer_size != 0
+    augmenter, shuffle = plan_augmenter(config, corpora, codecs), train.sample_buffer_size != 0
     mixture = Mixture(corpora, weights, train.seed, shuffle, sampler, augmenter)
     size, by_tokens = train.effective_batch_size or 0, train.batch_type == "tokens"
-    stream = UpdateStream(
-        mixture, size, by_tokens, train.passes, packed=by_tokens or not sums, one_shape=sums
-    )
+    is_packed, links = by_tokens or not sums, plan_links(config, mixture, codec)
+    stream = UpdateStream(mixture, size, by_tokens, train.passes, is_packed, sums, links)
     return remixed(stream, config, texts, stages.mix(stages.number)) if train.stages else stream
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nmt.cache import Cache
 from nmt.config.corpora import Augment
 from nmt.config.data import DataConfig
+from nmt.config.data import Subwords as SubwordKeys
 from nmt.console import counter, log, warn
 from nmt.corpus.pairs import Pair, ParallelText
 from nmt.corpus.synthetic import TAG as SYNTHETIC_TAG
@@ -51,15 +52,17 @@ def build_codec(
 
 
 def _learned_subwords(config: DataConfig, texts: Sequence[ParallelText], cache: Cache) -> Subwords:
-    size = config.subwords.vocab_size if config.subwords else None
-    augment = config.augment or Augment()
+    keys, augment = config.subwords or SubwordKeys(), config.augment or Augment()
+    size = keys.vocab_size
 
     def learn() -> bytes:
         log.info("Learning subwords")
         sides = ((n, text) for n, p in enumerate(_pairs(texts)) for text in (p.source, p.target))
-        return learn_subwords((with_augmented_case(augment, text, n) for n, text in sides), size)
+        sentences = (with_augmented_case(augment, text, n) for n, text in sides)
+        return learn_subwords(sentences, size, keys.case_marks)
 
-    key = [size, [text.identity for text in texts], augment.upper_case, augment.title_case]
+    cases = augment.upper_case, augment.title_case, keys.case_marks
+    key = [size, [text.identity for text in texts], cases]
     subwords = Subwords(cache.value("subwords", key, learn))
     if size and subwords.size < size:
         warn(f"data.subwords.vocab_size: the corpus yields only {subwords.size:,} pieces")

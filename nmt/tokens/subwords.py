@@ -1,19 +1,27 @@
 """A SentencePiece model whose ids are the model's ids, and how one is learned."""
 
 import io
+import math
 import random
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import sentencepiece
 
 from nmt.errors import UserError
+from nmt.tokens import case_marks
 from nmt.tokens.privacy import clean_sentencepiece, without_paths
 from nmt.tokens.tokenizer import SPACE_MARK, Files, Tokenizer
 
 SAMPLE_SENTENCES = 300_000
 _SAMPLED_CHARACTERS = 500  # of each sentence, which bounds the sample's memory
+_FIXED_PIECES = 260  # the control tokens and the bytes
+_MERGES_PER_ROOT_BYTE, _MOST_MERGES = 3, 32_000
+_WORTH_A_THREAD = 32  # lines
 _STAND_IN = "\ufdd0"  # a noncharacter, so it is in no text and no vocabulary
 
 
@@ -72,7 +80,10 @@ class Subwords(Tokenizer):
         return bool(added) and own == extended
 
     def encode(self, lines: list[str]) -> list[list[int]]:
-        encoded = self._processor.encode(lines, num_threads=1)
+        if len(lines) < _WORTH_A_THREAD:  # which SentencePiece starts for any list
+            encoded = list(map(self._processor.encode, lines))
+        else:
+            encoded = self._processor.encode(lines, num_threads=1)
         for index, line in enumerate(lines):
             if self._has_bytes and SPACE_MARK in line:
                 encoded[index] = self._encode_keeping_marks(line)
@@ -106,36 +117,33 @@ class Subwords(Tokenizer):
         return {"kind": "subwords", "model": name}, without_paths({name: self.model})
 
 
-def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
+def learn_subwords(sentences: Iterable[str], size: int | None, marks_case: bool = False) -> bytes:
     """Learns lossless BPE, of at most `size` pieces, that is the same on every machine."""
-    sample: list[str] = []
-    chance, count = random.Random(0), 0  # for reservoir sampling
-    for count, sentence in enumerate(filter(None, sentences), 1):
-        if count <= SAMPLE_SENTENCES:
-            sample.append(sentence[:_SAMPLED_CHARACTERS])
-        elif (place := int(chance.random() * count)) < SAMPLE_SENTENCES:
-            sample[place] = sentence[:_SAMPLED_CHARACTERS]
+    sample, count = _sampled(sentences)
     if not sample:
         raise UserError("the training files hold no text; check the files that `data` names")
-    size = size or (8000 if count < 1_000_000 else 32000)
+    characters = Counter("".join(sample))
+    size = size or _fitting_size(characters, count / len(sample))
     model = io.BytesIO()
     try:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(sample),
-            model_writer=model,
-            model_type="bpe",
-            vocab_size=min(size, 10**7),
-            hard_vocab_limit=False,
-            byte_fallback=True,
-            normalization_rule_name="identity",
-            remove_extra_whitespaces=False,
-            pad_id=0,
-            bos_id=1,
-            eos_id=2,
-            unk_id=3,
-            num_threads=4,  # fixed, so that the model does not depend on the machine's cores
-            minloglevel=2,
-        )
+        with TemporaryDirectory() as folder:
+            rules = case_marks.trainer_options(characters, Path(folder)) if marks_case else {}
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(sample),
+                model_writer=model,
+                model_type="bpe",
+                vocab_size=min(size, 10**7),
+                hard_vocab_limit=False,
+                byte_fallback=True,
+                remove_extra_whitespaces=False,
+                pad_id=0,
+                bos_id=1,
+                eos_id=2,
+                unk_id=3,
+                num_threads=4,  # fixed, so that the model does not depend on the machine's cores
+                minloglevel=2,
+                **(rules or {"normalization_rule_name": "identity"}),
+            )
     except (RuntimeError, ValueError) as error:
         needed = re.search(r"\d+ vs (\d+)", str(error))
         least = f"at least {needed[1]}" if needed else "a few hundred"
@@ -143,4 +151,24 @@ def learn_subwords(sentences: Iterable[str], size: int | None) -> bytes:
             f"data.subwords.vocab_size: cannot learn {size} pieces; the 256 bytes and the corpus's "
             f"characters alone need {least}"
         ) from None
-    return model.getvalue()
+    return clean_sentencepiece(model.getvalue())
+
+
+def _sampled(sentences: Iterable[str]) -> tuple[list[str], int]:
+    """A reservoir sample of the sentences, and their number."""
+    sample: list[str] = []
+    chance, count = random.Random(0), 0
+    for count, sentence in enumerate(filter(None, sentences), 1):
+        if count <= SAMPLE_SENTENCES:
+            sample.append(sentence[:_SAMPLED_CHARACTERS])
+        elif (place := int(chance.random() * count)) < SAMPLE_SENTENCES:
+            sample[place] = sentence[:_SAMPLED_CHARACTERS]
+    return sample, count
+
+
+def _fitting_size(characters: Counter[str], scale: float) -> int:
+    """For a corpus of `scale` times these characters. By Heaps' law, the number of words that it
+    has often enough to learn grows about as the root of its length."""
+    length = scale * sum(len(own.encode()) * count for own, count in characters.items())
+    merges = min(_MERGES_PER_ROOT_BYTE * math.sqrt(length), _MOST_MERGES)
+    return 100 * math.ceil((_FIXED_PIECES + len(characters) + merges) / 100)

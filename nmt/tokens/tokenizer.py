@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from nmt.tokens.case_marks import MARK
+
 Files = dict[str, bytes]  # contents by name
 ReadFile = Callable[[str], bytes]
 SPACE_MARK = "\u2581"  # how SentencePiece writes a space
@@ -45,6 +47,10 @@ class Tokenizer(ABC):
     def tokens_to_ids(self, tokens: Sequence[str]) -> tuple[int, ...]:
         """For a few tokens, such as a prefix. Raises `ValueError` for an unknown one."""
         return tuple(self.tokens().index(token) for token in tokens)
+
+    @property
+    def marks_case(self) -> bool:
+        return MARK in self.alphabet
 
     @cached_property
     def alphabet(self) -> frozenset[str]:

@@ -62,6 +62,5 @@ def _sample(mixture: Mixture) -> list[Example]:
     examples = []
     for corpus in mixture.corpora:
         wanted = _SAMPLED_TOKENS // len(mixture.corpora) * len(corpus) // corpus.stats.target_tokens
-        count = min(wanted + 1, len(corpus))
-        examples += corpus.examples(np.arange(count) * len(corpus) // count)
+        examples += corpus.sample(wanted + 1).examples()
     return sorted(examples, key=lambda example: len(example.target))

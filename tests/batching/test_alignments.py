@@ -157,10 +157,10 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, lines, message):
 @pytest.mark.parametrize(
     "data, message",
     [
-        ({"train_alignments": None}, "set data.train_alignments"),
+        ({"augment": {"names": 0.1}}, "augment: changes the tokens"),
         ({"train_alignments": ["a", "b"]}, "a file for each of the 1 corpora"),
         (WORDS | {"train_alignments": "missing"}, "missing: No such file"),
-        ({"subwords": {"sampling": 0.1}}, "sampling: cuts the tokens"),
+        ({"subwords": {"sampling": 0.1}}, "sampling: changes the tokens"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(tmp_path, data, message):

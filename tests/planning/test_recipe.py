@@ -108,7 +108,8 @@ def two_files(tmp_path_factory, corpus):
     bare(folder, corpus)
     flags = ["--set", "params.maximum_decoding_length=5"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(from_scratch, "MODELS", {1000: from_scratch.ModelSize(1, 16, 2, 32, 0.15)})
+        tiny, model = {"num_layers": 1, "num_units": 16, "num_heads": 2}, from_scratch._model
+        patch.setattr(from_scratch, "_model", lambda *facts: model(*facts) | tiny)
         assert main(["train", "--config", str(folder / "run.yml"), *flags]) == 0
     return folder
 
@@ -121,7 +122,7 @@ def test_every_verb_sees_the_runs_settings(two_files, corpus, capsys):
     evaluations = [record for record in records(two_files / "run") if "eval_set" in record]
     assert json.loads(output("eval")) == max(evaluations, key=lambda record: record["chrf"])
     infer = "infer", "--features_file", f"{corpus}/val.en", "--set", "infer.with_scores=true"
-    spelled = "beam_width=4", "length_penalty=1", "maximum_decoding_length=5"
+    spelled = "beam_width=4", "length_penalty=2", "maximum_decoding_length=5"
     assert output(*infer) == output(*infer, *(f"--set=params.{key}" for key in spelled))
     assert output(*infer) != output(*infer, "--set", "params.length_penalty=0")
     assert output(*infer, "--set", "infer.n_best=4").count("\n") == 4 * 12
@@ -137,13 +138,13 @@ def test_such_a_run_resumes_with_what_was_chosen(two_files, tmp_path, corpus):
     latest = RunFolder(two_files / "run").latest(for_training=True)
     again = make_plan(bare(tmp_path, corpus), latest)
     assert not again.changes
-    assert again.is_finished and again.layout.config.dropout == 0.15
+    assert again.is_finished and again.layout.config.dropout == 0.3
     assert again.config.params.label_smoothing == 0.1
 
-    text = "params: {dropout: 0.3, weight_decay: null}\ntrain: {max_epochs: 20}"
+    text = "params: {dropout: 0.2, weight_decay: null}\ntrain: {max_epochs: 30}"
     longer = make_plan(bare(tmp_path, corpus, text), latest)
     assert not longer.is_finished and not longer.config.params.weight_decay
-    assert (longer.layout.config.num_units, longer.layout.config.dropout) == (16, 0.3)
+    assert (longer.layout.config.num_units, longer.layout.config.dropout) == (16, 0.2)
     with pytest.raises(UserError, match="num_units"):
         make_plan(bare(tmp_path, corpus, "model: TransformerBig"), latest)
 
@@ -222,7 +223,7 @@ def test_with_no_model_and_no_optimizer_named_the_model_follows_the_corpus(tmp_p
     (tmp_path / "more.yml").write_text(text)
     plan = make_plan([tmp_path / "run.yml", tmp_path / "more.yml"])
     assert (plan.layout.config.num_units, plan.config.params.beam_width) == (128, 4)
-    assert plan.config.train.max_epochs == (None if text.startswith(("train", "eval")) else 10)
+    assert plan.config.train.max_epochs == (None if text.startswith(("train", "eval")) else 20)
 
 
 def test_a_config_that_names_both_model_and_optimizer_gets_no_recipe(tmp_path, corpus):
@@ -246,7 +247,19 @@ def test_a_dotted_key_keeps_the_recipes_other_keys_and_a_map_replaces_them(tmp_p
     assert muon.optimizer_params == {"momentum": 0.8, "adam_learning_rate_scale": 1}
 
 
-def test_a_larger_corpus_gets_a_wider_model(tmp_path, corpus):
-    config, sizes = bare(tmp_path, corpus), (CorpusSize(n, n, 20) for n in (10**4, 10**5, 10**7))
-    widths = [from_scratch.defaults(config, size)["model"]["num_units"] for size in sizes]
-    assert widths == [128, 256, 512]
+@pytest.mark.parametrize(
+    ("pairs", "shape", "dropout"),
+    [
+        (1000, (4, 128, 4, 176), 0.3),
+        (15_000, (4, 128, 4, 176), 0.18),
+        (30_000, (4, 128, 4, 176), 0.15),
+        (100_000, (5, 192, 4, 396), 0.1),
+        (250_000, (6, 256, 4, 704), 0.1),
+        (10**7, (6, 512, 8, 1408), 0.1),
+    ],
+)
+def test_the_model_follows_the_corpus(tmp_path, corpus, pairs, shape, dropout):
+    chosen = from_scratch.defaults(bare(tmp_path, corpus), CorpusSize(pairs, pairs, 20))
+    keys = "num_layers", "num_units", "num_heads", "ffn_inner_dim"
+    assert tuple(chosen["model"][key] for key in keys) == shape
+    assert chosen["model"]["dropout"] == dropout

@@ -153,6 +153,33 @@ def test_a_guided_run_resumes_exactly(tmp_path):
     np.testing.assert_equal(weights("resumed", 1, 3), weights("whole", 3))
 
 
+SMALL_CORPUS_KEYS = {"augment": {"names": 0.5}, "subwords": {"case_marks": True}}
+
+
+def test_own_links_and_names_give_the_same_update_in_any_micro_batch(eager, tmp_path, corpus):
+    def weights(rows, weight):
+        params = SGD | GUIDED | {"guided_alignment_weight": weight, "clip_gradients": None}
+        plan = plan_of(tmp_path, corpus, data=SMALL_CORPUS_KEYS, params=params)
+        learner = Learner(plan, rows)
+        learn(learner, next(plan.stream.updates(Cursor())))
+        return flat_weights(learner)
+
+    one = weights(1, 3)
+    np.testing.assert_allclose(weights(3, 3), one, atol=1e-5, rtol=0)
+    assert np.abs(weights(3, 1) - one).max() > 1e-3
+
+
+def test_a_run_with_own_links_and_names_resumes_exactly_without_its_cache(tmp_path, corpus):
+    def weights(name, *lengths):
+        for steps in lengths:
+            data = SMALL_CORPUS_KEYS | {"cache_dir": f"{tmp_path}/{name}-cache-{steps}"}
+            keys = {"data": data, "params": GUIDED, "train": {"max_step": steps}}
+            assert train_eagerly(tmp_path / name, corpus, **keys) == 0
+        return weights_of(tmp_path / name / "run/ckpt-3")
+
+    np.testing.assert_equal(weights("resumed", 1, 3), weights("whole", 3))
+
+
 def test_a_translations_subwords_are_put_together_into_its_words(tmp_path, corpus):
     codec = plan_of(tmp_path, corpus).codec
     pieces = ["▁", "<0xC3>", "<0x9F>", "▁", "▁", "a", "n", "<0xE2>", "<0x80>", "<0xA8>", "d", "▁"]

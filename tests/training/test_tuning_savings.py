@@ -123,6 +123,7 @@ def test_smoothed_targets_are_the_whole_vocabularys_given_the_list():
     [
         {"subwords": {"sampling": 0.5}},
         {"augment": {"typos": 0.3, "upper_case": 0.3, "title_case": 0.3}},
+        {"augment": {"names": 0.9}},
         {"augment": {"typos": 0.5, "join": 0.5}, "subwords": {"sampling": 0.5}},
     ],
 )

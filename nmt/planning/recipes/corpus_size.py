@@ -27,6 +27,10 @@ class CorpusSize(NamedTuple):
     tokens_per_pair: float  # in the target
 
     @property
+    def tokens(self) -> float:
+        return self.pairs * self.tokens_per_pair
+
+    @property
     def update_tokens(self) -> int:
         tokens = self.pass_pairs * self.tokens_per_pair / _UPDATES_PER_PASS
         return within(tokens, 512, 8192) // 256 * 256

@@ -26,7 +26,7 @@ def wants_placeholders(config: RunConfig, initial: Codec | None) -> bool:
     """`data.placeholders: auto`. It stays off wherever `true` would be refused."""
     data = config.data
     has_words = data.has_word_vocabularies or (initial and isinstance(initial.target, Words))
-    if has_words or config.params.guided_alignment_type:
+    if has_words or config.reads_alignments:
         return False
     if initial and isinstance(initial.source, Pieces):
         return True

@@ -40,7 +40,7 @@ def defaults(
 
 
 def _updates_of_passes(train: TrainConfig, size: CorpusSize) -> int:
-    tokens = (train.passes or 0) * size.pairs * size.tokens_per_pair
+    tokens = (train.passes or 0) * size.tokens
     return round(tokens / size.tokens_in_update(train))
 
 

@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from nmt.errors import UserError
 from nmt.evaluation.scoring import Evaluation, evaluate, with_mean
 from nmt.inference.engines.checkpoint import CheckpointEngine
@@ -69,8 +67,7 @@ class Evaluating(Hook):
         batcher = replace(self.engine.batcher, between_batches=team.tick)
         with team.slow(_SECONDS_PER_BATCH), self.stage.learner.translating():
             for text, corpus in zip(plan.texts, plan.stream.mixture.corpora, strict=True):
-                count = min(len(corpus), _PAIRS_PER_CORPUS)
-                examples = corpus.examples(np.arange(count) * len(corpus) // count)
+                examples = corpus.sample(_PAIRS_PER_CORPUS).examples()
                 rows = self.engine.log_probs(examples, self.config, batcher)
                 total = math.fsum(float(row.sum()) for row in rows)
                 losses[f"loss/{text.label}"] = -total / sum(map(len, rows))

@@ -1,0 +1,101 @@
+"""`data.augment.names`: a word and its translation become a name.
+
+Both give way to the same made-up name or number, so a model learns to copy what it does not know.
+With case marks, they may get a capital instead, so it also learns to translate a word in any case.
+Without marks, that teaches less than it costs.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import regex
+
+from nmt.tokens.markup.terms import WORD, linked_words
+
+_SPELLED = regex.compile(r"[\p{L}\p{M}]{2,}")
+_Choice = TypeVar("_Choice")
+_LINKS_PER_NAME = 6  # a long pair gets several names
+_CAPITALISED = 1 / 3  # of the chosen links; the others are replaced
+# The chances that a made-up word is a number, is in capitals, or has no capital.
+_NUMBER, _ABBREVIATION, _LOWER_CASE = 0.15, 0.1, 0.25
+_ANOTHER_WORD = 0.4
+
+
+@dataclass(frozen=True)
+class Names:
+    translations: dict[str, list[str]]  # of the corpus's source words, all case-folded
+    words: list[str]  # that names are made from
+
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[str, str]]) -> "Names":
+        """Names get only letters that the corpus copies, so that none is of the wrong script."""
+        translations = defaultdict[str, set[str]](set)
+        for source, target in linked_words(pairs):
+            translations[source].add(target.casefold())
+        words, letters = set[str](), set[str]()
+        for pair in pairs:
+            sources, targets = (set(WORD.findall(text)) for text in pair)
+            words |= sources | targets
+            letters.update(*(word.lower() for word in sources & targets if len(word) > 1))
+        usable = {word.lower() for word in words if _SPELLED.fullmatch(word)}
+        return cls(
+            {source: sorted(targets) for source, targets in translations.items()},
+            sorted(filter(letters.issuperset, usable)),
+        )
+
+    def put_into(
+        self, source: str, target: str, chance: random.Random, marks_case: bool
+    ) -> tuple[str, str]:
+        """A pair without capitals gets none, since its corpus may be lower-cased."""
+        links, has_capitals = self._links(source, target), target != target.lower()
+        changes: tuple[dict[str, str], dict[str, str]] = {}, {}
+        for _ in range(min(len(links), 1 + len(links) // _LINKS_PER_NAME)):
+            link = links.pop(int(chance.random() * len(links)))
+            if marks_case and has_capitals and link[0].islower() and chance.random() < _CAPITALISED:
+                new = [word[0].title() + word[1:] for word in link]
+            else:
+                new = [self._made_up(chance, has_capitals)] * 2
+            for side, word in enumerate(link):
+                changes[side][word] = new[side]
+        return _replaced(source, changes[0]), _replaced(target, changes[1])
+
+    def _links(self, source: str, target: str) -> list[tuple[str, str]]:
+        """Each word of the source that has one translation or copy in the target, with that."""
+        targets, links = _single_words(target), []
+        for key, word in _single_words(source).items():
+            found = [own for own in {key, *self.translations.get(key, ())} if own in targets]
+            if len(found) == 1 and (len(word) > 1 or word.isdecimal()):
+                links.append((word, targets.pop(found[0])))
+        return links
+
+    def _made_up(self, chance: random.Random, has_capitals: bool) -> str:
+        """The start of one word and the end of another are spelled as an unknown word would be."""
+        if not self.words or chance.random() < _NUMBER:
+            word = str(int(chance.random() * _drawn([10, 100, 1000, 10_000], chance)))
+        else:
+            first, second = _drawn(self.words, chance), _drawn(self.words, chance)
+            end, start = (int(chance.random() * len(word)) for word in (first, second))
+            word, case = first[: end + 1] + second[start:], chance.random()
+            if has_capitals and case >= _LOWER_CASE:
+                word = word[:5].upper() if case > 1 - _ABBREVIATION else word.capitalize()
+        goes_on = chance.random() < _ANOTHER_WORD
+        return f"{word} {self._made_up(chance, has_capitals)}" if goes_on else word
+
+
+def _drawn(choices: Sequence[_Choice], chance: random.Random) -> _Choice:
+    """Only `random()` is promised to give the same numbers in every version of Python."""
+    return choices[int(chance.random() * len(choices))]
+
+
+def _single_words(text: str) -> dict[str, str]:
+    """The words that occur once, case-folded and as written."""
+    words = WORD.findall(text)
+    counts = Counter(word.casefold() for word in words)
+    return {word.casefold(): word for word in words if counts[word.casefold()] == 1}
+
+
+def _replaced(text: str, changes: dict[str, str]) -> str:
+    return WORD.sub(lambda word: changes.get(word[0], word[0]), text)

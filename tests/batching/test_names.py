@@ -1,0 +1,66 @@
+"""`data.augment.names`."""
+
+import random
+import re
+
+import pytest
+
+from nmt.batching.names import Names
+from nmt.errors import UserError
+from tests.batching.test_alignments import WORDS
+from tests.corpus.test_corpora import texts
+from tests.support import plan_of
+
+RUSSIAN = {"dogs": "собаки", "cats": "кошки", "mice": "мыши", "owls": "совы"}
+PAIRS = [
+    (f"Both {first} and {second}!", f"И {RUSSIAN[first]} и {RUSSIAN[second]}!")
+    for first in RUSSIAN
+    for second in RUSSIAN
+    if first != second
+]
+
+
+def changed(names, source, target, marks_case=True):
+    return [names.put_into(source, target, random.Random(n), marks_case) for n in range(200)]
+
+
+@pytest.mark.parametrize("marks_case", [True, False])
+def test_a_word_and_its_translation_get_the_same_name_or_with_marks_a_capital(marks_case):
+    names = Names.of([*PAIRS, ("See Microsoft Windows.", "См. Microsoft Windows.")])
+    kinds = set()
+    for source, target in changed(names, "We like dogs.", "Нам нравятся собаки.", marks_case):
+        new = re.fullmatch(r"We like (.+)\.", source)[1], target[len("Нам нравятся ") : -1]
+        assert target.startswith("Нам нравятся ")
+        assert new == ("Dogs", "Собаки") or (new[0] == new[1] and new[0].isascii())
+        kinds.add("capital" if new[0] != new[1] else "number" if new[0].isdigit() else "name")
+    assert kinds == {"number", "name", *["capital"] * marks_case}
+
+
+def test_a_corpus_that_copies_no_word_gets_only_numbers():
+    sources, _ = zip(*changed(Names.of(PAIRS), "dogs", "собаки"), strict=True)
+    assert all(re.fullmatch(r"[\d ]+", source) for source in sources)
+
+
+def test_a_lower_cased_pair_gets_no_capital():
+    names = Names.of([("anna sees bernd", "anna sieht bernd")])
+    pairs = changed(names, "anna runs", "anna rennt")
+    assert len(set(pairs)) > 50 and all(text.islower() for pair in pairs for text in pair)
+
+
+@pytest.mark.parametrize(
+    "pair", [("dogs and dogs", "собаки и собаки"), ("Open X, \U000f0000", "Открыть X, \U000f0000")]
+)
+def test_repeated_words_and_stand_ins_stay(pair):
+    assert set(changed(Names.of(PAIRS), *pair)) == {pair}
+
+
+def test_a_run_changes_its_share_of_the_pairs_by_the_seed(tmp_path, corpus):
+    plan = plan_of(tmp_path, corpus, data={"augment": {"names": 0.4}})
+    originals, pairs = {pair[:2] for pair in plan.texts[0]}, texts(plan, 0, 900)
+    assert sum(pair not in originals for pair in pairs) / 900 == pytest.approx(0.4, abs=0.06)
+    assert pairs == texts(plan, 0, 900)
+
+
+def test_a_vocabulary_of_words_is_refused(tmp_path, corpus):
+    with pytest.raises(UserError, match="augment.names: needs subwords"):
+        plan_of(tmp_path, corpus, data=WORDS | {"augment": {"names": 0.1}})
