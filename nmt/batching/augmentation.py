@@ -25,6 +25,7 @@ from nmt.tokens.words import Words
 _PURPOSE = 2  # sets these draws apart from those of shuffling and sampling
 _MARKER = re.compile(f"[{MARKERS}]")
 _LETTERS_PER_TYPO = 30
+_CASES: dict[str, Callable[[str], str]] = {"upper_case": str.upper, "title_case": in_title_case}
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
 
@@ -91,11 +92,8 @@ class Augmenter:
         both = zip(pairs.take(places).examples(), pairs.take(nexts).examples(), strict=True)
         for place, after, (own, neighbour) in zip(places.tolist(), nexts, both, strict=True):
             codec, kind = self.codecs[corpora[place]], kinds[chosen[place]]
-            if kind == "names":
-                names = self.names[corpora[place]]
-                ids = _with_names(codec, _bare(codec, own), names, int(draws[place]))
-            elif kind != "join":
-                ids = _rewritten(codec, _bare(codec, own), kind, int(draws[place]))
+            if kind != "join":
+                ids = self._rewritten(_bare(codec, own), corpora[place], kind, int(draws[place]))
             elif after != place and corpora[after] == corpora[place]:
                 ids = _joined(codec, _bare(codec, own), _bare(codec, neighbour))
             else:
@@ -105,6 +103,27 @@ class Augmenter:
                 if len(source) <= shape.source and len(target) - 1 <= shape.target:
                     new[place] = Example(source, target, own.weight)
         return _replaced(pairs, new)
+
+    def _rewritten(self, ids: _Ids | None, corpus: int, kind: str, draw: int) -> _Ids | None:
+        """The pair with typos, with names or in another case. None if it cannot be changed."""
+        codec = self.codecs[corpus]
+        if not ids or _has_unknowns(codec, ids):
+            return None
+        source, target = codec.source.decode(ids.source), codec.target.decode(ids.target)
+        if kind in _CASES:
+            new_source, new_target = map(_CASES[kind], (source, target))
+        elif BEGIN in source:  # a term that is given must stay as the target has it
+            return None
+        elif kind == "typos":
+            typed = with_typos(source, random.Random(draw))
+            return None if typed == source else _Ids(codec.source.encode([typed])[0], ids.target)
+        else:
+            chance, marks_case = random.Random(draw), codec.target.marks_case
+            new_source, new_target = self.names[corpus].put_into(source, target, chance, marks_case)
+        if new_source == source:  # nothing would tell the model to change its output
+            return None
+        new = _Ids(codec.source.encode([new_source])[0], codec.target.encode([new_target])[0])
+        return None if _has_unknowns(codec, new) else new
 
 
 def texts_of(pairs: Spans, codec: Codec) -> list[tuple[str, str]]:
@@ -126,36 +145,6 @@ def _bare(codec: Codec, example: Example) -> _Ids | None:
     if source[0] in tags or codec.moved_tags.intersection(source) or codec.source.end_id in source:
         return None
     return _Ids(source, example.target[1 + len(codec.target_prefix) : -1])
-
-
-def _rewritten(codec: Codec, ids: _Ids | None, kind: str, draw: int) -> _Ids | None:
-    """The pair with typos, or in another case. None if it cannot be changed."""
-    if not ids or _has_unknowns(codec, ids):
-        return None
-    source = codec.source.decode(ids.source)
-    if kind == "typos":
-        if BEGIN in source:  # a term that is given must stay as the target has it
-            return None
-        typed = with_typos(source, random.Random(draw))
-        return None if typed == source else _Ids(codec.source.encode([typed])[0], ids.target)
-    change: Callable[[str], str] = str.upper if kind == "upper_case" else in_title_case
-    new_source = change(source)
-    if new_source == source:  # nothing would tell the model to change its output
-        return None
-    new_target = change(codec.target.decode(ids.target))
-    new = _Ids(codec.source.encode([new_source])[0], codec.target.encode([new_target])[0])
-    return None if _has_unknowns(codec, new) else new
-
-
-def _with_names(codec: Codec, ids: _Ids | None, names: Names, draw: int) -> _Ids | None:
-    if not ids or _has_unknowns(codec, ids):
-        return None
-    source, target = codec.source.decode(ids.source), codec.target.decode(ids.target)
-    if BEGIN in source:
-        return None
-    source, target = names.put_into(source, target, random.Random(draw), codec.target.marks_case)
-    new = _Ids(codec.source.encode([source])[0], codec.target.encode([target])[0])
-    return None if _has_unknowns(codec, new) else new
 
 
 def _joined(codec: Codec, first: _Ids | None, second: _Ids | None) -> _Ids | None:

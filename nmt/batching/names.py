@@ -6,6 +6,7 @@ Without marks, that teaches less than it costs.
 """
 
 import random
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from nmt.tokens.markup.terms import WORD, linked_words
 
 _SPELLED = regex.compile(r"[\p{L}\p{M}]{2,}")
 _Choice = TypeVar("_Choice")
+_COPYING_PAIRS = 0.001  # the share that must copy a letter, for names to have it
 _LINKS_PER_NAME = 6  # a long pair gets several names
 _CAPITALISED = 1 / 3  # of the chosen links; the others are replaced
 # The chances that a made-up word is a number, is in capitals, or has no capital.
@@ -35,11 +37,12 @@ class Names:
         translations = defaultdict[str, set[str]](set)
         for source, target in linked_words(pairs):
             translations[source].add(target.casefold())
-        words, letters = set[str](), set[str]()
+        words, copies = set[str](), Counter[str]()
         for pair in pairs:
             sources, targets = (set(WORD.findall(text)) for text in pair)
             words |= sources | targets
-            letters.update(*(word.lower() for word in sources & targets if len(word) > 1))
+            copies.update({*"".join(word for word in sources & targets if len(word) > 1).lower()})
+        letters = {letter for letter in copies if copies[letter] > _COPYING_PAIRS * len(pairs)}
         usable = {word.lower() for word in words if _SPELLED.fullmatch(word)}
         return cls(
             {source: sorted(targets) for source, targets in translations.items()},
@@ -56,6 +59,8 @@ class Names:
             link = links.pop(int(chance.random() * len(links)))
             if marks_case and has_capitals and link[0].islower() and chance.random() < _CAPITALISED:
                 new = [word[0].title() + word[1:] for word in link]
+            elif link[0].isdecimal():  # it may be a part of `3.5`
+                new = [_number(chance)] * 2
             else:
                 new = [self._made_up(chance, has_capitals)] * 2
             for side, word in enumerate(link):
@@ -74,15 +79,25 @@ class Names:
     def _made_up(self, chance: random.Random, has_capitals: bool) -> str:
         """The start of one word and the end of another are spelled as an unknown word would be."""
         if not self.words or chance.random() < _NUMBER:
-            word = str(int(chance.random() * _drawn([10, 100, 1000, 10_000], chance)))
+            word = _number(chance)
         else:
             first, second = _drawn(self.words, chance), _drawn(self.words, chance)
+            second = second if _script(second) == _script(first) else first
             end, start = (int(chance.random() * len(word)) for word in (first, second))
             word, case = first[: end + 1] + second[start:], chance.random()
             if has_capitals and case >= _LOWER_CASE:
                 word = word[:5].upper() if case > 1 - _ABBREVIATION else word.capitalize()
         goes_on = chance.random() < _ANOTHER_WORD
         return f"{word} {self._made_up(chance, has_capitals)}" if goes_on else word
+
+
+def _number(chance: random.Random) -> str:
+    return str(int(chance.random() * _drawn([10, 100, 1000, 10_000], chance)))
+
+
+def _script(word: str) -> str:
+    """A letter's name begins with its script, as in `LATIN SMALL LETTER A`."""
+    return unicodedata.name(word[0], "").partition(" ")[0]
 
 
 def _drawn(choices: Sequence[_Choice], chance: random.Random) -> _Choice:

@@ -44,7 +44,7 @@ class Subwords(Options):
     vocab_size: Count | None = None
     model: FilePath | None = None
     sampling: Fraction = 0
-    case_marks: bool = False
+    case_marks: bool | None = None
 
     def conflicts(self) -> Iterator[Problem]:
         if self.vocab_size and self.model:
@@ -149,6 +149,10 @@ class DataConfig(ReadingKeys):
         files = self.source_vocabulary, self.target_vocabulary
         tokenizations = self.source_tokenization, self.target_tokenization
         return any((*files, *tokenizations, self.vocabulary_size))
+
+    @property
+    def has_alignments(self) -> bool:
+        return any(corpus.alignments for corpus in self.all_corpora.values())
 
     @property
     def train_texts(self) -> list[TextFiles]:

@@ -32,7 +32,7 @@ _CANCELLED_DEFAULTS = {
     "model.type": ["model"],
     "params.dropout": [f"model.{key}" for key in DROPOUTS],
     "params.beam_width": ["params.num_hypotheses"],
-    "params.guided_alignment_type": ["params.guided_alignment_weight"],
+    "data.subwords.model": ["data.subwords.case_marks"],
     "eval.eval_delay": ["eval.steps"],
     "train.max_step": ["train.max_epochs"],
 }

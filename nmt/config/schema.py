@@ -337,8 +337,7 @@ class RunConfig(Options):
     @property
     def reads_alignments(self) -> bool:
         """Whether guided alignment takes its links from files."""
-        has_files = any(corpus.alignments for corpus in self.data.all_corpora.values())
-        return has_files and self.params.guided_alignment_type is not None
+        return self.data.has_alignments and self.params.guided_alignment_type is not None
 
     @property
     def source_limit(self) -> int:

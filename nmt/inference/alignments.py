@@ -145,7 +145,7 @@ def _units(text: str, tokenizer: Tokenizer) -> list[str]:
 def _matched(own: list[str], others: list[str]) -> np.ndarray:
     """For each of `own`, the index of the unit that is in its place in `others`, or -1."""
     indices = np.full(len(own), -1)
-    bare = ([_NOT_LETTERS.sub("", unit) for unit in units] for units in (own, others))
+    bare = ([_NOT_LETTERS.sub("", unit).casefold() for unit in units] for units in (own, others))
     for edit in Levenshtein.opcodes(*bare):
         if edit.tag in ("equal", "replace"):
             indices[edit.src_start : edit.src_end] = range(edit.dest_start, edit.dest_end)

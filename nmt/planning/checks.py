@@ -23,6 +23,9 @@ from nmt.tokens.directions import directed, distinct
 from nmt.tokens.prefixes import missing_tag
 from nmt.tokens.words import Words
 
+_GUIDE = "set params.guided_alignment_type to ce or mse"
+_OWN_LINKS = "remove the alignments, and the run finds its own"
+
 
 def backup_workers(params: ParamsConfig, workers: int, is_elastic: bool) -> int:
     """How many workers an update does not wait for."""
@@ -48,7 +51,7 @@ def before_reading(config: RunConfig, backups: int) -> None:
     freezes = params.freeze_variables or params.freeze_layers or params.lora or config.train.stages
     if config.train.frozen_precision != "float32" and not freezes:
         warn("train.frozen_precision has no effect: set params.lora or freeze_variables")
-    _guided_alignment(config)
+    _alignment_files(config)
     _several_languages(data)
     if data.temperature != 1 and len(data.directions) == 1:
         warn("data.temperature has no effect on one corpus")
@@ -91,29 +94,22 @@ def _several_languages(data: DataConfig) -> None:
         )
 
 
-_OWN_LINKS = "remove the alignments, and the run finds its own"
-
-
-def _guided_alignment(config: RunConfig) -> None:
-    data, params = config.data, config.params
-    links = [corpus.alignments for corpus in data.all_corpora.values()]
-    augments = any(share for _, share in data.augment or ())
-    if not params.guided_alignment_type:
-        for key, is_set in (
-            ("data.train_alignments", any(links)),
-            ("params.guided_alignment_weight", params.guided_alignment_weight != 1),
-        ):
-            if is_set:
-                warn(f"{key} has no effect: set params.guided_alignment_type to ce or mse")
-    elif any(links) and not all(links):
+def _alignment_files(config: RunConfig) -> None:
+    data = config.data
+    if not data.has_alignments:
+        return
+    shares = {f"augment.{kind}": share for kind, share in data.augment or ()}
+    shares["subwords.sampling"] = data.subwords.sampling if data.subwords else 0
+    if not config.params.guided_alignment_type:
+        warn(f"data.train_alignments has no effect: {_GUIDE}")
+    elif not all(corpus.alignments for corpus in data.all_corpora.values()):
         raise UserError(
             "params.guided_alignment_type: some corpora have no alignments; give them to all, "
             f"or {_OWN_LINKS}"
         )
-    elif any(links) and (augments or (data.subwords and data.subwords.sampling)):
-        key = "augment" if augments else "subwords.sampling"
+    elif key := next(filter(shares.get, shares), None):
         raise UserError(
-            f"data.{key}: changes the tokens that the alignments link; remove it, or {_OWN_LINKS}"
+            f"data.{key}: changes the tokens that the alignments link; set it to 0, or {_OWN_LINKS}"
         )
 
 
@@ -211,6 +207,12 @@ def tokens(
         )
     if config.eval.is_exporting:
         refuse_if_impossible(config.eval.export_format, architecture, codec)
+
+
+def warn_of_idle_guidance(asked: ParamsConfig, params: ParamsConfig) -> None:
+    """`asked` has no defaults, since a default weight stays when its guidance is turned off."""
+    if asked.guided_alignment_weight != 1 and not params.guided_alignment_type:
+        warn(f"params.guided_alignment_weight has no effect: {_GUIDE}")
 
 
 def warn_of_idle_settings(

@@ -66,8 +66,10 @@ def vocabulary_differences(checkpoint: StoredModel, config: RunConfig, codec: Co
         differences.append(
             f"data.subwords.vocab_size is {asked}, and the vocabulary has {stored.target.size}"
         )
-    if config.data.subwords and config.data.subwords.case_marks and not stored.target.marks_case:
-        differences.append("data.subwords.case_marks is true, and the vocabulary has none")
+    subwords, has_marks = config.data.subwords, stored.target.marks_case
+    if subwords and subwords.case_marks not in (None, has_marks):
+        value, found = ("false", "them") if has_marks else ("true", "none")
+        differences.append(f"data.subwords.case_marks is {value}, and the vocabulary has {found}")
     size, size_before = config.data.vocabulary_size, before.get("vocabulary_size")
     if size and size != size_before:
         differences.append(f"data.vocabulary_size is {size}, and was {size_before or 'unset'}")

@@ -125,6 +125,7 @@ class DefaultedConfig:
             keys = from_scratch.defaults(self.config, size)
             if not _has_the_named_weights(self._with_recipe("this corpus", keys).config):
                 keys.pop("model", None)  # those names are of the catalog's default model
+                keys["data"].pop("source_sequence_controls", None)
             if "model" in keys:
                 keys = small_corpus.over(keys, self.config, size, texts)
             self._add_and_store("this corpus", keys)

@@ -24,8 +24,8 @@ def data_lines(plan: Plan) -> Lines:
     yield from _corpora(plan)
     yield from _validation(plan)
     yield from _directions(plan.codec)
-    if augment := plan.config.data.augment:
-        yield "Augment", ", ".join(f"{kind} {share:.0%}" for kind, share in augment if share)
+    if augmenter := plan.stream.mixture.augmenter:
+        yield "Augment", ", ".join(f"{k} {share:.0%}" for k, share in augmenter.shares if share)
     if plan.config.params.guided_alignment_type and not plan.config.reads_alignments:
         yield "Alignments", "learned from the corpus, to guide attention"
     yield from _vocabulary(plan)

@@ -25,6 +25,8 @@ def plan_run(
     request: ResolvedConfig, resumed: Checkpoint | None, workers: int = 1, is_elastic: bool = False
 ) -> Plan:
     """Each step learns facts, and adds the defaults that follow from them to `settings`."""
+    asked = request.config
+
     # Where the run starts from.
     if resumed:
         if "progress" not in resumed.state:
@@ -81,6 +83,7 @@ def plan_run(
             resumed, config, layout, frozen, shortlist
         )
         compatibility.refuse(resumed, differences, resuming=True)
+    checks.warn_of_idle_guidance(asked.params, config.params)
     checks.warn_of_idle_settings(config, stream, last, workers)
     if config.train.cache_encoder is True and not any(
         map(layout.encoder_names.issubset, frozen_by_stage)

@@ -37,8 +37,10 @@ def open_stream(
     if traits(config.params).searches_line:  # each update is the whole corpus, unchanged
         mixture = Mixture(corpora, weights, train.seed, shuffle=False)
         passes = train.passes and math.ceil(train.passes)
-        links = plan_links(config, mixture, codec)
-        return UpdateStream(mixture, mixture.pairs_per_pass, False, passes, True, sums, links)
+        size, links = mixture.pairs_per_pass, plan_links(config, mixture, codec)
+        return UpdateStream(
+            mixture, size, by_tokens=False, passes=passes, one_shape=sums, links=links
+        )
     sampler = None
     if data.subwords and data.subwords.sampling:
         longest_prefix = max(codecs, key=lambda own: len(own.before_source))
@@ -47,7 +49,9 @@ def open_stream(
     mixture = Mixture(corpora, weights, train.seed, shuffle, sampler, augmenter)
     size, by_tokens = train.effective_batch_size or 0, train.batch_type == "tokens"
     is_packed, links = by_tokens or not sums, plan_links(config, mixture, codec)
-    stream = UpdateStream(mixture, size, by_tokens, train.passes, is_packed, sums, links)
+    stream = UpdateStream(
+        mixture, size, by_tokens, train.passes, is_packed, one_shape=sums, links=links
+    )
     return remixed(stream, config, texts, stages.mix(stages.number)) if train.stages else stream
 
 

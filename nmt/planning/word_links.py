@@ -23,7 +23,8 @@ _PAIRS_FOR_NAMES = 20_000  # of each corpus
 def plan_augmenter(
     config: RunConfig, corpora: Sequence[Corpus], codecs: Sequence[Codec]
 ) -> Augmenter | None:
-    if not (shares := config.data.augment):
+    shares = config.data.augment
+    if not (shares and any(share for _, share in shares)):
         return None
     cache, both = Cache(config.data.cache_dir), zip(corpora, codecs, strict=True)
     names = [_names(corpus, codec, cache) for corpus, codec in both] if shares.names else []

@@ -5,18 +5,19 @@ A word in capitals keeps them, since a mark for each letter would make it too lo
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 MARK = "\ufdd1"  # a noncharacter, so it is in no text
-_MOST_CHARACTERS = 200  # there is a rule for each two letters among them
+_COVERAGE = 0.9995  # as SentencePiece's. A model does not learn a rarer letter.
+_MOST_LETTERS = 128  # there is a rule for each two of them
 
 
-def trainer_options(characters: Counter[str], folder: Path) -> dict[str, str]:
+def trainer_options(characters: Counter[str], folder: Path) -> dict[str, Any]:
     """Writes the rules for the commonest of these characters into `folder`."""
-    lower = dict.fromkeys(own.lower() for own, _ in characters.most_common(_MOST_CHARACTERS))
-    letters = [letter for letter in lower if _has_a_capital(letter)]
+    letters = [letter for letter in _common(characters) if _has_a_capital(letter)][:_MOST_LETTERS]
     marking = {
         first.upper() + second: f"{MARK} {first}{second}"
         for first, second in product(letters, repeat=2)
@@ -29,6 +30,18 @@ def trainer_options(characters: Counter[str], folder: Path) -> dict[str, str]:
         "normalization_rule_tsv": _written(marking, folder / "marking.tsv"),
         "denormalization_rule_tsv": _written(unmarking, folder / "unmarking.tsv"),
     }
+
+
+def _common(characters: Counter[str]) -> Iterator[str]:
+    """The commonest in lower case, until they cover nearly all of the text."""
+    counts = Counter[str]()
+    for character, count in characters.items():
+        counts[character.lower()] += count
+    uncovered = _COVERAGE * counts.total()
+    for character, count in counts.most_common():
+        if uncovered > 0:
+            yield character
+        uncovered -= count
 
 
 def _has_a_capital(letter: str) -> bool:

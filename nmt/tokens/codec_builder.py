@@ -53,15 +53,15 @@ def build_codec(
 
 def _learned_subwords(config: DataConfig, texts: Sequence[ParallelText], cache: Cache) -> Subwords:
     keys, augment = config.subwords or SubwordKeys(), config.augment or Augment()
-    size = keys.vocab_size
+    size, marks_case = keys.vocab_size, bool(keys.case_marks)
 
     def learn() -> bytes:
         log.info("Learning subwords")
         sides = ((n, text) for n, p in enumerate(_pairs(texts)) for text in (p.source, p.target))
         sentences = (with_augmented_case(augment, text, n) for n, text in sides)
-        return learn_subwords(sentences, size, keys.case_marks)
+        return learn_subwords(sentences, size, marks_case)
 
-    cases = augment.upper_case, augment.title_case, keys.case_marks
+    cases = augment.upper_case, augment.title_case, marks_case
     key = [size, [text.identity for text in texts], cases]
     subwords = Subwords(cache.value("subwords", key, learn))
     if size and subwords.size < size:

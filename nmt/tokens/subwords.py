@@ -127,7 +127,9 @@ def learn_subwords(sentences: Iterable[str], size: int | None, marks_case: bool 
     model = io.BytesIO()
     try:
         with TemporaryDirectory() as folder:
-            rules = case_marks.trainer_options(characters, Path(folder)) if marks_case else {}
+            rules: dict[str, Any] = {"normalization_rule_name": "identity"}
+            if marks_case:
+                rules = case_marks.trainer_options(characters, Path(folder))
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(sample),
                 model_writer=model,
@@ -142,7 +144,7 @@ def learn_subwords(sentences: Iterable[str], size: int | None, marks_case: bool 
                 unk_id=3,
                 num_threads=4,  # fixed, so that the model does not depend on the machine's cores
                 minloglevel=2,
-                **(rules or {"normalization_rule_name": "identity"}),
+                **rules,
             )
     except (RuntimeError, ValueError) as error:
         needed = re.search(r"\d+ vs (\d+)", str(error))

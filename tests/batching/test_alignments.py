@@ -157,7 +157,7 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, lines, message):
 @pytest.mark.parametrize(
     "data, message",
     [
-        ({"augment": {"names": 0.1}}, "augment: changes the tokens"),
+        ({"augment": {"names": 0.1}}, "augment.names: changes the tokens"),
         ({"train_alignments": ["a", "b"]}, "a file for each of the 1 corpora"),
         (WORDS | {"train_alignments": "missing"}, "missing: No such file"),
         ({"subwords": {"sampling": 0.1}}, "sampling: changes the tokens"),

@@ -41,6 +41,18 @@ def test_a_corpus_that_copies_no_word_gets_only_numbers():
     assert all(re.fullmatch(r"[\d ]+", source) for source in sources)
 
 
+def test_a_number_gives_way_to_one_number():
+    pairs = changed(Names.of([("Anna", "Anna")]), "It is 3.5", "Sind 3,5")
+    assert all(re.fullmatch(r"It is \d+\.\d+", source) for source, _ in pairs)
+
+
+def test_a_name_has_one_script_and_none_that_is_seldom_copied():
+    pairs = [("Москва Anna", "Москва Anna"), *[("Мама Anna", "Mother Anna")] * 1000]
+    assert Names.of(pairs).words == ["anna"]
+    sources, _ = zip(*changed(Names.of(pairs[:2]), "Anna", "Anna"), strict=True)
+    assert not re.search("(?i)[a-z][а-я]|[а-я][a-z]", " ".join(sources))
+
+
 def test_a_lower_cased_pair_gets_no_capital():
     names = Names.of([("anna sees bernd", "anna sieht bernd")])
     pairs = changed(names, "anna runs", "anna rennt")

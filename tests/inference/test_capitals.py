@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 
 from nmt.tokens.codec import Codec
+from nmt.tokens.markup.markup import Markup
+from nmt.tokens.markup.terms import Glossary
 from nmt.tokens.splitters import Splitter
 from nmt.tokens.subwords import Subwords, learn_subwords
 from nmt.tokens.words import SPECIAL, Words
-from tests.inference.test_text import ALPHABET, translated
+from tests.inference.test_text import ALPHABET, pipeline_of, translated
 
 LINES = [
     "The dog runs to Berlin.",
@@ -50,10 +52,31 @@ def test_a_model_that_knows_capitals_sees_them(codec):
     assert translated(codec, "THE DOG RUNS.", str.lower) == ("the dog runs.", ["THE DOG RUNS."])
 
 
-@pytest.mark.parametrize(("language", "wanted"), [("de", "BIR STRASSE"), ("tr", "BİR STRASSE")])
-def test_capitals_are_those_of_the_target_language(codec, language, wanted):
+@pytest.mark.parametrize(
+    ("language", "written", "wanted"),
+    [
+        ("de", "die Straße", "DIE STRASSE"),
+        ("tr", "bir", "BİR"),
+        (None, "bir ılık", "BİR ILIK"),
+        ("en", "Yıldız is", "YILDIZ IS"),
+        ("el", "ένα σπίτι", "ΕΝΑ ΣΠΙΤΙ"),
+    ],
+)
+def test_capitals_are_those_of_the_target_language(codec, language, written, wanted):
     data = {"target_language": language}
-    assert translated(codec, "THE DOG", lambda _: "bir Straße", data=data)[0] == wanted
+    assert translated(codec, "THE BIG DOG", lambda _: written, data=data)[0] == wanted
+
+
+def test_a_term_in_capitals_keeps_them(codec):
+    markup = Markup(glossary=Glossary([("MAN", "MAN"), ("dog", "dog")]))
+    _, seen = translated(replace(codec, markup=markup), "THE MAN SEES THE DOG")
+    assert seen == ["The MAN sees the dog"]
+
+
+def test_alignments_count_the_lines_own_words(codec):
+    pipeline = pipeline_of(codec, infer={"with_alignments": "hard"})
+    usual, loud = pipeline.translate(["The dog runs to 😀", "THE DOG RUNS TO 😀"])
+    assert loud[0].alignment == usual[0].alignment and (0, 0) in loud[0].alignment
 
 
 def test_a_vocabulary_of_lower_case_words_gets_no_capital():

@@ -31,10 +31,10 @@ def config_for(folder, change=str, **sections):
 def taught(config, resumed=None):
     with warnings.catch_warnings(action="error"):
         plan = make_plan(config, resumed)
-    params, augment = plan.config.params, plan.config.data.augment
+    params, augmenter = plan.config.params, plan.stream.mixture.augmenter
     return {
         "guidance": params.guided_alignment_weight if plan.stream.links else 0,
-        "names": augment.names if augment else 0,
+        "names": augmenter.shares.names if augmenter else 0,
         "marks": plan.codec.target.marks_case,
     }
 
@@ -47,9 +47,12 @@ ALL, NONE = {"guidance": 0.3, "names": 0.2, "marks": True}, {"guidance": 0, "nam
     [
         ({}, {}),
         ({"params": {"guided_alignment_type": None}}, {"guidance": 0}),
-        ({"params": {"guided_alignment_type": "mse"}}, {"guidance": 1}),
+        ({"params": {"guided_alignment_type": False}}, {"guidance": 0}),
+        ({"params": {"guided_alignment_type": "mse"}}, {}),
         ({"params": {"guided_alignment_weight": 2}}, {"guidance": 2}),
-        ({"data": {"augment": {"typos": 0.9}}}, {"names": 0}),
+        ({"data": {"augment": {"typos": 0.1}}}, {}),
+        ({"data": {"augment": {"typos": 0.9}}}, {"names": 0.1}),
+        ({"data": {"augment": {"names": 0}}}, {"names": 0}),
         ({"data": {"subwords": {"case_marks": False}}}, {"marks": False}),
         ({"data": {"subwords": {"vocab_size": 350, "sampling": 0.1}}}, {}),
         ({"data": {"placeholders": True}}, {}),
@@ -90,7 +93,7 @@ def test_a_large_corpus_teaches_itself(tmp_path, monkeypatch):
 def test_given_alignments_keep_their_text_as_it_is(tmp_path):
     data = {"train_alignments": write_lines(tmp_path / "links", ["0-0"] * len(PAIRS))}
     config = config_for(tmp_path, data=data, params={"guided_alignment_type": "ce"})
-    assert taught(config) == NONE | {"guidance": 1}
+    assert taught(config) == ALL | {"guidance": 1, "names": 0}
 
 
 def test_a_resumed_run_keeps_all_of_it(tmp_path, monkeypatch):
@@ -100,10 +103,13 @@ def test_a_resumed_run_keeps_all_of_it(tmp_path, monkeypatch):
     assert taught(config, saved) == ALL
 
 
-def test_marks_cannot_be_added_to_a_stored_vocabulary(tmp_path):
-    saved = saved_at_start(make_plan(config_for(tmp_path, str.lower)), tmp_path / "saved")
-    with pytest.raises(UserError, match="case_marks is true, and the vocabulary has none"):
-        make_plan(config_for(tmp_path, str.lower, data={"subwords": {"case_marks": True}}), saved)
+@pytest.mark.parametrize(("change", "asked"), [(str.lower, True), (str, False)])
+def test_a_stored_vocabulary_cannot_gain_or_lose_its_marks(tmp_path, change, asked):
+    saved = saved_at_start(make_plan(config_for(tmp_path, change)), tmp_path / "saved")
+    with pytest.raises(UserError, match=f"case_marks is {str(asked).lower()}, and the vocabulary"):
+        make_plan(config_for(tmp_path, change, data={"subwords": {"case_marks": asked}}), saved)
+    own_model = {"subwords": {"model": str(tmp_path / "saved/subwords.model")}}
+    assert taught(config_for(tmp_path, change, data=own_model), saved)["marks"] != asked
 
 
 def test_the_plan_gives_a_time_that_follows_the_length_and_the_processor(tmp_path, monkeypatch):

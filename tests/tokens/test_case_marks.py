@@ -37,6 +37,11 @@ def test_sentencepiece_alone_writes_and_reads_the_marks(marked):
     assert processor.decode(pieces) == "The Commission (July), NATO"
 
 
+def test_a_rare_letter_gets_no_piece_and_so_is_carried_around_the_model():
+    subwords = Subwords(learn_subwords([*LINES * 200, "Łódź"], 500, marks_case=True))
+    assert subwords.alphabet.isdisjoint("Łłź") and subwords.alphabet >= set("Éé")
+
+
 def test_a_mark_before_no_letter_is_not_written(marked):
     mark, digit, word = marked.encode([MARK, "1", "july"])
     assert marked.decode([*word, *mark, *digit, *mark]).split() == ["july", "1"]

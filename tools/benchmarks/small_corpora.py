@@ -71,7 +71,7 @@ def _files(bench: Bench, corpus: Corpus, name: str) -> list[Path]:
 
 def _names_copied(sources: Sequence[str], references: Sequence[str], texts: Sequence[str]) -> str:
     """Of the numbers and the words with a capital that a source shares with its reference."""
-    copied = []
+    copied: list[bool] = []
     for lines in zip(sources, references, texts, strict=True):
         source, reference, text = (set(re.findall(r"\w\w+|\d", line)) for line in lines)
         names = (word for word in source & reference if word[0].isupper() or word[0].isdigit())

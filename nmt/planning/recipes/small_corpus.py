@@ -49,11 +49,12 @@ def over(
         own["params"]["length_penalty"] = _LENGTH_PENALTY
 
     data = config.data
-    if not any(corpus.alignments for corpus in data.all_corpora.values()):  # they fix the text
+    if not data.has_alignments:  # those link the text as it is
         own["params"] |= {"guided_alignment_type": "ce", "guided_alignment_weight": _GUIDANCE}
-        names = min(round(_NAMES_PER_NEW_WORD * shares.new_word, 2), _MOST_NAMES)
-        if names and not (data.augment or data.has_word_vocabularies):
-            own["data"]["augment"] = {"names": names}
+        unchanged = 1 - sum(share for kind, share in data.augment or () if kind != "names")
+        names = round(min(_NAMES_PER_NEW_WORD * shares.new_word, _MOST_NAMES), 2)
+        if names and not data.has_word_vocabularies:
+            own["data"]["augment"] = {"names": min(names, round(unchanged, 9))}
     learns_subwords = not (data.has_word_vocabularies or (data.subwords and data.subwords.model))
     if learns_subwords and 0 < shares.capitalised < _MOST_CAPITALISED:
         own["data"]["subwords"] = {"case_marks": True}
