@@ -12,7 +12,7 @@ from nmt.config.layers import Rank, layers_of
 from nmt.config.model import Architecture
 from nmt.config.resolver import resolve, users_layers
 from nmt.errors import UserError
-from nmt.planning.recipes import from_scratch, optimizer
+from nmt.planning.recipes import from_scratch, optimizer, small_corpus
 from nmt.planning.recipes.corpus_size import CorpusSize
 from tests.support import load_config, make_plan, records
 
@@ -170,6 +170,7 @@ def test_a_run_from_before_the_modern_model_resumes_as_it_began(tmp_path, corpus
     shape = {"num_layers": 1, "num_units": 16, "num_heads": 2, "ffn_inner_dim": 32}
     with monkeypatch.context() as patch:
         patch.setattr(from_scratch, "defaults", lambda *_: {"model": shape})
+        patch.setattr(small_corpus, "over", lambda chosen, *_: chosen)
         began = make_plan(config)
     again = make_plan(config, saved_at_start(began, tmp_path / "old"))
     assert not again.changes and again.layout.config.position_encoding == "opennmt"
