@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from nmt.cli import main
+from nmt.inference.searching import Searcher
 from tests.interop import train_with_opennmt
 from tests.interop.helpers import Opened
 
@@ -34,6 +35,8 @@ def test_a_stored_checkpoint_translates_alike_and_exports(copy_of, monkeypatch, 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", train_with_opennmt.RUNS)
 def test_a_freshly_trained_checkpoint_translates_alike(tmp_path, monkeypatch, name):
+    """At the first try. OpenNMT-tf makes no second, which so small a model may need."""
+    monkeypatch.setattr(Searcher, "fault", lambda *_: None)
     assert_imports_with_the_same_translations(train_with_opennmt.train(tmp_path, name), monkeypatch)
 
 
