@@ -60,10 +60,12 @@ def warnings_of(function, *arguments, **keywords):
     return "\n".join(str(warning.message) for warning in caught if warning.filename == "nmt")
 
 
-@pytest.mark.parametrize("name", ["run", "tuned"])
-def test_a_run_of_0_4_0_goes_on_exactly(release, eager, monkeypatch, name):
+@pytest.mark.parametrize(
+    ("version", "name"), [("0.4.0", "run"), ("0.4.0", "tuned"), ("0.5.0", "run")]
+)
+def test_a_released_run_goes_on_exactly(release, eager, monkeypatch, version, name):
     """Even after a release has changed the recipe. The second start reads today's format."""
-    expected = release("0.4.0")[name]
+    expected = release(version)[name]
     monkeypatch.setattr(optimizer, "choose", None)
     first, second = Losses(expected["step"] + 1), Losses(expected["step"] + 3)
     assert not warnings_of(nmt.train, f"{name}.yml", hooks=[first])
@@ -122,6 +124,12 @@ def test_the_models_of_0_4_0_translate_as_they_did(release, monkeypatch):
     assert "%s" in with_placeholder  # which that release lost, as this run was trained without
     assert nmt.load("tuned/best").translate(sources) == expected["tuned"]["best_translations"]
     assert nmt.load("export").translate(sources) == expected["export"]["translations"]
+
+
+def test_the_models_of_0_5_0_translate_as_they_did(release):
+    expected = release("0.5.0")
+    assert nmt.load("run").translate(expected["sources"]) == expected["run"]["best_translations"]
+    assert nmt.load("export").translate(expected["sources"]) == expected["export"]["translations"]
 
 
 def test_a_run_of_0_1_0_opens_whole_and_resumes(release, eager, short_windows, capsys):
