@@ -32,7 +32,7 @@ _COLUMNS = "BLEU", "chrF", "Names copied", "BLEU in any case", "The same, from c
 
 
 def small_corpora(bench: Bench) -> None:
-    """a config of only the files, on five small corpora; takes about two hours on one core"""
+    """a config of only the files, on five small corpora; takes over two hours on one core"""
     header("Corpus", "Set", "Processor minutes", *_COLUMNS)
     for corpus in CORPORA:
         minutes = train(bench, corpus)
