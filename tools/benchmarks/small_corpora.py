@@ -33,11 +33,12 @@ _COLUMNS = "BLEU", "chrF", "Names copied", "BLEU in any case", "The same, from c
 
 def small_corpora(bench: Bench) -> None:
     """a config of only the files, on five small corpora; takes over two hours on one core"""
-    header("Corpus", "Set", "Processor minutes", *_COLUMNS)
+    header("Corpus", "Set", "Processor minutes", "Pairs also in training", *_COLUMNS)
     for corpus in CORPORA:
         minutes = train(bench, corpus)
         for name in ("val", corpus.test):
-            row(corpus.folder, name, f"{minutes:.0f}", *scores(bench, corpus, name))
+            seen = f"{share_in_training(bench, corpus, name):.0%}"
+            row(corpus.folder, name, f"{minutes:.0f}", seen, *scores(bench, corpus, name))
 
 
 def train(bench: Bench, corpus: Corpus) -> float:
@@ -52,7 +53,7 @@ def train(bench: Bench, corpus: Corpus) -> float:
 
 def scores(bench: Bench, corpus: Corpus, name: str) -> list[str]:
     """Those of `_COLUMNS`, for the run's `best/`."""
-    sources, references = ([*map(str.strip, read_lines(f))] for f in _files(bench, corpus, name))
+    sources, references = zip(*_pairs(bench, corpus, name), strict=True)
     model = nmt.load(bench.folder / corpus.folder)
     texts = model.translate(sources)
     from_capitals = model.translate([source.upper() for source in sources])
@@ -62,6 +63,17 @@ def scores(bench: Bench, corpus: Corpus, name: str) -> list[str]:
         _names_copied(sources, references, texts),
         *(f"{_bleu_in_any_case(own, references):.1f}" for own in (texts, from_capitals)),
     ]
+
+
+def share_in_training(bench: Bench, corpus: Corpus, name: str) -> float:
+    """Of the set's pairs. A score on those measures memory."""
+    trained, pairs = set(_pairs(bench, corpus, "train")), _pairs(bench, corpus, name)
+    return sum(pair in trained for pair in pairs) / len(pairs)
+
+
+def _pairs(bench: Bench, corpus: Corpus, name: str) -> list[tuple[str, str]]:
+    sources, targets = (map(str.strip, read_lines(path)) for path in _files(bench, corpus, name))
+    return list(zip(sources, targets, strict=True))
 
 
 def _files(bench: Bench, corpus: Corpus, name: str) -> list[Path]:
