@@ -13,7 +13,7 @@ import numpy as np
 
 from nmt.batching.batch import Example, RowShape, Spans
 from nmt.batching.names import Names
-from nmt.batching.shuffle import random_words
+from nmt.batching.shuffle import drawn, random_words
 from nmt.config.corpora import Augment
 from nmt.corpus.placeholder_syntax import MARKERS
 from nmt.tokens.casing import in_title_case
@@ -42,12 +42,12 @@ def with_typos(text: str, chance: random.Random) -> str:
         places = [n for n in range(len(text) - 1) if text[n : n + 2].isalpha()]
         if not places:
             break
-        place = places[int(chance.random() * len(places))]
+        place = drawn(places, chance)
         letter, following = text[place], text[place + 1]
         row = next((row for row in _KEYBOARD if letter in row), letter)
         beside = row[abs(row.index(letter) - 1) % len(row)]
         slips = following, letter * 2 + following, following + letter, beside + following
-        text = text[:place] + slips[int(chance.random() * len(slips))] + text[place + 2 :]
+        text = text[:place] + drawn(slips, chance) + text[place + 2 :]
     return text
 
 

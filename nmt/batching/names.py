@@ -10,14 +10,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import regex
 
+from nmt.batching.shuffle import drawn
 from nmt.tokens.markup.terms import WORD, linked_words
 
 _SPELLED = regex.compile(r"[\p{L}\p{M}]{2,}")
-_Choice = TypeVar("_Choice")
 _COPYING_PAIRS = 0.001  # the share that must copy a letter, for names to have it
 _LINKS_PER_NAME = 6  # a long pair gets several names
 _CAPITALISED = 1 / 3  # of the chosen links; the others are replaced
@@ -81,7 +80,7 @@ class Names:
         if not self.words or chance.random() < _NUMBER:
             word = _number(chance)
         else:
-            first, second = _drawn(self.words, chance), _drawn(self.words, chance)
+            first, second = drawn(self.words, chance), drawn(self.words, chance)
             second = second if _script(second) == _script(first) else first
             end, start = (int(chance.random() * len(word)) for word in (first, second))
             word, case = first[: end + 1] + second[start:], chance.random()
@@ -92,17 +91,12 @@ class Names:
 
 
 def _number(chance: random.Random) -> str:
-    return str(int(chance.random() * _drawn([10, 100, 1000, 10_000], chance)))
+    return str(int(chance.random() * drawn([10, 100, 1000, 10_000], chance)))
 
 
 def _script(word: str) -> str:
     """A letter's name begins with its script, as in `LATIN SMALL LETTER A`."""
     return unicodedata.name(word[0], "").partition(" ")[0]
-
-
-def _drawn(choices: Sequence[_Choice], chance: random.Random) -> _Choice:
-    """Only `random()` is promised to give the same numbers in every version of Python."""
-    return choices[int(chance.random() * len(choices))]
 
 
 def _single_words(text: str) -> dict[str, str]:

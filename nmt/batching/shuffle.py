@@ -1,11 +1,22 @@
 """A shuffle without an index: where any place leads is computed from a key."""
 
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
+
+_Choice = TypeVar("_Choice")
 
 
 def random_words(count: int, *key: int) -> np.ndarray:
     """32-bit words that depend on `key` alone. Asking for more extends the same sequence."""
     return np.random.SeedSequence([len(key), *key]).generate_state(count)
+
+
+def drawn(choices: Sequence[_Choice], chance: random.Random) -> _Choice:
+    """Only `random()` is promised to give the same numbers in every version of Python."""
+    return choices[int(chance.random() * len(choices))]
 
 
 def permute(places: np.ndarray, size: int, *key: int) -> np.ndarray:

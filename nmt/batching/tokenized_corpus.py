@@ -16,7 +16,7 @@ import numpy as np
 
 from nmt.arrays import runs
 from nmt.batching import pharaoh
-from nmt.batching.batch import INDEX, Example, Spans
+from nmt.batching.batch import INDEX, Spans
 from nmt.batching.pharaoh import LinkedPair
 from nmt.cache import Cache
 from nmt.console import counter, warn
@@ -71,9 +71,6 @@ class Corpus:
 
     def pairs(self, indices: np.ndarray) -> Spans:
         return Spans(self.index.take(indices), self.tokens.take)
-
-    def examples(self, indices: np.ndarray) -> list[Example]:
-        return self.pairs(indices).examples()
 
     def sample(self, most: int) -> Spans:
         """Evenly spaced pairs from all over the corpus. They depend on no seed."""

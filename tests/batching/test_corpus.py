@@ -21,7 +21,7 @@ def plan_for(folder, pairs, data=None, **sections):
 
 def kept(plan):
     (corpus,), codec = plan.stream.mixture.corpora, plan.codec
-    examples = corpus.examples(np.arange(len(corpus)))
+    examples = corpus.sample(len(corpus)).examples()
     return [(codec.source.decode(e.source), codec.target.decode(e.target[1:-1])) for e in examples]
 
 

@@ -121,16 +121,11 @@ def test_a_saved_model_replaces_and_aligns_by_itself(run):
     assert empty["alignment"].shape[-1] == 0
 
 
-@pytest.mark.parametrize(
-    "kind, batch_type", [("ce", "tokens"), pytest.param("mse", "examples", marks=pytest.mark.slow)]
-)
-def test_any_micro_batch_gives_the_same_update(eager, tmp_path, kind, batch_type):
-    write_linked(tmp_path, scrambled(60))
+def assert_guided_alike_in_any_micro_batch(plan_for, kind):
     params = SGD | {"guided_alignment_type": kind, "clip_gradients": None}
-    size = {"batch_type": batch_type, "effective_batch_size": 256 if kind == "ce" else 30}
 
     def weights(rows, weight):
-        plan = guided_plan(tmp_path, WORDS, params | {"guided_alignment_weight": weight}, **size)
+        plan = plan_for(params | {"guided_alignment_weight": weight})
         learner = Learner(plan, rows)
         learn(learner, next(plan.stream.updates(Cursor())))
         return flat_weights(learner)
@@ -138,6 +133,18 @@ def test_any_micro_batch_gives_the_same_update(eager, tmp_path, kind, batch_type
     one = weights(1, 3)
     np.testing.assert_allclose(weights(3, 3), one, atol=1e-5, rtol=0)
     assert np.abs(weights(3, 1) - one).max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    "kind, batch_type", [("ce", "tokens"), pytest.param("mse", "examples", marks=pytest.mark.slow)]
+)
+def test_any_micro_batch_gives_the_same_update(eager, tmp_path, kind, batch_type):
+    write_linked(tmp_path, scrambled(60))
+    size = {"batch_type": batch_type, "effective_batch_size": 256 if kind == "ce" else 30}
+
+    assert_guided_alike_in_any_micro_batch(
+        lambda keys: guided_plan(tmp_path, WORDS, keys, **size), kind
+    )
 
 
 def test_a_guided_run_resumes_exactly(tmp_path):
@@ -157,16 +164,9 @@ SMALL_CORPUS_KEYS = {"augment": {"names": 0.5}, "subwords": {"case_marks": True}
 
 
 def test_own_links_and_names_give_the_same_update_in_any_micro_batch(eager, tmp_path, corpus):
-    def weights(rows, weight):
-        params = SGD | GUIDED | {"guided_alignment_weight": weight, "clip_gradients": None}
-        plan = plan_of(tmp_path, corpus, data=SMALL_CORPUS_KEYS, params=params)
-        learner = Learner(plan, rows)
-        learn(learner, next(plan.stream.updates(Cursor())))
-        return flat_weights(learner)
-
-    one = weights(1, 3)
-    np.testing.assert_allclose(weights(3, 3), one, atol=1e-5, rtol=0)
-    assert np.abs(weights(3, 1) - one).max() > 1e-3
+    assert_guided_alike_in_any_micro_batch(
+        lambda keys: plan_of(tmp_path, corpus, data=SMALL_CORPUS_KEYS, params=keys), "ce"
+    )
 
 
 def test_a_run_with_own_links_and_names_resumes_exactly_without_its_cache(tmp_path, corpus):

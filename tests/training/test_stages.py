@@ -171,7 +171,7 @@ def test_a_made_side_is_tagged_cached_and_goes_on_where_it_was(calm, tmp_path, c
     wanted = nmt.load(teacher).translate(targets, target_language="en", **drawn)
     assert list(sources) == [text.strip() for text in wanted]
     tag = plan.codec.source.tokens().index(synthetic.TAG)
-    firsts = [c.examples(np.arange(1))[0].source[0] for c in plan.stream.mixture.corpora]
+    firsts = [c.sample(1).examples()[0].source[0] for c in plan.stream.mixture.corpora]
     assert firsts[0] == tag != firsts[1]
 
 

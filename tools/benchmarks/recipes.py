@@ -11,6 +11,7 @@ import nmt
 from nmt.text import read_lines
 from tools.benchmarks.bench import NMT, Bench
 from tools.benchmarks.measure import header, measure, row
+from tools.benchmarks.small_corpora import bleu_in_any_case
 
 RECIPES = Path(__file__).parents[2] / "config/recipes"
 # For a few thousand pairs, read many times.
@@ -77,14 +78,9 @@ def distillation(bench: Bench) -> None:
 def augmentation(bench: Bench) -> None:
     for run in (bench.folder / "runs/teacher", _train(bench, "augmentation")):
         model, sources = nmt.load(_exported(bench, run)), _validation(bench, "en")
-        references = [[line.casefold() for line in _validation(bench, "de")]]
         for kind, lines in (("normal", sources), ("upper-cased", map(str.upper, sources))):
-            texts = [text.casefold() for text in model.translate(lines)]
-            row(
-                f"{run.name}, {kind} input",
-                f"{corpus_bleu(texts, references).score:.2f}",
-                "any case",
-            )
+            bleu = bleu_in_any_case(model.translate(lines), _validation(bench, "de"))
+            row(f"{run.name}, {kind} input", f"{bleu:.2f}", "any case")
 
 
 def _plain(bench: Bench, name: str, source: str, target: str, keys: dict[str, Any]) -> None:

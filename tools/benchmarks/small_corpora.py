@@ -61,7 +61,7 @@ def scores(bench: Bench, corpus: Corpus, name: str) -> list[str]:
         f"{corpus_bleu(texts, [references], force=True).score:.1f}",
         f"{corpus_chrf(texts, [references]).score:.1f}",
         _names_copied(sources, references, texts),
-        *(f"{_bleu_in_any_case(own, references):.1f}" for own in (texts, from_capitals)),
+        *(f"{bleu_in_any_case(own, references):.1f}" for own in (texts, from_capitals)),
     ]
 
 
@@ -91,7 +91,7 @@ def _names_copied(sources: Sequence[str], references: Sequence[str], texts: Sequ
     return f"{sum(copied) / len(copied):.0%}" if copied else ""
 
 
-def _bleu_in_any_case(texts: Sequence[str], references: Sequence[str]) -> float:
+def bleu_in_any_case(texts: Sequence[str], references: Sequence[str]) -> float:
     """Case folding, unlike lower-casing, takes `SS` for `ß`."""
     texts, references = ([line.casefold() for line in lines] for lines in (texts, references))
     return corpus_bleu(texts, [references], force=True).score
