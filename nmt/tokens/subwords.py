@@ -2,7 +2,6 @@
 
 import io
 import math
-import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 
 import sentencepiece
 
+from nmt.corpus.sampling import reservoir_sample
 from nmt.errors import UserError
 from nmt.tokens import case_marks
 from nmt.tokens.privacy import clean_sentencepiece, without_paths
@@ -119,7 +119,8 @@ class Subwords(Tokenizer):
 
 def learn_subwords(sentences: Iterable[str], size: int | None, marks_case: bool = False) -> bytes:
     """Learns lossless BPE, of at most `size` pieces, that is the same on every machine."""
-    sample, count = _sampled(sentences)
+    beginnings = (sentence[:_SAMPLED_CHARACTERS] for sentence in sentences if sentence)
+    sample, count = reservoir_sample(beginnings, SAMPLE_SENTENCES)
     if not sample:
         raise UserError("the training files hold no text; check the files that `data` names")
     characters = Counter("".join(sample))
@@ -154,18 +155,6 @@ def learn_subwords(sentences: Iterable[str], size: int | None, marks_case: bool 
             f"characters alone need {least}"
         ) from None
     return clean_sentencepiece(model.getvalue())
-
-
-def _sampled(sentences: Iterable[str]) -> tuple[list[str], int]:
-    """A reservoir sample of the sentences, and their number."""
-    sample: list[str] = []
-    chance, count = random.Random(0), 0
-    for count, sentence in enumerate(filter(None, sentences), 1):
-        if count <= SAMPLE_SENTENCES:
-            sample.append(sentence[:_SAMPLED_CHARACTERS])
-        elif (place := int(chance.random() * count)) < SAMPLE_SENTENCES:
-            sample[place] = sentence[:_SAMPLED_CHARACTERS]
-    return sample, count
 
 
 def _fitting_size(characters: Counter[str], scale: float) -> int:

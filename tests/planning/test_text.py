@@ -2,6 +2,8 @@
 
 import pytest
 
+from nmt.corpus import sampling
+from nmt.planning.recipes.corpus_size import corpus_size
 from nmt.tokens.storage import restore_codec, store_codec
 from tests.interop.conftest import hub_folder  # noqa: F401
 from tests.support import make_plan, write_lines
@@ -58,6 +60,19 @@ def test_a_model_remembers_that_it_was_trained_on_paragraphs(tmp_path, form, wan
 def test_a_model_remembers_that_it_was_not_trained_on_capitals(tmp_path, source, data, wanted):
     keys, files = store_codec(plan_for(tmp_path, source, data=data).codec)
     assert restore_codec(keys, files.__getitem__).lacks_capitals == wanted
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["terms first", "terms last"])
+def test_a_corpus_is_judged_by_all_its_parts(tmp_path, monkeypatch, order):
+    monkeypatch.setattr(sampling, "_PAIRS", 400)
+    terms = [f"TERM{'S' * (n % 3)}\tWort {n}" for n in range(2100)]
+    paragraphs = [f"{s} {s} %s\t{t} {t} {t} %s" for s, t in sentence_pairs(12_000)]
+    lines = [*terms, *paragraphs][::order]
+    plan = plan_for(tmp_path, data={"train_file": write_lines(tmp_path / "mixed.tsv", lines)})
+    assert plan.codec.markup.has_markers and plan.codec.knows_paragraphs
+    assert plan.codec.lacks_capitals
+    tokens = sum(len(line.split("\t")[1].encode()) / 4 + 1 for line in lines)
+    assert corpus_size(plan.config.data, plan.texts).tokens == pytest.approx(tokens, rel=0.1)
 
 
 def test_a_character_that_an_entity_spells_is_added(tmp_path, hub_folder):  # noqa: F811

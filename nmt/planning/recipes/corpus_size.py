@@ -1,24 +1,20 @@
 """The facts about a corpus that a new run's defaults follow."""
 
-import json
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
-from nmt.cache import Cache
 from nmt.config.data import DataConfig
 from nmt.config.schema import ParamsConfig, RunConfig, TrainConfig
 from nmt.corpus.corpora import mixing_weights
 from nmt.corpus.pairs import ParallelText
+from nmt.corpus.sampling import Sample, sample_of
 from nmt.tokens.codec import Codec
-from nmt.tokens.storage import codec_identity
 
 Defaults = dict[str, dict[str, Any]]  # by section
 
 SEARCH: dict[str, Any] = {"beam_width": 4, "length_penalty": 1}
 
 _UPDATES_PER_PASS = 200
-_SAMPLED_PAIRS = 2000
 
 
 class CorpusSize(NamedTuple):
@@ -47,29 +43,24 @@ def corpus_size(
     data: DataConfig, texts: Sequence[ParallelText], codec: Codec | None = None
 ) -> CorpusSize:
     """Without a codec, a token counts as four bytes."""
-    key = [[text.identity for text in texts], codec and codec_identity(codec)]
-    measured = Cache(data.cache_dir).value("sizes", key, lambda: _measure(texts, codec))
-    counts, tokens_per_pair = json.loads(measured)
+    samples = [sample_of(text) for text in texts]
+    counts = [sample.corpus_size for sample in samples]
+    tokens = sum(_target_tokens(sample, codec) for sample in samples)
+    tokens_per_pair = tokens / sum(counts) if tokens else 1
     weights = mixing_weights(data, texts, counts)
     used = [(n, weight) for n, weight in zip(counts, weights, strict=True) if n and weight]
     pass_pairs = min((n * sum(weights) / weight for n, weight in used), default=1)
     return CorpusSize(sum(n for n, _ in used) or 1, pass_pairs, tokens_per_pair)
 
 
-def _measure(texts: Sequence[ParallelText], codec: Codec | None) -> bytes:
-    """As JSON: the pairs of each text, and the mean length of a sample of their targets."""
-    counts, sample = [], []
-    for text in texts:
-        pairs = iter(text)
-        targets = [pair.target for pair in islice(pairs, _SAMPLED_PAIRS)]
-        counts.append(len(targets) + sum(1 for _ in pairs))
-        sample += targets
+def _target_tokens(sample: Sample, codec: Codec | None) -> float:
+    """Of the sample's whole corpus, with each sentence's end."""
+    targets = [pair.target for pair in sample.pairs]
     if codec:
-        tokens = sum(map(len, codec.target.encode(sample)))
+        tokens = sum(map(len, codec.target.encode(targets)))
     else:
-        tokens = len("".join(sample).encode()) // 4
-    tokens += len(sample)  # each sentence's end
-    return json.dumps([counts, tokens / len(sample) if sample else 1]).encode()
+        tokens = len("".join(targets).encode()) // 4
+    return (tokens / (len(targets) or 1) + 1) * sample.corpus_size
 
 
 def search(params: ParamsConfig) -> dict[str, Any]:
