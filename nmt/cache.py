@@ -49,8 +49,7 @@ class Cache:
 
     def folder(self, kind: str, key: object, build: _Build, evicts: bool = True) -> Path:
         """The entry's folder. If it is absent or damaged, `build` fills a new one."""
-        path = self.root / f"{kind}-{digest([_VERSION, key])}"
-        hold(path)
+        path = self._held_entry(kind, key)
         if _is_whole(path):
             return path
         try:
@@ -73,8 +72,7 @@ class Cache:
         Those are at most half the cache and half the disk's room. Older entries make way for the
         `wanted` bytes.
         """
-        path = self.root / f"{kind}-{digest([_VERSION, key])}"
-        hold(path)
+        path = self._held_entry(kind, key)
         try:
             if anew and path.exists():
                 remove_folder(path)
@@ -85,6 +83,11 @@ class Cache:
             return path, int(min(self.limit, shutil.disk_usage(path).free + size) / 2)
         except OSError:  # a read-only cache
             return path, 0
+
+    def _held_entry(self, kind: str, key: object) -> Path:
+        path = self.root / f"{kind}-{digest([_VERSION, key])}"
+        hold(path)
+        return path
 
     def _evict(self, wanted: float = 0) -> None:
         entries = []

@@ -35,6 +35,7 @@ class Sentence:
     text: str  # as the model sees it
     ids: list[int]
     seed: int  # for sampling
+    is_recased: bool  # its source is in capitals, which the model is not shown
 
 
 Piece = Sentence | CodedText  # the latter has no words, and is copied
@@ -69,14 +70,17 @@ class Line:
 
     def sentence(self, text: CodedText, with_terms: bool = False) -> Sentence:
         codec, markup = self._codec, self._codec.markup
-        usual = capitals.in_usual_case(text, codec) if self._is_recased(text) else text
+        is_recased = self._is_recased(text)
+        usual = capitals.in_usual_case(text, codec) if is_recased else text
         masked = Masked(usual, uses_letters=not markup.has_markers)
         shown = self.prefix + (markup.with_terms(masked.text) if with_terms else masked.text)
-        return Sentence(self, text, masked, *known_form(shown, codec), next(self._seeds))
+        return Sentence(
+            self, text, masked, *known_form(shown, codec), next(self._seeds), is_recased
+        )
 
     def written(self, sentence: Sentence, translation: Items) -> str | None:
         """With its codes, and in capitals if the source is. None if that cannot be made valid."""
-        if self._is_recased(sentence.source):
+        if sentence.is_recased:
             translation = capitals.in_capitals(translation, self._language("target"))
         return self.format.written(sentence.masked, translation)
 

@@ -16,6 +16,7 @@ from nmt.errors import UserError
 from nmt.evaluation.bleu_tokenizers import bleu
 from nmt.evaluation.scorers import Judge
 from nmt.interop.export import refuse_if_impossible
+from nmt.model.layout import Layout
 from nmt.optim.traits import traits
 from nmt.planning.plan import Plan
 from nmt.tokens.codec import Codec
@@ -213,6 +214,14 @@ def warn_of_idle_guidance(asked: ParamsConfig, params: ParamsConfig) -> None:
     """`asked` has no defaults, since a default weight stays when its guidance is turned off."""
     if asked.guided_alignment_weight != 1 and not params.guided_alignment_type:
         warn(f"params.guided_alignment_weight has no effect: {_GUIDE}")
+
+
+def warn_of_idle_encoder_cache(
+    config: RunConfig, layout: Layout, frozen_by_stage: Sequence[set[str]]
+) -> None:
+    is_ever_frozen = any(layout.encoder_names <= frozen for frozen in frozen_by_stage)
+    if config.train.cache_encoder is True and not is_ever_frozen:
+        warn("train.cache_encoder has no effect: freeze both the encoder and its embeddings")
 
 
 def warn_of_idle_settings(

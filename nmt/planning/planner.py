@@ -85,10 +85,7 @@ def plan_run(
         compatibility.refuse(resumed, differences, resuming=True)
     checks.warn_of_idle_guidance(asked.params, config.params)
     checks.warn_of_idle_settings(config, stream, last, workers)
-    if config.train.cache_encoder is True and not any(
-        map(layout.encoder_names.issubset, frozen_by_stage)
-    ):
-        warn("train.cache_encoder has no effect: freeze both the encoder and its embeddings")
+    checks.warn_of_idle_encoder_cache(config, layout, frozen_by_stage)
 
     auto_precision = None
     if resumed and config.train.precision == "auto":  # a new run's waits for its device
