@@ -22,17 +22,12 @@ class Audit(NamedTuple):
 
 def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]) -> Audit:
     findings: list[str] = []
-    eval_sources = {pair.source for pairs in eval_sets.values() for pair in pairs} - {""}
-    leaked: set[str] = set()
     sample = [pair for pairs in eval_sets.values() for pair in pairs]
     with counter("Checking") as add:
         for text in texts:
             pairs = iter(text.original if isinstance(text, CleanedText) else text)
             line, shift = 1, None
-            may_leak = not (text.config.clean and text.config.clean.validation)
             while block := list(islice(pairs, _BLOCK)):
-                if may_leak:
-                    leaked.update(eval_sources.intersection(pair.source for pair in block))
                 shift = shift or _shift(str(text), line, block)
                 # The start of the corpus, then ever fewer of its blocks.
                 if (line // _BLOCK) % (1 + line // _FIRST_PAIRS) ** 2 == 0:
@@ -44,12 +39,6 @@ def audit(texts: Sequence[ParallelText], eval_sets: Mapping[str, Sequence[Pair]]
     for name, eval_pairs in eval_sets.items():
         if shift := _shift(f"the {name} set", 1, eval_pairs):
             findings.append(shift)
-        lines = [number for number, pair in enumerate(eval_pairs, 1) if pair.source in leaked]
-        if lines and not name.startswith("held_out"):  # training skips those
-            findings.append(
-                f"{len(lines):,} of the {len(eval_pairs):,} sentences of the {name} set are also "
-                f"in training (the first is on line {lines[0]}), so it scores too well"
-            )
     return Audit(findings, sample)
 
 

@@ -6,6 +6,7 @@ from nmt.config.schema import RunConfig
 from nmt.corpus.audit import audit
 from nmt.corpus.cleaning import rates
 from nmt.corpus.corpora import as_read
+from nmt.corpus.leaks import leaks
 from nmt.distributed.team import Team
 from nmt.errors import UserError
 from nmt.planning import describe
@@ -40,6 +41,7 @@ def check(
     plan = job.plan(job.folder.latest(for_training=True), team)
     texts = as_read(plan.texts)
     findings, sample = audit(texts, plan.eval_sets)
+    findings += leaks(plan.texts, plan.given_eval_sets)
     findings += round_trip_findings(plan.codec, sample)
     noise = [rates(text, plan.config.data) for text in texts]
     findings += [text for text, is_harmful in noise if is_harmful]

@@ -94,6 +94,11 @@ class Plan:
         return is_wanted and self.layout.encoder_names <= self.frozen
 
     @property
+    def given_eval_sets(self) -> dict[str, list[Pair]]:
+        """Those from the user's own files. Training skips the others, which are held out."""
+        return {name: self.eval_sets[name] for name in self.config.data.eval_texts}
+
+    @property
     def hub_name(self) -> str | None:
         origin = self.resumed or self.initial
         return origin.hub_name if origin else None

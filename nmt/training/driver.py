@@ -12,6 +12,7 @@ from nmt.checkpoints.safekeeping import make_way_for_a_new_run, write_resolved_c
 from nmt.checkpoints.stored_settings import EARLIER_SET
 from nmt.console import log, warn
 from nmt.corpus.input_files import input_files
+from nmt.corpus.leaks import leaks
 from nmt.distributed.team import Regroup, Team
 from nmt.planning import describe
 from nmt.planning.job import Job, fit
@@ -22,6 +23,8 @@ from nmt.runtime.allocator import release_freed_memory
 from nmt.runtime.gpus import gpu_identity, refuse_shared_gpus, warn_of_unusable_card
 from nmt.runtime.process import Process, ordered_sums
 from nmt.training.run import CallersHooks, Run, StateLost
+
+_HARMLESS_LEAK = 0.01  # of a validation set; a few short sentences recur in any corpus
 
 
 class Driver:
@@ -74,6 +77,8 @@ class Driver:
     def _plan(self) -> Plan:
         _free_the_model()  # of an earlier team
         plan = self.job.plan(self.folder.latest(for_training=True, set_aside=True), self.team)
+        for leak in leaks(plan.texts, plan.given_eval_sets, _HARMLESS_LEAK):
+            warn(leak)
         if self.folder.steps():
             Best(self.folder, plan.best_set, plan.config.eval.metric).mend(plan.start)
         return plan

@@ -5,10 +5,11 @@ import pytest
 
 from nmt.cache import Cache
 from nmt.corpus.audit import audit
+from nmt.corpus.leaks import leaks
 from nmt.errors import UserError
 from nmt.text import read_lines
 from nmt.tokens.characters import round_trip_findings
-from tests.support import plan_of, write_lines
+from tests.support import plan_of, train_eagerly, write_lines
 
 WORDS = {"subwords": None, "vocabulary_size": 1000}
 
@@ -117,6 +118,7 @@ def test_a_broken_cache_entry_is_rebuilt(tmp_path, fault):
 
 def findings(plan):
     found, sample = audit(plan.texts, plan.eval_sets)
+    found += leaks(plan.texts, plan.given_eval_sets)
     return "\n".join([*found, *round_trip_findings(plan.codec, sample)])
 
 
@@ -132,6 +134,21 @@ def test_the_audit_finds_leaks_lost_characters_and_shifts(tmp_path, corpus):
     )
     assert "lines 201 to 300, source lengths match the targets 1 line(s) earlier" in text
     assert "target tokenizer loses or alters" in text and "U+00B2" in text
+
+
+@pytest.mark.parametrize(("leaked", "warns"), [(1, False), (2, True)])
+def test_training_tells_when_it_validates_on_what_it_learns(
+    tmp_path, corpus, capsys, leaked, warns
+):
+    lines = [*read_lines(corpus / "train.en")][:leaked] + ["new"] * (100 - leaked)
+    path = write_lines(tmp_path / "val", lines)
+    data = {"eval_sets": {"held_out_by_hand": {"features_file": path, "labels_file": path}}}
+    sections = {"data": data, "train": {"max_step": 1}, "eval": {"scorers": []}}
+    assert train_eagerly(tmp_path, corpus, **sections) == 0
+    told = (
+        f"warning: {leaked} of the 100 sentences of the held_out_by_hand set are also in training"
+    )
+    assert (told in capsys.readouterr().err) == warns
 
 
 @pytest.mark.parametrize("odd", ["", "-", "word " * 200], ids=["blank", "short", "long"])
