@@ -46,6 +46,18 @@ def line_starts(source: str) -> list[int]:
     return [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
 
 
+def _is_prose(key: str, element: str, attributes: dict[str, str]) -> bool:
+    """True if a reader sees that attribute's value, and no program relies on it."""
+    if key == "content":
+        return attributes.get("name", "").lower() == "description"
+    if key == "value":  # a form sends the value of a button that has a name
+        is_button = attributes.get("type", "").lower() in ("submit", "reset", "button")
+        return element == "input" and is_button and "name" not in attributes
+    if key == "label":
+        return element in ("option", "optgroup", "track")
+    return key in ("alt", "title", "placeholder", "aria-label")
+
+
 class _Token(NamedTuple):
     type: _TokenType
     start: int  # in the source
@@ -136,10 +148,8 @@ class Reader:
 
     def _with_new_attributes(self, tag: str, name: str, old: dict[str, str]) -> str:
         """Returns the start tag with its texts translated, and with the page's language."""
-        keys = ["alt", "title", "placeholder", "aria-label"]
-        if old.get("name", "").lower() == "description":
-            keys.append("content")
-        new = {k: written(prose.translated([old[k]], self.translate)) for k in keys if k in old}
+        keys = [key for key in old if _is_prose(key, name, old)]
+        new = {k: written(prose.translated([old[k]], self.translate)) for k in keys}
         if name == "html" and self._language:
             direction = "rtl" if is_right_to_left(self._language) else "ltr"
             new |= {"lang": self._language, "xml:lang": self._language, "dir": direction}
