@@ -37,6 +37,7 @@ _UNWRITTEN = "lacks a character that the model cannot write; fine-tuning adds th
 class _Written(NamedTuple):
     output: Output
     text: str | None  # with the codes of its sentence; None if that cannot be made valid
+    fault: str | None  # what is plainly wrong with it
 
 
 @dataclass(frozen=True)
@@ -68,32 +69,37 @@ class Pipeline:
         self.warn_of_unused_keys()
         lines = self.lines(texts, first_line)
         searcher, count = Searcher(self.engine, self.codec, self.config), self.config.infer.n_best
-        ranked = self._with_codes({s: own[:count] for s, own in searcher.outputs(lines).items()})
+        outputs = {sentence: own[:count] for sentence, own in searcher.outputs(lines).items()}
+        ranked = self._with_codes(outputs, searcher)
         if self.reports_faults:
-            self._report_faults([best for best, *_ in ranked.values()], searcher)
+            self._report_faults([best for best, *_ in ranked.values()])
         return [[self._joined(line, ranked, rank) for rank in range(count)] for line in lines]
 
     def lines(self, texts: Sequence[str], first_line: int = 1) -> list[Line]:
         numbered = enumerate(texts, first_line)
         return [Line(number, text, self.codec, self.config) for number, text in numbered]
 
-    def _with_codes(self, outputs: Outputs) -> dict[Sentence, list[_Written]]:
+    def _with_codes(self, outputs: Outputs, searcher: Searcher) -> dict[Sentence, list[_Written]]:
         found = [(sentence, output) for sentence, own in outputs.items() for output in own]
         projections = [_projection(output) for _, output in found]
         answers = answers_to(projections, self.engine, self.codec, self.config.infer)
         ranked = defaultdict(list)
         for (sentence, output), projection, own in zip(found, projections, answers, strict=True):
             text = sentence.line.written(output.sentence, projection.placed(own))
-            ranked[sentence].append(_Written(output, text))
+            fault = _UNMENDED if text is None else searcher.fault(output) or self._unwritten(output)
+            ranked[sentence].append(_Written(output, text, fault))
         return ranked
 
-    def _report_faults(self, translations: Sequence[_Written], searcher: Searcher) -> None:
+    def _unwritten(self, output: Output) -> str | None:
+        """A subword model's `<unk>` leaves no trace in its text."""
+        has_unknown = self.codec.target.unknown_id in output.tokens
+        return _UNWRITTEN if has_unknown and UNKNOWN not in output.text else None
+
+    def _report_faults(self, translations: Sequence[_Written]) -> None:
         faulty = defaultdict(list)
-        for output, text in translations:
-            if fault := _UNMENDED if text is None else searcher.fault(output):
+        for output, _, fault in translations:
+            if fault:
                 faulty[fault].append(output.sentence)
-            elif self.codec.target.unknown_id in output.tokens and UNKNOWN not in output.text:
-                faulty[_UNWRITTEN].append(output.sentence)
         for fault, sentences in faulty.items():
             if self.quotes_faults:
                 for source in (re.sub(INLINE_CODE, "", str(s.source)) for s in sentences):
@@ -109,7 +115,7 @@ class Pipeline:
         outputs = [written.output for written in chosen.values()]
         text = line.joined({s: own.text for s, own in chosen.items() if own.text is not None})
         score = math.fsum(output.score for output in outputs)
-        surprisal = self._surprisal(list(chosen.values()))
+        surprisal = _surprisal(list(chosen.values()))
         if rank and all(len(ranked[sentence]) <= rank for sentence in line):
             outputs, text, score, surprisal = [], "", -math.inf, math.inf
         calibration = self.codec.calibrations.get(self.codec.prefix_tokens, Calibration())
@@ -125,15 +131,6 @@ class Pipeline:
         target = None if is_as_written else text
         alignment = alignments.joined(kind, blocks, line.text, target, self.codec)
         return replace(found, alignment=alignment)
-
-    def _surprisal(self, sentences: Sequence[_Written]) -> float:
-        """The negative log-probability for each byte that the model wrote. A plain fault makes it
-        infinite, since a model is very sure of a loop."""
-        searcher = Searcher(self.engine, self.codec, self.config)
-        if any(text is None or searcher.fault(output) for output, text in sentences):
-            return math.inf
-        size = sum(len(output.text.encode()) + 1 for output, _ in sentences)  # with each end
-        return -math.fsum(output.log_prob for output, _ in sentences) / (size or 1)
 
     def best(self, texts: Sequence[str], first_line: int = 1) -> list[Translation]:
         """The best translation of each line, whatever else `infer` asks for."""
@@ -191,6 +188,15 @@ class Pipeline:
         )
         targets = _cut(targets, first_line, limit, "train.maximum_labels_length")
         return shown, list(zip(sources, targets, strict=True))
+
+
+def _surprisal(sentences: Sequence[_Written]) -> float:
+    """The negative log-probability for each byte that the model wrote. A plain fault makes it
+    infinite, since a model is very sure of a loop."""
+    if any(own.fault for own in sentences):
+        return math.inf
+    size = sum(len(own.output.text.encode()) + 1 for own in sentences)  # with each end
+    return -math.fsum(own.output.log_prob for own in sentences) / (size or 1)
 
 
 def _projection(output: Output) -> Projection:

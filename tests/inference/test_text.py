@@ -285,7 +285,9 @@ def test_the_real_t5_loses_no_sentence_and_no_code(t5):
 
 def test_a_letter_that_the_real_t5_cannot_write_is_reported(t5):
     with pytest.warns(UserWarning, match="^line 2: .* lacks a character that the model cannot"):
-        t5.translate(["Close the door.", "Open the door."])  # it has no Ö
+        found = t5.translate(["Close the door.", "Open the door."], details=True)  # it has no Ö
+    (whole,), (lacking,) = found
+    assert whole.confidence > lacking.confidence == 0
 
 
 def targets_of(model, name, folder):
