@@ -131,8 +131,24 @@ def compare_systems(
     """Each path is a file of translations or a model. `keys` apply to every model."""
     pairs, data = test
     texts = {path: _read(path, len(pairs)) for path in paths if _is_text(path)}
-    markup, beams = markup_of(data), {}
-    models = {path: open_any(keys, path, process) for path in paths if path not in texts}
+    translations, markup = _translated([p for p in paths if p not in texts], test, keys, process)
+    texts |= translations
+    tokenizer = config.bleu_tokenize if "bleu_tokenize" in config.model_fields_set else "auto"
+    judge = Judge(tokenizer, data.target_language, markup)
+    systems = [System(path, texts[path]) for path in paths]
+    judge.check([*keys.config.eval.scorers, *(["terms"] if data.glossary else [])], pairs)
+    applicable = [name for name in PERCENTAGES if judge.can_score(name, pairs)]
+    scorers = list(dict.fromkeys([*config.scorers, *applicable]))
+    return systems, compared(systems, pairs, scorers, judge), judge
+
+
+def _translated(
+    paths: Sequence[str], test: EvalSet, keys: ResolvedConfig, process: Process
+) -> tuple[dict[str, list[str]], Markup]:
+    """Returns each model's translations, and the placeholders and terms to score them by."""
+    pairs, data = test
+    texts, markup, beams = {}, markup_of(data), {}
+    models = {path: open_any(keys, path, process) for path in paths}
     searches = [model.config.params for model in models.values() if "params" in model.settings]
     for path in list(models):
         model = models.pop(path)
@@ -150,13 +166,7 @@ def compare_systems(
             f"the beams differ ({', '.join(f'{n} for {path}' for path, n in beams.items())}), "
             "which is part of any gain; --set params.beam_width=1 searches alike with all"
         )
-    tokenizer = config.bleu_tokenize if "bleu_tokenize" in config.model_fields_set else "auto"
-    judge = Judge(tokenizer, data.target_language, markup)
-    systems = [System(path, texts[path]) for path in paths]
-    judge.check([*keys.config.eval.scorers, *(["terms"] if data.glossary else [])], pairs)
-    applicable = [name for name in PERCENTAGES if judge.can_score(name, pairs)]
-    scorers = list(dict.fromkeys([*config.scorers, *applicable]))
-    return systems, compared(systems, pairs, scorers, judge), judge
+    return texts, markup
 
 
 def _is_text(path: str) -> bool:

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
 from sacrebleu import sentence_chrf
 
 from nmt.checkpoints.safekeeping import write_beside
@@ -18,7 +17,7 @@ from nmt.distributed.team import Team
 from nmt.errors import Interrupted
 from nmt.evaluation.scorers import PERCENTAGES, CallersScorer, Judge, total
 from nmt.inference.opening import OpenedModel
-from nmt.inference.pipeline import Pipeline, Translation
+from nmt.inference.pipeline import Pipeline
 from nmt.tokens.calibration import Calibration
 from nmt.tokens.markup.markup import Markup
 from nmt.tokens.markup.settings import markup_of
@@ -89,31 +88,47 @@ def evaluate(
     config, team = pipeline.config.eval, team or Team()
     batching = {"batch_size": config.batch_size, "batch_type": config.batch_type}
     pipeline = pipeline.updated("infer", **batching).updated("score", **batching)
-    share = team.share(len(pairs))
-    losses: list[np.ndarray] = []
-    found: list[Translation] = []
-    signal = 0
+    places, translates = team.share(len(pairs)), config.all_scorers or config.save_eval_predictions
     try:
-        losses = pipeline.token_losses(pairs[share], share.start + 1)
-        if config.all_scorers or callers or config.save_eval_predictions:
-            found = pipeline.best([pair.source for pair in pairs[share]], share.start + 1)
+        own = _evaluated_share(pipeline, pairs, places, bool(translates or callers))
     except Interrupted as interruption:  # the other workers must hear of it, or they would wait
-        signal = interruption.signal_number
-    texts = [best.text for best in found]
-    judged = [  # at either end the confidence is a rule's, and not the calibration's
-        (best.surprisal, sentence_chrf(best.text, [pair.target]).score / 100)
-        for best, pair in zip(found, pairs[share], strict=False)
-        if 0 < best.surprisal < math.inf
-    ]
-    own = [float(row.sum()) for row in losses], sum(map(len, losses)), texts, judged, signal
-    sums, counts, parts, points, signals = zip(*team.gather(own), strict=True)
-    if any(signals):
-        raise Interrupted(max(signals))
-    loss = math.fsum(chain(*sums)) / sum(counts)
+        own = _Share([], 0, [], [], interruption.signal_number)
+    shares = [_Share(*sent) for sent in team.gather(own)]
+    if signal := max(share.signal for share in shares):
+        raise Interrupted(signal)
+
+    loss = math.fsum(value for share in shares for value in share.losses)
+    loss /= sum(share.tokens for share in shares)
+    texts = [text for share in shares for text in share.texts]
     judge = Judge(config.bleu_tokenize, pipeline.config.data.target_language, markup, callers)
-    lines = list(chain(*points))
-    fits = {pipeline.codec.prefix_tokens: Calibration.fitted(lines)} if lines else {}
-    return scored(config, pairs, loss, list(chain(*parts)), judge)._replace(calibrations=fits)
+    points = [point for share in shares for point in share.calibration_points]
+    fits = {pipeline.codec.prefix_tokens: Calibration.fitted(points)} if points else {}
+    return scored(config, pairs, loss, texts, judge)._replace(calibrations=fits)
+
+
+class _Share(NamedTuple):
+    """What one worker finds for its share of a set."""
+
+    losses: list[float]  # each pair's sum
+    tokens: int
+    texts: list[str]
+    calibration_points: list[tuple[float, float]]  # a translation's surprisal and its chrF
+    signal: int = 0  # that interrupted it
+
+
+def _evaluated_share(
+    pipeline: Pipeline, pairs: Sequence[Pair], places: slice, translates: bool
+) -> _Share:
+    pairs, first_line = pairs[places], places.start + 1
+    losses = pipeline.token_losses(pairs, first_line)
+    found = pipeline.best([pair.source for pair in pairs], first_line) if translates else []
+    points = [
+        (best.surprisal, sentence_chrf(best.text, [pair.target]).score / 100)
+        for best, pair in zip(found, pairs, strict=False)
+        if 0 < best.surprisal < math.inf  # at either end, a rule gives the confidence
+    ]
+    sums = [float(row.sum()) for row in losses]
+    return _Share(sums, sum(map(len, losses)), [best.text for best in found], points)
 
 
 def scored(
