@@ -149,7 +149,8 @@ def test_a_run_of_0_1_0_opens_whole_and_resumes(release, eager, short_windows, c
     np.testing.assert_equal({name: state[name] for name in stored}, stored)
 
     assert "window" in warnings_of(nmt.train, "run/config.yml", {"train.max_step": 41})
-    assert not warnings_of(nmt.train, "run/config.yml", {"train.max_step": 42})
+    (only,) = warnings_of(nmt.train, "run/config.yml", {"train.max_step": 42}).splitlines()
+    assert "are also in training" in only  # this run validates on its six pairs
     losses = {row["step"]: row["loss"] for row in records("run") if "eval_set" not in row}
     # Both packers make the same rows of this update, so it has the dropout masks that it had.
     assert losses[41] == pytest.approx(expected["next_losses"][0], rel=1e-4) and 42 in losses
