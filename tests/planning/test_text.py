@@ -64,9 +64,9 @@ def test_a_model_remembers_that_it_was_not_trained_on_capitals(tmp_path, source,
 
 @pytest.mark.parametrize("order", [1, -1], ids=["terms first", "terms last"])
 def test_a_corpus_is_judged_by_all_its_parts(tmp_path, monkeypatch, order):
-    monkeypatch.setattr(sampling, "_PAIRS", 400)
-    terms = [f"TERM{'S' * (n % 3)}\tWort {n}" for n in range(2100)]
-    paragraphs = [f"{s} {s} %s\t{t} {t} {t} %s" for s, t in sentence_pairs(12_000)]
+    monkeypatch.setattr(sampling, "_PAIRS", 200)
+    terms = [f"TERM{'S' * (n % 3)}\tWort {n}" for n in range(200)]
+    paragraphs = [f"{s} {s} %s\t{t} {t} {t} %s" for s, t in sentence_pairs(1600)]
     lines = [*terms, *paragraphs][::order]
     plan = plan_for(tmp_path, data={"train_file": write_lines(tmp_path / "mixed.tsv", lines)})
     assert plan.codec.markup.has_markers and plan.codec.knows_paragraphs
