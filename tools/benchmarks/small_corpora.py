@@ -19,13 +19,14 @@ class Corpus(NamedTuple):
     source: str
     target: str
     test: str = "test"
+    leaks: bool = False  # its training file holds nearly all of its validation and test pairs
 
 
 CORPORA = [
     Corpus("irish", "en", "ga"),
     Corpus("bribri", "es", "bzd"),
     Corpus("phoenix", "gloss", "de"),
-    Corpus("sorbian", "de", "dsb"),
+    Corpus("sorbian", "de", "dsb", leaks=True),
     Corpus("multi30k", "en", "de", "test_2016_flickr"),
 ]
 _COLUMNS = "BLEU", "chrF", "Names copied", "BLEU in any case", "The same, from capitals"
@@ -43,7 +44,7 @@ def small_corpora(bench: Bench) -> None:
 
 def train(bench: Bench, corpus: Corpus) -> float:
     """Returns the run's processor minutes."""
-    files = *_files(bench, corpus, "train"), *_files(bench, corpus, "val")
+    files = *_training_files(bench, corpus), *_files(bench, corpus, "val")
     keys = "train_features_file", "train_labels_file", "eval_features_file", "eval_labels_file"
     config = {"model_dir": corpus.folder, "data": dict(zip(keys, map(str, files), strict=True))}
     (path := bench.folder / f"{corpus.folder}.yml").write_text(json.dumps(config))
@@ -53,7 +54,7 @@ def train(bench: Bench, corpus: Corpus) -> float:
 
 def scores(bench: Bench, corpus: Corpus, name: str) -> list[str]:
     """Those of `_COLUMNS`, for the run's `best/`."""
-    sources, references = zip(*_pairs(bench, corpus, name), strict=True)
+    sources, references = zip(*_pairs(_files(bench, corpus, name)), strict=True)
     model = nmt.load(bench.folder / corpus.folder)
     texts = model.translate(sources)
     from_capitals = model.translate([source.upper() for source in sources])
@@ -67,12 +68,27 @@ def scores(bench: Bench, corpus: Corpus, name: str) -> list[str]:
 
 def share_in_training(bench: Bench, corpus: Corpus, name: str) -> float:
     """Of the set's pairs. A score on those measures memory."""
-    trained, pairs = set(_pairs(bench, corpus, "train")), _pairs(bench, corpus, name)
+    trained = set(_pairs(_training_files(bench, corpus)))
+    pairs = _pairs(_files(bench, corpus, name))
     return sum(pair in trained for pair in pairs) / len(pairs)
 
 
-def _pairs(bench: Bench, corpus: Corpus, name: str) -> list[tuple[str, str]]:
-    sources, targets = (map(str.strip, read_lines(path)) for path in _files(bench, corpus, name))
+def _training_files(bench: Bench, corpus: Corpus) -> list[Path]:
+    """For a corpus that leaks, a copy without the pairs that share a side with a scored one."""
+    files = _files(bench, corpus, "train")
+    if not corpus.leaks:
+        return files
+    scored = (_pairs(_files(bench, corpus, name)) for name in ("val", corpus.test))
+    sentences = {side for pairs in scored for pair in pairs for side in pair}
+    kept = [pair for pair in _pairs(files) if sentences.isdisjoint(pair)]
+    copies = [bench.folder / f"{corpus.folder}.{path.stem}" for path in files]
+    for copy, lines in zip(copies, zip(*kept, strict=True), strict=True):
+        copy.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return copies
+
+
+def _pairs(files: Sequence[Path]) -> list[tuple[str, str]]:
+    sources, targets = (map(str.strip, read_lines(path)) for path in files)
     return list(zip(sources, targets, strict=True))
 
 
