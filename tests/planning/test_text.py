@@ -54,7 +54,8 @@ def test_a_model_remembers_that_it_was_trained_on_paragraphs(tmp_path, form, wan
     [
         ("{}", {}, True),
         ("WEATHER TOMORROW", {}, False),  # as in glosses of a sign language
-        ("{}", {"augment": {"upper_case": 0.1}}, False),
+        ("{}", {"augment": {"upper_case": 0.1}}, True),  # too few to learn them from
+        ("{}", {"augment": {"upper_case": 0.3}}, False),
     ],
 )
 def test_a_model_remembers_that_it_was_not_trained_on_capitals(tmp_path, source, data, wanted):

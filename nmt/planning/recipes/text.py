@@ -46,7 +46,8 @@ def has_paragraphs(texts: Sequence[ParallelText]) -> bool:
 
 def lacks_capitals(data: DataConfig, texts: Sequence[ParallelText], initial: Codec | None) -> bool:
     """True if neither this run nor its starting model teaches sources that are all in capitals."""
-    if (initial and not initial.lacks_capitals) or (data.augment and data.augment.upper_case):
+    augmented = data.augment.upper_case if data.augment else 0
+    if (initial and not initial.lacks_capitals) or augmented > _CAPITALS_SHARE:
         return False
     return not any(map(_teaches_capitals, texts))
 
