@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from nmt.cache import Cache
 from nmt.console import counter
+from nmt.corpus.cleaning import CleanedText
 from nmt.corpus.pairs import Pair, ParallelText
 
 
@@ -13,7 +14,7 @@ def leaks(
 ) -> Iterator[str]:
     """Describes each set of which more than the `tolerated` share is in training."""
     sources = {pair.source for pairs in eval_sets.values() for pair in pairs} - {""}
-    leaked = {source for text in texts if sources for source in _trained_on(sources, text)}
+    leaked = {source for text in texts for source in _trained_on(sources, text)}
     for name, pairs in eval_sets.items():
         lines = [number for number, pair in enumerate(pairs, 1) if pair.source in leaked]
         if len(lines) > tolerated * len(pairs):
@@ -25,6 +26,9 @@ def leaks(
 
 
 def _trained_on(sources: set[str], text: ParallelText) -> list[str]:
+    if not sources or (isinstance(text, CleanedText) and text.rules.validation):
+        return []  # that rule has dropped them, so the corpus need not be read
+
     def search() -> bytes:
         found = set()
         with counter(f"Comparing {text} with the validation sets") as add:

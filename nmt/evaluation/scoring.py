@@ -88,9 +88,9 @@ def evaluate(
     config, team = pipeline.config.eval, team or Team()
     batching = {"batch_size": config.batch_size, "batch_type": config.batch_type}
     pipeline = pipeline.updated("infer", **batching).updated("score", **batching)
-    places, translates = team.share(len(pairs)), config.all_scorers or config.save_eval_predictions
+    translates = bool(config.all_scorers or callers or config.save_eval_predictions)
     try:
-        own = _evaluated_share(pipeline, pairs, places, bool(translates or callers))
+        own = _evaluated_share(pipeline, pairs, team.share(len(pairs)), translates)
     except Interrupted as interruption:  # the other workers must hear of it, or they would wait
         own = _Share([], 0, [], [], interruption.signal_number)
     shares = [_Share(*sent) for sent in team.gather(own)]
