@@ -17,10 +17,12 @@ STATEMENT = r"\{%[^{}]*%\}|\{\{[<%\#/][^{}]*\}\}"  # of a template: {% if a %}, 
 VARIABLE = r"\{\{\{?[^{}]*\}\}\}?"
 _TEMPLATE = re.compile(f"(?P<block>{STATEMENT})|(?P<word>{VARIABLE})")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])(?P<name>[^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
+_TAG_START = re.compile(r"<[!?/\w]")
 _DEEPEST = 512  # elements, as in browsers
 _KEPT = "code kbd samp var tt svg math pre script style textarea".split()
-_INLINE = """a abbr acronym b bdi big cite code del dfn em font i ins kbd mark math q s samp small
-    span strong sub sup svg time tt u var""".split()
+_INLINE = """a abbr acronym b bdi bdo big cite code data del dfn em font i ins kbd mark math nobr
+    output q s samp small span strike strong sub sup svg time tt u var""".split()
+_PREVIEWS = "description og:title og:description twitter:title twitter:description".split()
 _VOID = dict.fromkeys("area base col embed hr input link meta source track".split(), Kind.BLOCK)
 _VOID |= {"img": Kind.POINT, "wbr": Kind.POINT, "br": Kind.BR}
 _ENDED_BY = {  # an element whose end tag may be left out, and the start tags that then end it
@@ -49,7 +51,7 @@ def line_starts(source: str) -> list[int]:
 def _is_prose(key: str, element: str, attributes: dict[str, str]) -> bool:
     """True if a reader sees that attribute's value, and no program relies on it."""
     if key == "content":
-        return attributes.get("name", "").lower() == "description"
+        return attributes.get("name", attributes.get("property", "")).lower() in _PREVIEWS
     if key == "value":  # a form sends the value of a button that has a name
         is_button = attributes.get("type", "").lower() in ("submit", "reset", "button")
         return element == "input" and is_button and "name" not in attributes
@@ -58,11 +60,21 @@ def _is_prose(key: str, element: str, attributes: dict[str, str]) -> bool:
     return key in ("alt", "title", "placeholder", "aria-label")
 
 
+def _may_be_inline(name: str) -> bool:
+    """True for a control or a custom element, which may stand alone or within a sentence."""
+    return name in ("button", "label") or "-" in name
+
+
 class _Token(NamedTuple):
     type: _TokenType
     start: int  # in the source
     name: str
     attributes: dict[str, str]
+
+
+def _sends_its_text(token: _Token) -> bool:
+    """True for an option with no value, not even a template's `:value` or `[ngValue]`."""
+    return token.name == "option" and not any("value" in key for key in token.attributes)
 
 
 class _Tokenizer(HTMLParser):
@@ -104,16 +116,17 @@ class Reader:
     def pieces(self, source: str) -> Iterator[Piece]:
         """Yields the text and the markup. The tags' attributes are already translated."""
         tokens = _Tokenizer(source).tokens
-        spans = pairwise([*(token.start for token in tokens), len(source)])
-        for token, (start, stop) in zip(tokens, spans, strict=True):
-            own = source[start:stop]
+        starts = [*(token.start for token in tokens), len(source)]
+        sources = [source[start:stop] for start, stop in pairwise(starts)]
+        for token, (own, following) in zip(tokens, pairwise([*sources, ""]), strict=True):
             if token.type in ("start", "self-closing"):
-                yield self._start_tag(token, own)
+                tag = self._start_tag(token, own)
+                yield self._with_value(tag, following) if _sends_its_text(token) else tag
             elif token.type == "end":
                 yield self._end_tag(token.name, own)
             elif token.type == "comment" or (self.is_kept and own.isspace()):
                 yield Markup(Kind.POINT, own)
-            elif (own and self.is_kept) or re.match(r"<[!?/\w]", own):  # or an unfinished tag
+            elif (own and self.is_kept) or _TAG_START.match(own):  # or an unfinished tag
                 yield Markup(Kind.WORD, own)
             else:
                 yield from prose.split(own, _TEMPLATE, html.unescape)
@@ -134,14 +147,29 @@ class Reader:
         is_kept = is_exempt or (name in _KEPT and asked != "yes")
         if len(self.open_elements) < _DEEPEST or is_kept != self.is_kept:
             self.open_elements.append(_Element(name, is_kept))
-        return Markup(Kind.OPEN if self._is_inline(name) else Kind.BLOCK, tag, name)
+        return self._tag(Kind.OPEN, tag, name)
 
     def _end_tag(self, name: str, tag: str) -> Markup:
-        kind = Kind.CLOSE if self._is_inline(name) else Kind.BLOCK
+        markup = self._tag(Kind.CLOSE, tag, name)
         depths = [depth for depth, own in enumerate(self.open_elements) if own.name == name]
         if depths:
             del self.open_elements[depths[-1] :]
-        return Markup(kind, tag, name)
+        return markup
+
+    def _tag(self, inline_kind: Kind, source: str, name: str) -> Markup:
+        if self._is_inline(name):
+            return Markup(inline_kind, source, name)
+        return Markup(Kind.BLOCK, source, name, inline_kind if _may_be_inline(name) else None)
+
+    def _with_value(self, option: Markup, text: str) -> Markup:
+        """Returns the tag with the option's text as its value, if translating changes that text."""
+        if self.is_kept or _TAG_START.match(text):
+            return option
+        pieces = list(prose.split(text, _TEMPLATE, html.unescape))
+        if written(prose.translated(pieces, self.translate)).split() == written(pieces).split():
+            return option
+        value = re.sub(r"[ \t\r\n]+", " ", text).strip(" ").replace('"', "&quot;")
+        return option._replace(source=f'{option.source[:-1]} value="{value}">')
 
     def _is_inline(self, name: str) -> bool:
         return name in _INLINE or any(own.name in ("svg", "math") for own in self.open_elements)

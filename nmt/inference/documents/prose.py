@@ -2,6 +2,7 @@
 for the pipeline, with a code for each piece of markup: `See <nmt:0>this</nmt:0>.`"""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from itertools import groupby
@@ -32,6 +33,7 @@ class Markup(NamedTuple):
     kind: Kind
     source: str
     name: str = ""  # of a tag's element
+    within_sentence: Kind | None = None  # the kind of a block's tag, if it may be inline there
 
 
 class _Group(NamedTuple):
@@ -60,7 +62,8 @@ def split(source: str, markup: re.Pattern[str], unescape: Callable[[str], str]) 
 def translated(pieces: Iterable[Piece], translate: TranslateLine) -> list[Piece]:
     """Returns the translation's text, with all of the markup in its new places."""
     nodes: list[_Node] = []
-    for is_boundary, group in groupby(_nested(pieces), lambda node: _is(node, *_BOUNDARIES)):
+    tree = _nested(_with_sentences_whole(pieces))
+    for is_boundary, group in groupby(tree, lambda node: _is(node, *_BOUNDARIES)):
         run = list(group)
         nodes += run if is_boundary else _translated_run(run, translate)
     return list(_flat(nodes))
@@ -73,6 +76,29 @@ def written(pieces: Iterable[Piece], escape: Callable[[str], str] = str) -> str:
         joined = "".join(piece if isinstance(piece, str) else piece.source for piece in run)
         parts.append(escape(joined) if is_text else joined)
     return "".join(parts)
+
+
+def _with_sentences_whole(pieces: Iterable[Piece]) -> list[Piece]:
+    """Makes an element such as a button inline where a sentence goes on around it."""
+    found = [piece for piece in pieces if piece != ""]
+    texts = [piece if isinstance(piece, str) else "" for piece in found]
+    opened: dict[str, tuple[int, Markup]] = {}  # start tags that follow a word, with their places
+    for index, tag in enumerate(found[1:-1], 1):
+        if isinstance(tag, str):
+            continue
+        if tag.within_sentence == Kind.OPEN and _is_unfinished(texts[index - 1]):
+            opened[tag.name] = index, tag
+        elif tag.within_sentence == Kind.CLOSE and tag.name in opened:
+            start, start_tag = opened.pop(tag.name)
+            if texts[index + 1].strip():
+                found[start] = start_tag._replace(kind=Kind.OPEN)
+                found[index] = tag._replace(kind=Kind.CLOSE)
+    return found
+
+
+def _is_unfinished(text: str) -> bool:
+    last = text.rstrip()[-1:]
+    return last == "," or unicodedata.category(last or " ")[0] in "LMN"  # a letter or a digit
 
 
 def _nested(pieces: Iterable[Piece]) -> list[_Node]:
