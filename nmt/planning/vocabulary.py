@@ -18,7 +18,7 @@ from nmt.errors import UserError
 from nmt.interop.vocabulary import extended_codec, moved_to
 from nmt.planning import compatibility
 from nmt.planning.recipes.text import has_paragraphs, lacks_capitals
-from nmt.tokens.characters import listed, missing_characters, unlearned_characters
+from nmt.tokens.characters import listed, missing_capitals, missing_characters, unlearned_characters
 from nmt.tokens.codec import Codec
 from nmt.tokens.codec_builder import build_codec
 from nmt.tokens.directions import has_own_tags, new_tags, with_directions
@@ -88,6 +88,11 @@ def new_vocabulary(
     if isinstance(codec.target, Pieces):
         unlearned = unlearned_characters({*characters, *codec.unlearned}, codec, texts, cache)
         codec = replace(codec, unlearned=unlearned)
+        if capitals := missing_capitals(codec, texts, cache):
+            warn(
+                f"the model lacks {listed(capitals)} and no training target has it, so it will "
+                "misspell the words that need it; add some pairs with such words"
+            )
 
     if tokens := [*characters, *_special_tokens(data, codec)]:
         codec = extended_codec(codec, tokens)

@@ -23,17 +23,20 @@ def missing_characters(
     """The characters that the model cannot read in a source, or cannot write in a target."""
     if isinstance(codec.target, Words):  # its tokens are words, of the user's own choice
         return []
-    found = [_character_sets(others)]
-    for text in texts:
-        found.append(cache.value("characters", text.identity, partial(_character_sets, text)))
-    sides = zip(*map(json.loads, found), strict=True)
-    sources, targets = (sorted(filter(_is_text, set("".join(side)))) for side in sides)
-    source, target = codec.source, codec.target
-    missing = {c for c, ids in _encoded_alone(source, sources) if source.unknown_id in ids}
-    for character, ids in _encoded_alone(target, targets):
-        if target.unknown_id in ids or character not in target.decode(ids):
-            missing.add(character)
-    return sorted(missing)
+    sources, targets = _characters(texts, others, cache)
+    source = codec.source
+    unread = {c for c, ids in _encoded_alone(source, sources) if source.unknown_id in ids}
+    return sorted(unread | _unwritable(codec.target, targets))
+
+
+def missing_capitals(codec: Codec, texts: Sequence[ParallelText], cache: Cache) -> list[str]:
+    """The capitals that neither the model nor the targets have, of letters that both have."""
+    _, targets = _characters(texts, (), cache)
+    if not any(map(str.isupper, targets)):
+        return []
+    letters = set(targets) - _unwritable(codec.target, targets)
+    capitals = {c.title() for c in letters if c.islower() and len(c.title()) == 1}
+    return sorted(_unwritable(codec.target, sorted(capitals.difference(targets))))
 
 
 def unlearned_characters(
@@ -72,6 +75,24 @@ def listed(characters: Sequence[str]) -> str:
 def abridged(items: Sequence[str], most: int) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return " ".join(items[:most]) + more
+
+
+def _characters(
+    texts: Sequence[ParallelText], others: Iterable[Pair], cache: Cache
+) -> list[list[str]]:
+    """Those of the sources and those of the targets, each in order."""
+    found = [_character_sets(others)]
+    for text in texts:
+        found.append(cache.value("characters", text.identity, partial(_character_sets, text)))
+    sides = zip(*map(json.loads, found), strict=True)
+    return [sorted(filter(_is_text, set("".join(side)))) for side in sides]
+
+
+def _unwritable(tokenizer: Tokenizer, characters: list[str]) -> set[str]:
+    encoded = _encoded_alone(tokenizer, characters)
+    return {
+        c for c, ids in encoded if tokenizer.unknown_id in ids or c not in tokenizer.decode(ids)
+    }
 
 
 def _character_sets(pairs: Iterable[Pair]) -> bytes:

@@ -1,9 +1,11 @@
 """A tuned model loses no character, placeholder or term, in training or in any export."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -85,6 +87,21 @@ def test_adding_can_be_turned_off(hub_folder, tmp_path):
     config = config_of(tmp_path, hub_folder("mt5"), "mt5", data={"add_missing_characters": False})
     with pytest.warns(UserWarning, match="lacks .*Ö.*add_missing_characters"):
         assert make_plan(config).codec.target.size == 128
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [("Die Tür öffnen", ["Ö", "Ü"]), ("Öl öffnen für ő", ["Ü"]), ("die tür öffnen", [])],
+)
+def test_a_capital_that_cannot_be_learned_is_reported(hub_folder, tmp_path, target, expected):
+    config = config_of(tmp_path, hub_folder("mt5"), "mt5")
+    write_lines(tmp_path / "train.tsv", [f"Open it\t{target}"])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        make_plan(config)
+    found = re.findall(
+        "lacks (.*) and no training target", "\n".join(str(w.message) for w in caught)
+    )
+    assert sorted({*"ÖÜŐ"}.intersection(*found or [""])) == expected
 
 
 def test_check_lists_the_characters(hub_folder, tmp_path):
