@@ -18,7 +18,7 @@ from nmt.tokens.pieces import Pieces
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
 _POSITIONS = 2048  # in a table of sinusoids
-_NEVER = -1e4  # a bias that keeps a token out of the output, in float16 too
+NEVER = -1e4  # a bias that keeps a token out of the output, in float16 too
 
 
 def write(model: StoredModel, folder: Path, config: RunConfig, quantization: str | None) -> None:
@@ -93,7 +93,7 @@ class _Filler:
         spec.decoder.embeddings.weight = self.weights[layout.embedding("target")]
         spec.decoder.projection.weight = self.weights[layout.output_matrix]
         bias = self.weights.get("decoder/output/bias", np.zeros(target.size, np.float32)).copy()
-        bias[list(target.never_output)] = _NEVER
+        bias[list(target.never_output)] += NEVER
         if bias.any():
             spec.decoder.projection.bias = bias
         if self.shape.scale_outputs:

@@ -159,12 +159,14 @@ def test_score_and_eval_take_a_ctranslate2_export(ctranslate2, checkpoint, tmp_p
         assert (text, len(losses.split()), links) == (wanted[1], len(wanted[2].split()), wanted[3])
 
 
-def test_an_export_says_that_it_cannot_score_a_token_that_it_never_writes(ctranslate2):
-    pipeline = ctranslate2.opened.pipeline()
-    pair = [5], [pipeline.codec.target.never_output[0]]
-    with pytest.warns(UserWarning, match="score with the checkpoint instead"):
-        (losses,) = pipeline.engine.token_losses([pair], pipeline.codec, pipeline.config.score)
-    assert losses[0] > 1000
+def test_an_export_scores_a_token_that_it_never_writes(ctranslate2, checkpoint):
+    losses = []
+    for model in (ctranslate2, checkpoint):
+        pipeline = model.opened.pipeline()
+        pairs = [([5], [token, 6]) for token in pipeline.codec.target.never_output]
+        losses.append(pipeline.engine.token_losses(pairs, pipeline.codec, pipeline.config.score))
+    assert len(losses[0]) > 0
+    np.testing.assert_allclose(*losses, rtol=SHARE)
 
 
 def test_what_a_saved_model_cannot_do_is_refused_by_name(saved_model, tmp_path, capsys):

@@ -11,7 +11,7 @@ from nmt.console import warn
 from nmt.decoding.length_penalty import ranking_key, score_of
 from nmt.errors import RunError, UserError
 from nmt.inference.engines.base import Engine, Hypothesis, IdPair, Ids, unframed
-from nmt.interop.to_ctranslate2 import is_framed_by_caller
+from nmt.interop.to_ctranslate2 import NEVER, is_framed_by_caller
 from nmt.tokens.codec import Codec
 
 ON_CPU = InferConfig(device="cpu")  # for checking an export, while TensorFlow has the GPU
@@ -92,15 +92,9 @@ class CTranslate2Engine(Engine):
     def token_losses(
         self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
     ) -> list[np.ndarray]:
-        banned = set(codec.target.never_output)
-        if any(banned.intersection(target) for _, target in pairs):
-            warn(
-                "a target has a character that the model lacks, to which an export gives no "
-                "probability, so its cost is far too high; score with the checkpoint instead"
-            )
         results = _run(self._translator.score_batch, batching, *self._tokens(pairs, codec))
         prefix = len(codec.target_prefix)
-        return [-np.array(result.log_probs[prefix:], np.float32) for result in results]
+        return [_without_ban(-np.array(own.log_probs[prefix:], np.float32)) for own in results]
 
     def attention(
         self, pairs: Sequence[IdPair], codec: Codec, batching: Batching
@@ -130,6 +124,13 @@ class CTranslate2Engine(Engine):
 
     def _target_tokens(self, ids: Ids, codec: Codec) -> list[str]:
         return [self._target[index] for index in (*codec.target_prefix, *ids)]
+
+
+def _without_ban(losses: np.ndarray) -> np.ndarray:
+    """Takes the export's bias off the tokens that it never writes, such as a reference's <unk>.
+
+    What is left is the log of the other tokens' odds against that one."""
+    return np.where(losses > -NEVER / 2, np.logaddexp(0, losses + NEVER), losses)
 
 
 def _unframed(attention: list[list[float]], codec: Codec, source: Ids, target: Ids) -> np.ndarray:
