@@ -13,8 +13,9 @@ from nmt.corpus.languages import is_right_to_left
 from nmt.inference.documents import prose
 from nmt.inference.documents.prose import Kind, Markup, Piece, TranslateLine, written
 
-STATEMENT = r"\{%[^{}]*%\}|\{\{[<%\#/][^{}]*\}\}"  # of a template: {% if a %}, {{#each a}}
-VARIABLE = r"\{\{\{?[^{}]*\}\}\}?"
+# Of a template: {% if a %}, {{#each a}} and <% end %>; {{ a }} and <%= a %>.
+STATEMENT = r"\{%[^{}]*%\}|\{\{[<%\#/][^{}]*\}\}|<%(?![=-])(?:(?!<%|%>)[\s\S])*+%>"
+VARIABLE = r"\{\{\{?[^{}]*\}\}\}?|<%[=-](?:(?!<%|%>)[\s\S])*+%>"
 _TEMPLATE = re.compile(f"(?P<block>{STATEMENT})|(?P<word>{VARIABLE})")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])(?P<name>[^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
 _TAG_START = re.compile(r"<[!?/\w]")

@@ -7,26 +7,36 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt, helpers, rules_inline
 from markdown_it.common.utils import unescapeAll
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
+from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.footnote import footnote_plugin
 
 from nmt.inference.documents import html, prose
 from nmt.inference.documents.prose import Kind, Markup, Piece, TranslateLine, written
 
 _LINE_BREAK, _EMPHASES = "  \n", ("*", "_", "**", "__", "~~")
 _FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+) *\n(?!\n).*?\n(\1|\.\.\.) *(\n|\Z)")
+_CODE = re.compile(  # Jekyll's and Hugo's code blocks, and MDX's imports
+    r"""\{ (%-?|\{<) [ ]* highlight [ ] (?s: (?! [%<][-/ ]* (end)?highlight ) . )*+
+        [%<][- ]* (end|/[ ]*) highlight .*
+      | import [ ] .* ['"] [^\s'"]+ ['"] ;? [ ]* $""",
+    re.VERBOSE | re.MULTILINE,
+)
+_NOT_IN_URL = r"""\s<>"`\[\]«»\u2010-\U0010ffff"""  # for a bare one, whose `_` is no emphasis
+_SIGNS = ".,:;!?*_~')"  # those that follow a URL are no part of it
 _VERBATIM = re.compile(  # what other dialects add; each group is named for a kind of markup
     rf"""(?P<block> {html.STATEMENT}
        | \A \[[ xX]\] \s                              # a task's box
        | \{{ :? [ ]* [#.] [^{{}}]* \}} \Z             # a heading's id
-       | (\n[ ]*|^) ( \[\^[^\]\s]+\]:\s | :[ ]+ )     # the start of a footnote or a definition
-       | (\n[ ]*|^) ( \[(![A-Z]+|TOC)\]$ | ::: | !!! ) .*\n?[ ]* )  # a line such as [!NOTE]
+       | (\n[ ]*|^) :[ ]+                             # the start of a definition
+       | (\n[ ]*|^) ( \[(![A-Z]+|TOC)\]$ | ::: | ===[+!]?[ ]" | --8<-- ) .*\n?[ ]* )  # whole lines
     | (?P<point> \[\^[^\]\s]+\]                       # a footnote's mark
        | (?<![\w:]) :[a-z0-9_+-]+: (?![\w:]) )        # an emoji
     | (?P<word> {html.VARIABLE}
        | < ([A-Za-z][\w+.-]+:|[^ \n<>@\\]+@) [^ \n<>]* >  # an autolink
-       | [a-z]+:// [^\s<>"`\[\]«»\u2010-\U0010ffff]+  # a bare URL, whose `_` is no emphasis,
-         (?<![.,:;!?*_~')])                           # without the signs that follow it
+       | [a-z]+:// ( [{_SIGNS}]*+ ( \( [^{_NOT_IN_URL}()]*+ \) | [^{_NOT_IN_URL}{_SIGNS}] ) )++
        | \\\$ | \$\$[^$]+\$\$                         # an escaped dollar, or a $$formula$$
        | \$ [^\s$`] ([^$`]*[^\s$`])? \$ (?!\w) )      # a $formula$""",
     re.VERBOSE | re.MULTILINE,
@@ -55,6 +65,10 @@ def translated(source: str, translate: TranslateLine, language: str | None) -> s
         is_cell, line = parent.tag in ("th", "td"), token.map[0]
         if content.startswith("<?") and token.type == "html_block":
             continue  # it ends at `?>` here, and at the first `>` in HTML
+        if parent.type == "admonition_title_open" and f'"{content}"' not in _line(
+            source, starts, line
+        ):
+            continue  # the title is only the admonition's type
         if token.type == "html_block":
             text = written(prose.translated(reader.pieces(content), translate), html.escape)
         elif any(map(str.isalpha, content)) and not reader.is_kept:
@@ -72,6 +86,10 @@ def translated(source: str, translate: TranslateLine, language: str | None) -> s
         output += source[done:start], text
         done = stop
     return "".join(output) + source[done:]
+
+
+def _line(source: str, starts: list[int], number: int) -> str:
+    return source[starts[number] : starts[number + 1]]
 
 
 def _span(content: str, source: str, starts: list[int], first: int) -> tuple[int, int]:
@@ -135,6 +153,14 @@ def _escape(text: str) -> str:
     return _SYNTAX.sub(r"\\\g<0>", text).replace("\xa0", "&nbsp;")
 
 
+def _code(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    """A rule for the parser: returns True if another dialect's code begins on line `first`."""
+    match = _CODE.match(state.src, state.bMarks[first] + state.tShift[first])
+    if match and not silent:
+        state.line = min(first + match[0].count("\n") + 1, end)
+    return bool(match)
+
+
 def _verbatim(state: StateInline, silent: bool) -> bool:
     """A rule for the parser: returns True if it has read a token. A `silent` call only looks."""
     is_in_url = state.src.startswith("://", state.pos)  # its scheme is already pending, as text
@@ -157,7 +183,10 @@ def _with_source(rule: Callable[..., bool], state: StateInline, silent: bool) ->
 
 
 _PARSER = MarkdownIt("js-default", {"html": True, "xhtmlOut": True})
+_PARSER.use(admon_plugin).use(footnote_plugin, inline=False, move_to_end=False)
+_PARSER.disable("footnote_ref")  # `_VERBATIM` finds a mark, whether or not it is defined
 _PARSER.validateLink = lambda url: True  # type: ignore[method-assign]  # `file:` is a link too
+_PARSER.block.ruler.before("fence", "dialects", _code, {"alt": ["paragraph"]})
 _PARSER.inline.ruler.before("text", "verbatim", _verbatim)
 _PARSER.inline.ruler.at("backticks", partial(_with_source, rules_inline.backtick))
 _PARSER.inline.ruler.at("image", partial(_with_source, rules_inline.image))
