@@ -31,18 +31,28 @@ _NAME = r"\([^()\s]+\)|\([\w ]+\)(?=[sd]\b)|<\w+>"
 _ARGUMENT = rf"(?:{_NAME}|\d+\$|\[\d+\]|<(?=[,.\d]*+[a-zA-Z]{{1,2}}\b(?![\w ]*>)))"
 
 _NOT_IN_URL = r"\s<>\"\u00ab\u00bb\u0e00-\u0eff\u2010-\U0010ffff"
+_SIGNS = r"'.,;:!?)\]"  # those after a URL belong to the sentence, unless they close its bracket
+_IN_URL = rf"[{_SIGNS}]*+(?:\([^{_NOT_IN_URL}()]*+\)|[^{_NOT_IN_URL}{_SIGNS}])"
+_WINDOWS_ROOT = r"\b[A-Z]:\\|%[A-Z_]++%\\|(?<![\w\\])\\\\[\w.-]++\\"
+# A space is within a folder's name only before a capital or a bracket: `Program Files (x86)\`.
+_WINDOWS_FOLDER = r"""[^\s"<>:\\]++(?: (?:and )?[A-Z(][\w()]*+){0,3}\\"""
+_NO_SPACES = r"\u0e00-\u0eff\u3000-\U0010ffff"  # such scripts put their words right beside a path
+_UNIX_NAME = r"/\.*+\w(?:\.?[\w+]|-(?![A-Z][a-z]))*+"  # a hyphen may begin a German compound
+_UNIX_PATH = rf"(?a:(?:~|\.\.?|{_UNIX_NAME})(?:{_UNIX_NAME})++/?+)"
 _GRAMMARS = [
-    rf"(?:(?:https?|ftp|file)://|\bwww\.)[^{_NOT_IN_URL}]*[^{_NOT_IN_URL}'.,;:!?)\]]",
+    rf"(?:(?:https?|ftp|file)://|\bwww\.)(?:{_IN_URL})++",
     r"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",
     # `<unk>` is a model's unknown word, and `<2de>` a language tag. i18next numbers its tags.
     r"""</?(?!unk>)(?:[^\W\d][\w:.-]*+|\d++)(?:\s[^<>=]*=(?:"[^"<]*+"|[^<>])*+)?\s*+/?>""",
-    # A Windows path, an escaped line break, and a comment.
-    r"""\b[A-Z]:\\[^\s"<>]*[^\s"<>'.,;:!?)]|(?<![A-Z\\])(?:\\r)?\\n|<!--[^<>]*-->""",
+    rf"""(?:{_WINDOWS_ROOT})(?:{_WINDOWS_FOLDER})*[^\s"<>]*[^\s"<>'.,;:!?)]""",
+    rf"""(?<![^\s"'(>=:«»\u2018-\u201e{_NO_SPACES}]){_UNIX_PATH}(?![^\W{_NO_SPACES}])""",
+    r"(?<![A-Z\\])(?:\\r)?\\n|<!--[^<>]*-->",  # an escaped line break, and a comment
     # An apostrophe is part of a word. Tokenised text has its quotes between spaces.
     rf"(?P<_text>{_SPELLING}|&apos;|(?<!\S)&quot;(?!\S))",
     r"&(?:[A-Za-z]\w*|#\d+|#[xX][0-9a-fA-F]+);",
     r"``(?!\s)[^`]++(?<!\s)``|`(?!\s)[^`]++(?<!\s)`",
-    # Templates: Mustache, Jinja, shells, Ruby, Fluent, Make, i18next, Chrome and Windows.
+    # Templates: ERB, Mustache, Jinja, shells, Ruby, Fluent, Make, i18next, Chrome and Windows.
+    r"<%[=#-]?\s[^<>]*%>|<%=[^<>]*%>",
     r"\{\{\{[^{}]*+\}\}\}|\{\{[^{}]*+\}\}|\{%[^{}]*%\}|[$%#]\{[^{}]++\}|\{ *+[$-]\w[\w-]*+ *\}",
     r"\$t?\([\w.:-]++\)|\$[A-Za-z_][A-Za-z0-9_]*+(?:\$(?!\w))?|%[A-Z][A-Z0-9_]++%(?!\w)",
     r"\$\d(?!\w|[.,]\d|\s(?:m|b|tr)illion)",  # a numbered argument, unless it is plainly money
@@ -139,7 +149,7 @@ def is_invented(placeholder: str, prose: Set[str]) -> bool:
     """
     if re.fullmatch(r"[%$]\d", placeholder):
         return placeholder[0] == "%" and prose.isdisjoint(placeholder)
-    return not (placeholder[0] in prose and re.match(r"[%${`-]|<[\w.-]+>", placeholder))
+    return not (placeholder[0] in prose and re.match(r"[%${`/-]|<[\w.-]+>", placeholder))
 
 
 def is_intact(source: str, translation: str, patterns: Sequence[str] = ()) -> bool:

@@ -10,10 +10,11 @@ import regex
 import sentencex
 
 from nmt.corpus.languages import language_of
-from nmt.tokens.markup.codes import BREAK, CLOSE, MARKS, POINT, WORD, CodedText
+from nmt.tokens.markup.codes import BREAK, CLOSE, MARKS, OPEN, POINT, WORD, CodedText
 
 _BREAKS = regex.compile(rf"(?<!\s)\s*+(?:{BREAK}\s*+)++")
 _LAYOUT = regex.compile(r"(?<!\s) *+[\t-\r\x85\u2028\u2029]\s*+")
+_CODE_AFTER_STOP = regex.compile(rf"(?<= {OPEN}*\p{{L}}+{CLOSE}*[.!?]){WORD}(?=\Z|\p{{Lu}})")
 _QUOTES = '"“”„«»「」『』()'  # sentencex would keep all the sentences between them together
 # What may close a sentence. Chinese opens a quotation with `“`, and German closes one with it.
 _AFTER_STOP = regex.compile(rf"(?:[{CLOSE}{POINT}\"'”’»」』)）]|[“«](?!\w))*+(\s*+)")
@@ -30,8 +31,11 @@ _SHOWN = {ord(WORD): "Name"} | {ord(sign): "" for sign in MARKS + _QUOTES}  # to
 
 
 def at_breaks(text: CodedText) -> list[CodedText]:
-    """Splits at block tags and at emoji that end a statement."""
-    return _apart(text, (match.span() for match in _BREAKS.finditer(text.text)))
+    """Splits at block tags, at emoji that end a statement, and at the `%n` of `Go on.%n`."""
+    gaps = [match.span() for match in _BREAKS.finditer(text.text)]
+    if next(filter(str.isalpha, text.text), "").isupper():  # else it is a name, as `out.%s` is
+        gaps += (match.span() for match in _CODE_AFTER_STOP.finditer(text.text))
+    return _apart(text, sorted(gaps))
 
 
 def sentences(text: CodedText, language: str | None) -> list[CodedText]:

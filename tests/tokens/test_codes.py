@@ -27,7 +27,9 @@ KINDS = (
     "{0:>{width}} {:{a}.{b}f} {0,-8:C} {0,number,#.##} {{{x}}} $(CC) $t(key) $USER$ <1> <file> "
     "%.f %ws %[1]s %L1 %arg {user-name} C:\\new\\a.txt \\n ann@example.org \x1b[1;31m \a"
 ).split() + ["% d", "% 5.1f", '<a href="x>y">', "{{ user.name }}", "{ $name }", "`rm -r a`"]
-KINDS += ["%(file name)s", "<!-- a note -->", "[X12X]"]
+KINDS += ["%(file name)s", "<!-- a note -->", "[X12X]", "<%= name %>", "<% end %>"]
+KINDS += ["https://a.org/b_(c)", "/etc/apt/sources.list.d/", "~/.config/a-b", "../run.sh"]
+KINDS += [r"C:\Program Files (x86)\Common Files\a", r"\\host\share", r"%APPDATA%\a\b.ini"]
 KINDS += ["{n, plural, offset:1 =0 {none} other {# of {m, select, a {b} other {c}}}}"]
 
 
@@ -54,6 +56,7 @@ def test_each_kind_is_found_whole(kind):
         *("So--and -- on", "a < b > c", "R & D; more", "{ a b }", "%50", "the <unk> word"),
         *("50% done", "100%ige Wolle", "5 % d. h. wenig", "50% e.g. here", "a % of it"),
         *("20%-off", "50 %-ige Lösung", "100 %ige Wolle", "Don &apos;t", "HOME\\name"),
+        *("input/output/error", "km/h on 1/2/2020", "yes /no", "wait.../then", "a / b / c"),
         *("5 $ or $50", "$5.99", "$3 million", "use `a' and `b'", "don &apos;t &quot; go &quot;"),
     ],
 )
@@ -68,6 +71,8 @@ def test_plain_text_is_left_alone(text):
         ("Press X or y for %s, {a}", "Press X or y for Z, Q"),
         ("%d/%d in %dms", "X in Y ms"),
         ("<a>One</a><a>Two</a> <b>W</b>ord<br/>next", "One Two Word next"),
+        (r"Copy C:\a to D:\b or C:\c Now", "Copy X to Y or Z Now"),
+        ("Die /etc/passwd-Datei, 打开/etc/hosts文件", "Die X-Datei, 打开Y文件"),
         ("Use <file> or <x1/>", "Use X or Y"),
         ("%s<i>class</i> in <file>.local</file>", "X class in .local"),
         ("It&#39;s a caf&eacute; &amp; it&apos;s <a b='c&#39;d'/>", "It's a café X it's Y"),
@@ -101,6 +106,10 @@ def test_the_model_sees_a_plain_sentence(line, text):
         ("So -- and on", "Also --und weiter", "Also --und weiter"),
         ("A &amp; B", f"l&apos; A {A} B", "l&apos; A &amp; B"),
         ("And %(a)s has %(b)s", f"Y {A} tiene {B}", "Y %(a)s tiene %(b)s"),
+        ("See %s, then go.", f"Siehe {A} , dann {A} .", "Siehe %s, dann."),
+        ("see %s .", f"siehe {A} .", "siehe %s ."),
+        ("Save && Exit", "Sichern & Enden", "Sichern && Enden"),
+        ("a/b/c", "x /y/z", "x /y/z"),
         ("No codes", f"Keine {A} Codes", "Keine Codes"),
         (f"A {B} b", f"E {A} i", f"E {B} i"),  # the user's own character of private use
     ],

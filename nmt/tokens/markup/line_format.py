@@ -15,6 +15,8 @@ from nmt.tokens.words import UNKNOWN
 
 # An XLIFF file's inline codes are not text, and neither are our own characters.
 _ALWAYS_KEPT = re.compile(f"{syntax.INLINE_CODE}|[{syntax.MARKERS}]")
+_SPACE_BEFORE_SIGN = re.compile(r" (?=[.,](?!\S))")
+_LONE_AMPERSAND = re.compile(r"(?<!\S)&(?!\S)")
 
 
 class LineFormat:
@@ -72,6 +74,10 @@ class LineFormat:
             text = "".join(parts).strip(" ")
             if (codes or self._prose is not None) and "  " not in source:
                 text = re.sub("  +", " ", text)
+            if codes and not _SPACE_BEFORE_SIGN.search(source):  # a model may write `X .`
+                text = _SPACE_BEFORE_SIGN.sub("", text)
+            if " && " in source and not _LONE_AMPERSAND.search(source):  # one would mark a key
+                text = _LONE_AMPERSAND.sub("&&", text)
             text = text if space else _glued_again(text, masked)
             if self._prose is None or syntax.is_intact(source, text, self._patterns):
                 return text
