@@ -11,10 +11,10 @@ import polib
 from nmt.corpus.formats import po, xliff, xml
 from nmt.corpus.formats.files import reader_of
 from nmt.corpus.formats.finding import suffix
-from nmt.corpus.formats.inline import CLOSING_TAGS, CODE_TAGS, OPENING_TAGS, link_of
+from nmt.corpus.formats.inline import CLOSING_TAGS, CODE_TAGS, OPENING_TAGS, link_of, markup_of
 from nmt.corpus.formats.xml import Element, name_of
 from nmt.corpus.languages import Direction, language_of
-from nmt.corpus.placeholder_syntax import INLINE_CODE, is_intact
+from nmt.corpus.placeholder_syntax import INLINE_CODE, is_intact, pair_tags
 from nmt.errors import UserError
 from nmt.inference.documents import FORMATS, ProseDocument, Translate
 from nmt.inference.wrapping import unwrapped, without_indents
@@ -25,6 +25,7 @@ Translators = Mapping[Direction, Translate]  # by those of a document's `directi
 _BREAK = re.compile(r"(\s*[\t\r\n]\s*|\A\s+|\s+\Z)")
 _LEGACY_CHARSET = re.compile(r'(?mi)^("Content-Type:[^"\n]*charset= *)(?!utf-8)[\w.-]+')
 _NOTE = "nmt confidence: "
+_KINDS = {"<br/>": "br", "&nbsp;": "point"}  # of the codes that stand for no words
 _CODE = re.compile(f"({INLINE_CODE})")
 
 
@@ -69,7 +70,8 @@ class PoDocument:
         languages = (header.get(key) or None for key in ("X-Source-Language", "Language"))
         self.directions = [Direction(*languages)]
         self._numbers_by_form = _numbers_by_form(header)
-        self._untranslated = [entry for entry in entries if _is_untranslated(entry.message)]
+        forms = len(self._numbers_by_form)
+        self._untranslated = [own for own in entries if _is_untranslated(own.message, forms)]
         self.filled = len(self._untranslated)
         text = "".join(read_text_blocks(path, po.encoding_of(path)))
         # The result is in UTF-8, which can hold whatever the model writes.
@@ -83,11 +85,12 @@ class PoDocument:
         texts = [text for by_keyword in sources for text in by_keyword.values()]
         translations = iter(translate_by_line(texts, translate))
         output, done = [], 0
-        for (_, lines), keywords in zip(self._untranslated, sources, strict=True):
+        for (message, lines), keywords in zip(self._untranslated, sources, strict=True):
             forms, confidences = zip(*islice(translations, len(keywords)), strict=True)
             output += self._lines[done : lines.start]
             output += self._marked_head(self._lines[lines.start : lines.stop], min(confidences))
-            for keyword, form in zip(keywords, forms, strict=True):
+            for index, (keyword, form) in enumerate(zip(keywords, forms, strict=True)):
+                form = message.msgstr_plural.get(index) or form
                 output.append(f'{keyword} "{po.escaped(form)}"{self._newline}')
             done = lines.stop
         return "".join(output + self._lines[done:]).encode()
@@ -122,10 +125,12 @@ class PoDocument:
         return head
 
 
-def _is_untranslated(message: polib.POEntry) -> bool:
+def _is_untranslated(message: polib.POEntry, forms: int) -> bool:
+    """Also true if only some plural forms are empty, since gettext would show those as nothing."""
     if message.obsolete or not message.msgid or message.msgid in po.CREDITS:
         return False
-    return not message.msgstr and not any(message.msgstr_plural.values())
+    texts = list(message.msgstr_plural.values())
+    return not message.msgstr and not (all(texts) if len(texts) == forms else any(texts))
 
 
 def _first_line(lines: list[str], *starts: str) -> int:
@@ -190,14 +195,15 @@ def _gaps(segment: xliff.Segment) -> list[tuple[xliff.Segment, "_TaggedSource", 
     for source, target in segment.sentences():
         if target is not None and not _has_content(target) and not segment.is_locked(source):
             segment.mark_unreviewed(source)
-            gaps.append((segment, _TaggedSource(source), target))
+            gaps.append((segment, _TaggedSource(source, segment.data), target))
     return gaps
 
 
 class _TaggedSource:
     """A source as text, with a numbered tag for each inline code."""
 
-    def __init__(self, source: Element) -> None:
+    def __init__(self, source: Element, data: Mapping[str, str]) -> None:
+        self._data = data
         self._codes: dict[str, Element] = {}  # by tag
         self._spans: set[str] = set()  # the opening tags of elements that hold text
         self.text = xml.STAND_IN.sub(" ", "".join(self._pieces(source, {})))
@@ -228,16 +234,24 @@ class _TaggedSource:
     def _pieces(self, element: Element, opened: dict[str, int]) -> Iterator[str]:
         """`opened` has the number of each opening code that is not yet closed, by its link."""
         yield element.text or ""
+        # Angular, for one, gives each tag of a pair as a code of its own.
+        lone = [child for child in element if name_of(child) in ("x", "ph", "it", "ut")]
+        markups = {child: markup_of(child, self._data) for child in lone}
+        pairs, _ = pair_tags(list(markups.values()))
+        starts = {lone[start]: f"pair {start}" for start, _ in pairs}
+        ends = {lone[end]: f"pair {start}" for start, end in pairs}
         for child in element:
             number, name = len(self._codes), name_of(child)
             is_kept = child.get("mtype") == "protected" or child.get("translate") == "no"
-            if name in OPENING_TAGS:
-                opened[link_of(child)] = number
+            link = starts.get(child) or ends.get(child) or link_of(child)
+            if name in OPENING_TAGS or child in starts:
+                opened[link] = number
                 yield self._add_code(f"<nmt:{number}>", child)
-            elif name in CLOSING_TAGS and link_of(child) in opened:
-                yield self._add_code(f"</nmt:{opened.pop(link_of(child))}>", child)
+            elif (name in CLOSING_TAGS or child in ends) and link in opened:
+                yield self._add_code(f"</nmt:{opened.pop(link)}>", child)
             elif name in CODE_TAGS or is_kept or not name or not _has_content(child):
-                yield self._add_code(f"<nmt:{number}/>", child)
+                kind = _KINDS.get(markups.get(child, ""), "")
+                yield self._add_code(f"<nmt:{kind}{number}/>", child)
             else:
                 self._spans.add(f"<nmt:{number}>")
                 yield self._add_code(f"<nmt:{number}>", child)

@@ -13,8 +13,9 @@ from nmt.checkpoints.safekeeping import refuse_to_erase
 from nmt.config.schema import RunConfig
 from nmt.console import counter, log, warn
 from nmt.corpus.formats.aligned import read_aligned
+from nmt.corpus.formats.finding import suffix
 from nmt.corpus.input_files import data_files, input_files
-from nmt.corpus.languages import Direction, distance
+from nmt.corpus.languages import Direction, base_of, distance
 from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
 from nmt.inference.alignments import formatted
@@ -29,12 +30,19 @@ from nmt.tokens.directions import distinct, has_own_tags
 
 _BLOCK_LINES = 4096
 _SEPARATOR = " ||| "
+# As plain lines, these would come back with their keys and commands translated.
+_STRUCTURED = "json jsonl yaml yml xml tmx resx properties strings mdx rst tex php ass ssa".split()
 
 
 def translate_file(model: OpenedModel, source: str, output: str, log_time: bool = False) -> None:
     """Writes a catalog or a document in its format, or `infer.n_best` lines for each line."""
     document = open_document(source)
     if not document and not is_stream(source):
+        if suffix(source) in _STRUCTURED:
+            raise UserError(
+                f"{source}: translating would break this format. Convert it to PO, XLIFF, Markdown "
+                "or HTML; if it is plain lines, rename it to .txt"
+            )
         sum(1 for _ in read_lines(source))  # a fault in the file shows before any work is done
     _refuse_to_erase(output, model, source)
     if document:
@@ -137,7 +145,7 @@ def _pipelines(model: OpenedModel, document: Document, path: str) -> dict[Direct
         except UserError as error:
             faults[direction.target or "no language"] = error
             continue
-        written = _written_language(directed)
+        written = _language(directed, "target")
         if len(languages) > 1 and not written:
             raise UserError(
                 f"{path}: has several target languages, and the model does not record its own; "
@@ -156,23 +164,31 @@ def _pipelines(model: OpenedModel, document: Document, path: str) -> dict[Direct
 
 def _in_direction(model: OpenedModel, direction: Direction, path: str) -> OpenedModel:
     """A model of several languages follows the file's, unless the user has asked for one."""
-    codec, data, written = model.codec, model.config.data, _written_language(model)
+    codec, written, read = model.codec, _language(model, "target"), _language(model, "source")
+    declared = None if "source_language" in model.asked else base_of(direction.source or "")
     takes_any = has_own_tags(codec) and not (codec.directions or written or any(codec.prefixes))
     if direction.target and (len(codec.directions) > 1 or takes_any):
         if "target_language" not in model.asked:
-            source = {} if data.source_language else {"source_language": direction.source}
+            is_free = declared or not model.config.data.source_language
+            source = {"source_language": direction.source} if is_free else {}
             return model.with_keywords(source | {"target_language": direction.target})
     if direction.target and written and distance(written, direction.target) is None:
         raise UserError(
             f"{path}: is for {direction.target}, and the model translates into {written}; "
             "use another model, or correct the file's language"
         )
+    if declared and len(codec.directions) < 2 and base_of(read or "") not in (None, declared):
+        raise UserError(
+            f"{path}: is in {direction.source}, and the model translates from {read}; use another "
+            f"model or, if the file is wrong, pass --source_language {read}"
+        )
     return model
 
 
-def _written_language(model: OpenedModel) -> str | None:
-    trained = distinct([direction.target for direction in model.codec.directions])
-    return model.config.data.target_language or (trained[0] if len(trained) == 1 else None)
+def _language(model: OpenedModel, side: str) -> str | None:
+    trained = distinct([getattr(direction, side) for direction in model.codec.directions])
+    own = trained[0] if len(trained) == 1 else None
+    return getattr(model.config.data, f"{side}_language") or own
 
 
 def _refuse_to_erase(output: str, model: OpenedModel, *inputs: str) -> None:

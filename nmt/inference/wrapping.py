@@ -5,6 +5,7 @@ import re
 _ICU_MESSAGE = re.compile(r"(?s)\{\s*[\w.]+\s*,\s*(?:plural|select|selectordinal)\s*,.*\}")
 _INDENTED_BREAK = re.compile(r"(?<=\S)[ \t]*\r?\n[ \t]+(?=\S)")
 _COLUMNS = re.compile(r"\t|\w  |^\w+:")
+_LIST_MARKER = re.compile(r"\w[.)] ")
 _FULL_LINE = 40  # characters; nobody wraps a shorter line, so that is an item of a list
 
 
@@ -19,19 +20,23 @@ def unwrapped(text: str) -> str:
     lines = text.split("\n")
     joined = lines[:1]
     for before, line in zip(lines, lines[1:], strict=False):
-        if _continues(before, line):
+        if _continues(joined[-1], before, line):
             joined[-1] = f"{joined[-1].rstrip()} {line.lstrip()}"
         else:
             joined.append(line)
     return "\n".join(joined)
 
 
-def _continues(before: str, line: str) -> bool:
-    """True if `line` goes on in lower case, and is no row of a list or a table."""
+def _continues(start: str, before: str, line: str) -> bool:
+    """True if `line` goes on from `before` in lower case, and is no row of a list or a table.
+    `start` is the line that it would join."""
     words = line.lstrip()
     if not (words[:1].islower() and re.fullmatch(r"[\w,]", before.rstrip()[-1:])):
         return False
+    if _LIST_MARKER.match(words):
+        return False
     indent, indent_before = len(line) - len(words), len(before) - len(before.lstrip())
-    if not indent:
-        return True
-    return not _COLUMNS.search(words) and (indent > indent_before or len(before) >= _FULL_LINE)
+    is_full = len(before) >= _FULL_LINE
+    if not indent:  # after a short line, only a capital shows that a sentence has begun
+        return is_full or not (start.lstrip()[:1].islower() or _COLUMNS.search(words))
+    return not _COLUMNS.search(words) and (indent > indent_before or is_full)

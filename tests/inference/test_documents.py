@@ -7,9 +7,9 @@ import pytest
 from lxml import etree
 
 from nmt.errors import UserError
-from nmt.inference.catalogs import open_document
+from nmt.inference.catalogs import open_document, translate_by_line
 from nmt.inference.pipeline import Translation
-from tests.corpus.formats import read, xliff_1
+from tests.corpus.formats import read, xliff_1, xliff_2
 
 CASES = Path(__file__).parents[1] / "cases"
 CATALOG = r"""# A comment that stays.
@@ -104,6 +104,14 @@ def test_an_entry_that_is_filled_again_has_its_own_comments_and_one_confidence(t
     entry = '\ufeff# nmt confidence: 0.99\n# Keep it short.\n#. A verb\nmsgid "ab"\nmsgstr ""\n'
     text = filled(tmp_path, "a.po", entry.encode()).read_text()
     assert text.startswith("# Keep it short.\n# nmt confidence: 0.02\n#. A verb\n#, fuzzy\n")
+
+
+def test_a_plural_entry_gets_the_forms_that_it_lacks(tmp_path):
+    entry = 'msgid "A file"\nmsgid_plural "Files"\nmsgstr[0] "Datei"\nmsgstr[1] ""\n'
+    (found,) = polib.pofile(str(filled(tmp_path, "a.po", entry.encode())))
+    assert found.fuzzy and found.msgstr_plural == {0: "Datei", 1: "Files!é"}
+    unknown_forms = entry + 'msgstr[2] "Dateien"\n'  # filling two forms would lose the third
+    assert filled(tmp_path, "b.po", unknown_forms.encode()).read_text() == unknown_forms
 
 
 def test_a_template_gets_two_forms(tmp_path):
@@ -226,6 +234,51 @@ def test_line_breaks_follow_xml_space(tmp_path, source, where_default, where_pre
     job = xliff_1(body=f'{unit}<group xml:space="preserve">{unit}{undone}</group>')
     path = filled(tmp_path, "a.xlf", job.encode(), lambda lines: [f"{line}*" for line in lines])
     assert targets_of(path) == [where_default, where_preserved or where_default, where_default]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("milk\neggs\nbread", 3),
+        ("Commands:\nstart it\nstop it", 3),
+        ("Name: %s\nsize: %d", 2),
+        ("Pick one\na) tea\nb) milk", 3),
+        ("Switch it\noff before\nyou go", 1),
+        ("the kettle could not be switched off in the\nroom: %s", 1),
+    ],
+)
+def test_a_list_in_lower_case_is_no_wrapped_sentence(text, count):
+    ((found, _),) = translate_by_line([text], lambda lines: [Translation(s, 0, 1) for s in lines])
+    assert found == (text if count > 1 else text.replace("\n", " "))
+
+
+@pytest.mark.parametrize(
+    ("source", "seen"),
+    [
+        ('<x id="START_LINK_1"/>a<x id="CLOSE_LINK"/>', "<nmt:0>a</nmt:0>"),
+        ('<x id="1" equiv-text="&lt;b>"/>a<ph id="2">&lt;/b></ph>', "<nmt:0>a</nmt:0>"),
+        (
+            '<x id="START_A"/>a<x id="START_A"/>b<x id="CLOSE_A"/><x id="CLOSE_A"/>',
+            "<nmt:0>a<nmt:1>b</nmt:1></nmt:0>",
+        ),
+        ('<x id="START_LINK"/>a<x id="INTERPOLATION"/>', "<nmt:0/>a<nmt:1/>"),
+        ('a<x id="1" ctype="lb"/>b<ph id="2">&amp;nbsp;</ph>c', "a<nmt:br0/>b<nmt:point1/>c"),
+    ],
+)
+def test_a_lone_code_is_taken_for_the_markup_that_it_stands_for(tmp_path, source, seen):
+    job, lines = xliff_1(body=f"<trans-unit><source>{source}</source></trans-unit>"), []
+    path = filled(tmp_path, "a.xlf", job.encode(), lambda own: lines.extend(own) or own)
+    sides = etree.parse(path).iter("{*}source", "{*}target")
+    before, after = ([etree.tostring(code) for code in side] for side in sides)
+    assert lines == [seen] and before == after
+
+
+def test_xliff_2_says_in_its_unit_what_a_code_stands_for(tmp_path):
+    data = '<originalData><data id="d">&lt;br/></data></originalData>'
+    unit = f'<unit>{data}<segment><source>a<ph id="1" dataRef="d"/>b</source></segment></unit>'
+    lines = []
+    filled(tmp_path, "a.xlf", xliff_2(body=unit).encode(), lambda own: lines.extend(own) or own)
+    assert lines == ["a<nmt:br0/>b"]
 
 
 def test_a_locked_trados_segment_is_left_alone(tmp_path):

@@ -132,6 +132,25 @@ def test_each_file_of_a_job_gets_its_own_language(codec, tmp_path, monkeypatch):
         fill(model_of(codec), tmp_path, job)
 
 
+def test_a_job_from_another_language_is_refused_unless_the_user_knows_better(codec, tmp_path):
+    unit = "<unit><segment><source>a dog</source></segment></unit>"
+    job = f'<xliff version="2.0" srcLang="{{}}" trgLang="de"><file>{unit}</file></xliff>'.format
+    known = TrainedDirection("en", "de", (), ()), TrainedDirection("es", "de", (), ())
+    for directions in (known[:1], known):
+        model = model_of(replace(codec, directions=directions), {"data": {"source_language": "en"}})
+        with pytest.raises(UserError, match=r"\bfr\b"):
+            fill(model, tmp_path, job("fr"))
+        for language, keys in (("en-GB", {}), ("C", {}), ("fr", {"source_language": "en"})):
+            assert fill(model, tmp_path, job(language), **keys).findtext(".//target") == "ein Hund"
+
+
+def test_a_structured_file_is_not_translated_as_plain_lines(codec, tmp_path):
+    (source := tmp_path / "en.json").write_text('{"title": "a dog"}')
+    with pytest.raises(UserError, match="would break this format.*rename it to .txt"):
+        model_of(codec).translate_file(source, tmp_path / "de.json")
+    assert list(tmp_path.iterdir()) == [source]
+
+
 def test_xliff_2_gets_its_target_language(codec, tmp_path):
     unit = "<unit><segment><source>a dog</source></segment></unit>"
     job = f'<xliff version="2.0" srcLang="en"><file>{unit}</file></xliff>'

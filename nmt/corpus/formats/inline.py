@@ -19,6 +19,8 @@ _BREAK_CODE = re.compile(
     r"(?i)\A\s+\Z|</?(\w+:)?(br|hr|p|div|li|td|th|tr|h[1-6]|tab|cr|line-break)\b"
     r"|\\(par|line|tab|[nrt])\b|&(nbsp|#160|#xa0|#10|#xa);"
 )
+_NO_BREAK = re.compile(r"(?i)nbsp|#160|#xa0|\xa0")
+_ANGULAR_TAG = re.compile(r"(?:START|(CLOSE))_(\w+?)(?:_\d+)?")  # START_LINK_1, CLOSE_LINK
 
 
 def text_of(
@@ -36,13 +38,31 @@ def link_of(code: Element) -> str:
     return _first_attribute(code, "i", "rid", "startRef", "id")
 
 
+def markup_of(code: Element, data: Mapping[str, str]) -> str:
+    """Returns what a code stands for, as far as the file tells. Any break is `<br/>`."""
+    contents = _contents(code, data)
+    if _gap(code, contents):
+        return "&nbsp;" if _NO_BREAK.search("".join([*contents, *code.values()])) else "<br/>"
+    if tag := _ANGULAR_TAG.fullmatch(_first_attribute(code, "equiv", "id")):
+        return f"</{tag[2]}>" if tag[1] else f"<{tag[2]}>"
+    return _original(code, contents)
+
+
+def _contents(code: Element, data: Mapping[str, str]) -> list[str]:
+    return ["".join(code.itertext()), data.get(code.get("dataRef", ""), "")]
+
+
+def _original(code: Element, contents: list[str]) -> str:
+    return next(filter(None, contents), _first_attribute(code, "equiv-text", "equiv"))
+
+
 def _flattened(element: Element, keeps_codes: bool, data: Mapping[str, str], opened: dict) -> str:
     """`opened` has the number of each `<gN>` that is not yet closed, by its link."""
     text = element.text or ""
     for child in element:
         name = name_of(child)
         if name in CODE_TAGS:
-            contents = ["".join(child.itertext()), data.get(child.get("dataRef", ""), "")]
+            contents = _contents(child, data)
             text += _placeholder(child, contents, opened) if keeps_codes else _gap(child, contents)
         elif name in _SPAN_TAGS and keeps_codes:
             inner = _flattened(child, keeps_codes, data, opened)
@@ -60,7 +80,7 @@ def _placeholder(code: Element, contents: list[str], opened: dict[str, str]) -> 
     name, link, number = name_of(code), link_of(code), _number(code)
     if name in CLOSING_TAGS and link in opened:
         return f"</g{opened.pop(link)}>"
-    content = next(filter(None, contents), _first_attribute(code, "equiv-text", "equiv"))
+    content = _original(code, contents)
     if placeholder_syntax.find(content) == [(0, len(content))]:
         return content
     if name in OPENING_TAGS:

@@ -29,8 +29,10 @@ _TOOL_FAULTS = {  # by the status that a tool gives; every other one means confi
 class Segment:
     """A `<trans-unit>` of version 1.2, or a `<segment>` of version 2."""
 
-    def __init__(self, element: Element, attributes: dict[str, str]) -> None:
-        """`attributes` are those of its unit, and of all that encloses the unit."""
+    def __init__(self, element: Element, attributes: dict[str, str], data: dict[str, str]) -> None:
+        """`attributes` are those of its unit, and of all that encloses the unit. `data` is what
+        the unit's codes stand for in version 2, by id."""
+        self.data = data
         # Suggestions from a memory have a source and a target too, but lie deeper.
         children = {xml.name_of(child): child for child in reversed(element)}  # the first wins
         self.source: Element = children.get("source")
@@ -137,7 +139,8 @@ def segments(unit: Element) -> list[Segment]:
     if attributes.get("restype") == "x-gettext-domain-header":
         return []
     elements = unit.iterchildren("{*}segment") if xml.name_of(unit) == "unit" else [unit]
-    return [Segment(element, attributes) for element in elements]
+    data = {item.get("id", ""): item.text or "" for item in unit.iter("{*}data")}
+    return [Segment(element, attributes, data) for element in elements]
 
 
 def sentence_marks(side: Element | None) -> dict[str | None, Element]:
@@ -149,7 +152,6 @@ def sentence_marks(side: Element | None) -> dict[str | None, Element]:
 def read(file: File, reading: Reading) -> Texts:
     foreign, is_used = "", False
     for unit in xml.units(file, UNIT_NAMES):
-        data = {item.get("id", ""): item.text or "" for item in unit.iter("{*}data")}
         for segment in segments(unit):
             orientation = reading.orient(file, *segment.languages)
             if not orientation:
@@ -158,7 +160,9 @@ def read(file: File, reading: Reading) -> Texts:
                 continue
             is_used = True
             for sides in segment.sentences():
-                source, target = (text_of(side, file, reading.keeps_codes, data) for side in sides)
+                source, target = (
+                    text_of(side, file, reading.keeps_codes, segment.data) for side in sides
+                )
                 if fault := segment.fault(sides[0]) if target else UNTRANSLATED:
                     reading.left_out[fault] += 1
                 else:
