@@ -1,7 +1,8 @@
 // The URL's fragment holds the whole state: the controls write it, and `show` reads it.
 const PAGE_SIZE = 100;
 const find = (selector) => document.querySelector(selector);
-const folded = (text) => text.normalize("NFKC").toLowerCase();
+// Capitals make one of ß and ss, and of Greek's two sigmas.
+const folded = (text) => text.normalize("NFKC").toLowerCase().toUpperCase();
 const count = (number) => number.toLocaleString("en");
 const signed = (number) => (number >= 0.05 ? "+" : "") + number.toFixed(1).replace("-0.0", "0.0");
 const address = (...more) => `#${new URLSearchParams([...new FormData(find("form")), ...more])}`;

@@ -158,6 +158,13 @@ def test_search_by_keyboard_and_go_back(page):
     assert page.input_value("[name=search]") == ""
 
 
+def test_search_takes_capitals_for_a_sharp_s(tab, tmp_path):
+    texts = ["Schließen", "Öffnen"]
+    tab.goto(written(tmp_path, ["Close", "Open"], texts, {"a": texts, "b": ["Zu", "Auf"]}).as_uri())
+    tab.get_by_label("Search").fill("SCHLIESSEN")
+    assert lines(tab) == [1]
+
+
 def test_send_a_link_to_a_row(page):
     page.select_option("[name=system]", "vendor")
     first = lines(page)
