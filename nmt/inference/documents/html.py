@@ -18,7 +18,9 @@ STATEMENT = r"\{%[^{}]*%\}|\{\{[<%\#/][^{}]*\}\}|<%(?![=-])(?:(?!<%|%>)[\s\S])*+
 VARIABLE = r"\{\{\{?[^{}]*\}\}\}?|<%[=-](?:(?!<%|%>)[\s\S])*+%>"
 _TEMPLATE = re.compile(f"(?P<block>{STATEMENT})|(?P<word>{VARIABLE})")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])(?P<name>[^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
-_TAG_START = re.compile(r"<[!?/\w]")
+_MASK = "\ufffd"  # the parser sees it for the brackets and quotes of a template's code
+_OPTION_TEXT = re.compile(r"(?i)(?:[^<{]|<(?![!%/\w]))*+(?=</?(?:option|optgroup|select)\b|\Z)")
+_ICON = re.compile(r"^[\w-]+-icon |material-(?:icons|symbols)")  # whose text names a glyph
 _DEEPEST = 512  # elements, as in browsers
 _KEPT = "code kbd samp var tt svg math pre script style textarea".split()
 _INLINE = """a abbr acronym b bdi bdo big cite code data del dfn em font i ins kbd mark math nobr
@@ -30,7 +32,8 @@ _ENDED_BY = {  # an element whose end tag may be left out, and the start tags th
     "p": "p div section ul ol dl li dt dd h1 h2 h3 h4 h5 h6 pre table tr td th".split(),
     **dict.fromkeys(["td", "th"], ["tr", "td", "th"]),
     **dict.fromkeys(["dt", "dd"], ["dt", "dd"]),
-    **{name: [name] for name in ("li", "tr", "option")},
+    "option": ["option", "optgroup"],
+    **{name: [name] for name in ("li", "tr")},
 }
 _TokenType = Literal["text", "start", "self-closing", "end", "comment"]
 
@@ -52,7 +55,7 @@ def line_starts(source: str) -> list[int]:
 def _is_prose(key: str, element: str, attributes: dict[str, str]) -> bool:
     """True if a reader sees that attribute's value, and no program relies on it."""
     if key == "content":
-        return attributes.get("name", attributes.get("property", "")).lower() in _PREVIEWS
+        return any(attributes.get(own, "").lower() in _PREVIEWS for own in ("name", "property"))
     if key == "value":  # a form sends the value of a button that has a name
         is_button = attributes.get("type", "").lower() in ("submit", "reset", "button")
         return element == "input" and is_button and "name" not in attributes
@@ -75,13 +78,21 @@ class _Token(NamedTuple):
 
 def _sends_its_text(token: _Token) -> bool:
     """True for an option with no value, not even a template's `:value` or `[ngValue]`."""
-    return token.name == "option" and not any("value" in key for key in token.attributes)
+    keys = (key for key in token.attributes if not key.startswith("data-"))
+    return token.name == "option" and not any("value" in key for key in keys)
+
+
+def _masked(code: re.Match[str]) -> str:
+    """Returns a template's code without the signs that would end a tag or a value."""
+    is_html = code[0].startswith("{") and re.search(r"</?\w", code[0])  # `<b>{{</b> and <b>}}</b>`
+    return code[0] if is_html else re.sub(r"""[<>"']""", _MASK, code[0])
 
 
 class _Tokenizer(HTMLParser):
     def __init__(self, source: str) -> None:
         super().__init__()
         self.tokens, self._starts = [_Token("text", 0, "", {})], line_starts(source)
+        source = _TEMPLATE.sub(_masked, source)
         self.feed(re.sub(r"<!\[(?!CDATA\[)", "<! ", source))  # it would refuse most of these
         self._add("text")  # what is unfinished; `close` would take quadratic time over it
 
@@ -117,17 +128,18 @@ class Reader:
     def pieces(self, source: str) -> Iterator[Piece]:
         """Yields the text and the markup. The tags' attributes are already translated."""
         tokens = _Tokenizer(source).tokens
-        starts = [*(token.start for token in tokens), len(source)]
-        sources = [source[start:stop] for start, stop in pairwise(starts)]
-        for token, (own, following) in zip(tokens, pairwise([*sources, ""]), strict=True):
-            if token.type in ("start", "self-closing"):
-                tag = self._start_tag(token, own)
-                yield self._with_value(tag, following) if _sends_its_text(token) else tag
+        spans = pairwise([*(token.start for token in tokens), len(source)])
+        for token, (start, stop) in zip(tokens, spans, strict=True):
+            own = source[start:stop]
+            if token.type == "start" and _sends_its_text(token):
+                yield self._option(token, own, _OPTION_TEXT.match(source, stop))
+            elif token.type in ("start", "self-closing"):
+                yield self._start_tag(token, own)
             elif token.type == "end":
                 yield self._end_tag(token.name, own)
             elif token.type == "comment" or (self.is_kept and own.isspace()):
                 yield Markup(Kind.POINT, own)
-            elif (own and self.is_kept) or _TAG_START.match(own):  # or an unfinished tag
+            elif (own and self.is_kept) or re.match(r"<[!?/\w]", own):  # or an unfinished tag
                 yield Markup(Kind.WORD, own)
             else:
                 yield from prose.split(own, _TEMPLATE, html.unescape)
@@ -145,7 +157,8 @@ class Reader:
             return Markup(_VOID[name], tag)
         if token.type == "self-closing":
             return Markup(Kind.POINT if self._is_inline(name) else Kind.BLOCK, tag)
-        is_kept = is_exempt or (name in _KEPT and asked != "yes")
+        is_code = name in _KEPT or _ICON.search(f"{name} {attributes.get('class', '')}")
+        is_kept = is_exempt or bool(is_code and asked != "yes")
         if len(self.open_elements) < _DEEPEST or is_kept != self.is_kept:
             self.open_elements.append(_Element(name, is_kept))
         return self._tag(Kind.OPEN, tag, name)
@@ -162,22 +175,25 @@ class Reader:
             return Markup(inline_kind, source, name)
         return Markup(Kind.BLOCK, source, name, inline_kind if _may_be_inline(name) else None)
 
-    def _with_value(self, option: Markup, text: str) -> Markup:
-        """Returns the tag with the option's text as its value, if translating changes that text."""
-        if self.is_kept or _TAG_START.match(text):
-            return option
-        pieces = list(prose.split(text, _TEMPLATE, html.unescape))
-        if written(prose.translated(pieces, self.translate)).split() == written(pieces).split():
-            return option
-        value = re.sub(r"[ \t\r\n]+", " ", text).strip(" ").replace('"', "&quot;")
-        return option._replace(source=f'{option.source[:-1]} value="{value}">')
+    def _option(self, token: _Token, tag: str, text: re.Match[str] | None) -> Markup:
+        """Returns the start tag of an option whose form must go on sending its text. If that is
+        plain, it becomes the value. Otherwise `text` is None, and it is not translated."""
+        option = self._start_tag(token, tag)
+        if text is None:
+            self.open_elements[-1] = self.open_elements[-1]._replace(is_kept=True)
+        elif not self.is_kept:
+            plain = html.unescape(text[0])
+            if written(prose.translated([plain], self.translate)).split() != plain.split():
+                value = re.sub(r"[ \t\r\n]+", " ", text[0]).strip(" ").replace('"', "&quot;")
+                return option._replace(source=f'{option.source[:-1]} value="{value}">')
+        return option
 
     def _is_inline(self, name: str) -> bool:
         return name in _INLINE or any(own.name in ("svg", "math") for own in self.open_elements)
 
     def _with_new_attributes(self, tag: str, name: str, old: dict[str, str]) -> str:
         """Returns the start tag with its texts translated, and with the page's language."""
-        keys = [key for key in old if _is_prose(key, name, old)]
+        keys = [key for key in old if _is_prose(key, name, old) and _MASK not in old[key]]
         new = {k: written(prose.translated([old[k]], self.translate)) for k in keys}
         if name == "html" and self._language:
             direction = "rtl" if is_right_to_left(self._language) else "ltr"

@@ -18,10 +18,12 @@ from nmt.inference.documents.prose import Kind, Markup, Piece, TranslateLine, wr
 
 _LINE_BREAK, _EMPHASES = "  \n", ("*", "_", "**", "__", "~~")
 _FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+) *\n(?!\n).*?\n(\1|\.\.\.) *(\n|\Z)")
-_CODE = re.compile(  # Jekyll's and Hugo's code blocks, and MDX's imports
+_CODE = re.compile(  # Jekyll's and Hugo's code blocks, and MDX's statements
     r"""\{ (%-?|\{<) [ ]* highlight [ ] (?s: (?! [%<][-/ ]* (end)?highlight ) . )*+
         [%<][- ]* (end|/[ ]*) highlight .*
-      | import [ ] .* ['"] [^\s'"]+ ['"] ;? [ ]* $""",
+      | import [ ] ( (\w+,?[ ])? (\{[^{}]*\}[ ] | \*[ ]as[ ]\w+[ ])? from[ ] )?
+        ( '[^\s']+';? | "[^\s"]+"; | "[@.][^\s"]+" ) [ ]* $
+      | export [ ] const [ ] \w+ [ ] = .* (\n.+)*""",
     re.VERBOSE | re.MULTILINE,
 )
 _NOT_IN_URL = r"""\s<>"`\[\]«»\u2010-\U0010ffff"""  # for a bare one, whose `_` is no emphasis
@@ -31,7 +33,8 @@ _VERBATIM = re.compile(  # what other dialects add; each group is named for a ki
        | \A \[[ xX]\] \s                              # a task's box
        | \{{ :? [ ]* [#.] [^{{}}]* \}} \Z             # a heading's id
        | (\n[ ]*|^) :[ ]+                             # the start of a definition
-       | (\n[ ]*|^) ( \[(![A-Z]+|TOC)\]$ | ::: | ===[+!]?[ ]" | --8<-- ) .*\n?[ ]* )  # whole lines
+       | (\n[ ]*|^) ( \[(![A-Z]+|TOC)\]$ | :::       # a line such as [!NOTE]
+                    | ===[+!]?[ ]" | --8<-- | \(\S+\)=$ ) .*\n?[ ]* )  # MkDocs' and MyST's
     | (?P<point> \[\^[^\]\s]+\]                       # a footnote's mark
        | (?<![\w:]) :[a-z0-9_+-]+: (?![\w:]) )        # an emoji
     | (?P<word> {html.VARIABLE}
