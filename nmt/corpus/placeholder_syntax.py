@@ -32,20 +32,23 @@ _ARGUMENT = rf"(?:{_NAME}|\d+\$|\[\d+\]|<(?=[,.\d]*+[a-zA-Z]{{1,2}}\b(?![\w ]*>)
 
 _NOT_IN_URL = r"\s<>\"\u00ab\u00bb\u0e00-\u0eff\u2010-\U0010ffff"
 _SIGNS = r"'.,;:!?)\]"  # those after a URL belong to the sentence, unless they close its bracket
-_IN_URL = rf"[{_SIGNS}]*+(?:\([^{_NOT_IN_URL}()]*+\)|[^{_NOT_IN_URL}{_SIGNS}])"
+_BRACKETED = rf"[(\[][^{_NOT_IN_URL}()\[\]]*+[)\]]"
+_IN_URL = rf"[{_SIGNS}]*+(?:{_BRACKETED}|[^{_NOT_IN_URL}{_SIGNS}])"
 _WINDOWS_ROOT = r"\b[A-Z]:\\|%[A-Z_]++%\\|(?<![\w\\])\\\\[\w.-]++\\"
 # A space is within a folder's name only before a capital or a bracket: `Program Files (x86)\`.
 _WINDOWS_FOLDER = r"""[^\s"<>:\\]++(?: (?:and )?[A-Z(][\w()]*+){0,3}\\"""
 _NO_SPACES = r"\u0e00-\u0eff\u3000-\U0010ffff"  # such scripts put their words right beside a path
-_UNIX_NAME = r"/\.*+\w(?:\.?[\w+]|-(?![A-Z][a-z]))*+"  # a hyphen may begin a German compound
-_UNIX_PATH = rf"(?a:(?:~|\.\.?|{_UNIX_NAME})(?:{_UNIX_NAME})++/?+)"
+_VARIABLE = r"\$?\{\w*+\}|%[sd]|\$\w|(?<=/)<\w++>|(?<=/)\*"
+_HYPHEN = r"-(?![A-Z][a-z]++(?![\w.-]{0,40}/))"  # not that of a compound: `/etc/passwd-Datei`
+_UNIX_NAME = rf"/\.*+(?:\w|{_VARIABLE})(?:\.?(?:[\w+]|{_VARIABLE})|{_HYPHEN})*+"
+_UNIX_PATH = rf"(?a:(?:~|\.\.?|\$[A-Z_]++|{_UNIX_NAME})(?:{_UNIX_NAME})++/?+)"
 _GRAMMARS = [
     rf"(?:(?:https?|ftp|file)://|\bwww\.)(?:{_IN_URL})++",
     r"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",
     # `<unk>` is a model's unknown word, and `<2de>` a language tag. i18next numbers its tags.
     r"""</?(?!unk>)(?:[^\W\d][\w:.-]*+|\d++)(?:\s[^<>=]*=(?:"[^"<]*+"|[^<>])*+)?\s*+/?>""",
     rf"""(?:{_WINDOWS_ROOT})(?:{_WINDOWS_FOLDER})*[^\s"<>]*[^\s"<>'.,;:!?)]""",
-    rf"""(?<![^\s"'(>=:«»\u2018-\u201e{_NO_SPACES}]){_UNIX_PATH}(?![^\W{_NO_SPACES}])""",
+    rf"""(?<![^\s"'(\[>=:«»\u2018-\u201e{_NO_SPACES}]){_UNIX_PATH}(?![^\W{_NO_SPACES}])""",
     r"(?<![A-Z\\])(?:\\r)?\\n|<!--[^<>]*-->",  # an escaped line break, and a comment
     # An apostrophe is part of a word. Tokenised text has its quotes between spaces.
     rf"(?P<_text>{_SPELLING}|&apos;|(?<!\S)&quot;(?!\S))",
@@ -69,7 +72,7 @@ _GRAMMARS = [
 _BUILT_IN = re.compile("|".join(_GRAMMARS))
 _BY_POSITION = re.compile(rf"%{_FORMAT}|(?<![{{$%])\{{(?:![rsa])?(?::[^}}]*+)?\}}")
 _TAG = re.compile(r"(?i)<(/?)(?!(?:[bh]r|img|wbr)[\s>])(\w[\w:.-]*+)[^<]*(?<!/)>")
-_SYNTAX = {"%": "%", "{": "{}", "<": "<>&", "&": "<>&", "`": "`"}  # by a placeholder's first sign
+_SYNTAX = {"%": "%", "{": "{}", "<": "<>&", "&": "<>&", "`": "`"}  # by a placeholder's sign
 
 
 def find(line: str, patterns: Sequence[str] = ()) -> list[Span]:
@@ -138,7 +141,8 @@ def pair_tags(placeholders: Sequence[str]) -> tuple[list[tuple[int, int]], list[
 
 def forbidden_characters(placeholders: Sequence[str], texts: Sequence[str]) -> set[str]:
     """Returns the characters that would break the source's format, except any in its own text."""
-    return set("".join(_SYNTAX.get(text[0], "") for text in placeholders)) - set("".join(texts))
+    signs = re.findall(r"(?m)^.|%(?=[sd])|\{", "\n".join(placeholders))  # also within a path
+    return set("".join(_SYNTAX.get(sign, "") for sign in signs)) - set("".join(texts))
 
 
 def is_invented(placeholder: str, prose: Set[str]) -> bool:

@@ -238,6 +238,8 @@ class _TaggedSource:
         lone = [child for child in element if name_of(child) in ("x", "ph", "it", "ut")]
         markups = {child: markup_of(child, self._data) for child in lone}
         pairs, _ = pair_tags(list(markups.values()))
+        # An empty pair is an icon, which stands for a word.
+        pairs = [(a, b) for a, b in pairs if lone[a].tail or lone[a].getnext() is not lone[b]]
         starts = {lone[start]: f"pair {start}" for start, _ in pairs}
         ends = {lone[end]: f"pair {start}" for start, end in pairs}
         for child in element:

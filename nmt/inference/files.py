@@ -31,7 +31,8 @@ from nmt.tokens.directions import distinct, has_own_tags
 _BLOCK_LINES = 4096
 _SEPARATOR = " ||| "
 # As plain lines, these would come back with their keys and commands translated.
-_STRUCTURED = "json jsonl yaml yml xml tmx resx properties strings mdx rst tex php ass ssa".split()
+_STRUCTURED = """json jsonl yaml yml toml csv xml tmx resx properties strings mdx rst adoc tex php
+    erb vue jsx ass ssa""".split()
 
 
 def translate_file(model: OpenedModel, source: str, output: str, log_time: bool = False) -> None:

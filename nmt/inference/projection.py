@@ -163,13 +163,15 @@ class Projection:
             return self._items[start:stop]
         previous, following = self.target[:start][-1:], self.target[stop : stop + 1]
         texts, kinds = KIND.split(self._masked.sentence.text), self._masked.kinds
+        empty = (n for n in numbers if kinds[n : n + 2] == [OPEN, CLOSE] and not texts[n + 1])
+        icons = {n + offset for n in empty for offset in (0, 1)}  # as `<i class="x"></i>` is
         items: Items = []
         for number in numbers:
             before, after = texts[number].endswith(" "), texts[number + 1].startswith(" ")
             after &= following not in (",", ".")
             if kinds[number] == WORD:  # it must not run into a word
                 before, after = before or previous.isalnum(), after or following.isalnum()
-            elif kinds[number] in (OPEN, CLOSE):
+            elif kinds[number] in (OPEN, CLOSE) and number not in icons:
                 before = after = False
             if before and items[-1:] != [" "]:
                 items.append(" ")

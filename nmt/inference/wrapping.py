@@ -5,7 +5,7 @@ import re
 _ICU_MESSAGE = re.compile(r"(?s)\{\s*[\w.]+\s*,\s*(?:plural|select|selectordinal)\s*,.*\}")
 _INDENTED_BREAK = re.compile(r"(?<=\S)[ \t]*\r?\n[ \t]+(?=\S)")
 _COLUMNS = re.compile(r"\t|\w  |^\w+:")
-_LIST_MARKER = re.compile(r"\w[.)] ")
+_LIST_MARKER = re.compile(r"\w(?:[.)]| -) |\w+  +\S")  # `a) go`, `q - quit`, `quit    ends it`
 _FULL_LINE = 40  # characters; nobody wraps a shorter line, so that is an item of a list
 
 
@@ -37,6 +37,7 @@ def _continues(start: str, before: str, line: str) -> bool:
         return False
     indent, indent_before = len(line) - len(words), len(before) - len(before.lstrip())
     is_full = len(before) >= _FULL_LINE
-    if not indent:  # after a short line, only a capital shows that a sentence has begun
-        return is_full or not (start.lstrip()[:1].islower() or _COLUMNS.search(words))
+    if not indent:
+        is_sentence = not start.lstrip()[:1].islower() or before.endswith(",") or line.endswith(".")
+        return is_full or (is_sentence and not _COLUMNS.search(words))
     return not _COLUMNS.search(words) and (indent > indent_before or is_full)

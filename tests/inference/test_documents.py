@@ -243,6 +243,10 @@ def test_line_breaks_follow_xml_space(tmp_path, source, where_default, where_pre
         ("Commands:\nstart it\nstop it", 3),
         ("Name: %s\nsize: %d", 2),
         ("Pick one\na) tea\nb) milk", 3),
+        ("a - take this file and all the later files\nd - drop it", 2),
+        ("status    - show the paths that have changed\nquit      - stop", 2),
+        ("it is off,\nand cold", 1),
+        ("it is now\nswitched off.", 1),
         ("Switch it\noff before\nyou go", 1),
         ("the kettle could not be switched off in the\nroom: %s", 1),
     ],
@@ -262,6 +266,7 @@ def test_a_list_in_lower_case_is_no_wrapped_sentence(text, count):
             "<nmt:0>a<nmt:1>b</nmt:1></nmt:0>",
         ),
         ('<x id="START_LINK"/>a<x id="INTERPOLATION"/>', "<nmt:0/>a<nmt:1/>"),
+        ('a <x id="START_I"/><x id="CLOSE_I"/>', "a <nmt:0/><nmt:1/>"),
         ('a<x id="1" ctype="lb"/>b<ph id="2">&amp;nbsp;</ph>c', "a<nmt:br0/>b<nmt:point1/>c"),
     ],
 )

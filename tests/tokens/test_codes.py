@@ -29,6 +29,8 @@ KINDS = (
 ).split() + ["% d", "% 5.1f", '<a href="x>y">', "{{ user.name }}", "{ $name }", "`rm -r a`"]
 KINDS += ["%(file name)s", "<!-- a note -->", "[X12X]", "<%= name %>", "<% end %>"]
 KINDS += ["https://a.org/b_(c)", "/etc/apt/sources.list.d/", "~/.config/a-b", "../run.sh"]
+KINDS += ["/api/{id}/a", "/proc/%d/a", "/a/Open-Office/b", "$HOME/a", "~/<name>/*.log"]
+KINDS += ["https://a.org/?b[]=1&c[]"]
 KINDS += [r"C:\Program Files (x86)\Common Files\a", r"\\host\share", r"%APPDATA%\a\b.ini"]
 KINDS += ["{n, plural, offset:1 =0 {none} other {# of {m, select, a {b} other {c}}}}"]
 
@@ -109,6 +111,8 @@ def test_the_model_sees_a_plain_sentence(line, text):
         ("See %s, then go.", f"Siehe {A} , dann {A} .", "Siehe %s, dann."),
         ("see %s .", f"siehe {A} .", "siehe %s ."),
         ("Save && Exit", "Sichern & Enden", "Sichern && Enden"),
+        ("Open /a/%s", f"{A} 100 %", "/a/%s 100 \uff05"),
+        ("Ask <i></i> Ann", "Frag Ann", "Frag <i></i> Ann"),
         ("a/b/c", "x /y/z", "x /y/z"),
         ("No codes", f"Keine {A} Codes", "Keine Codes"),
         (f"A {B} b", f"E {A} i", f"E {B} i"),  # the user's own character of private use
