@@ -30,6 +30,7 @@ _FORMAT = rf"(?:{_NUMBER}|[-+#0_^']{{0,3}}{_WIDTH}{_TYPE})"
 _NAME = r"\([^()\s]+\)|\([\w ]+\)(?=[sd]\b)|<\w+>"
 _ARGUMENT = rf"(?:{_NAME}|\d+\$|\[\d+\]|<(?=[,.\d]*+[a-zA-Z]{{1,2}}\b(?![\w ]*>)))"
 
+# URLs and paths.
 _NOT_IN_URL = r"\s<>\"\u00ab\u00bb\u0e00-\u0eff\u2010-\U0010ffff"
 _SIGNS = r"'.,;:!?)\]"  # those after a URL belong to the sentence, unless they close its bracket
 _BRACKETED = rf"[(\[][^{_NOT_IN_URL}()\[\]]*+[)\]]"
@@ -41,7 +42,9 @@ _NO_SPACES = r"\u0e00-\u0eff\u3000-\U0010ffff"  # such scripts put their words r
 _VARIABLE = r"\$?\{\w*+\}|%[sd]|\$\w|(?<=/)<\w++>|(?<=/)\*"
 _HYPHEN = r"-(?![A-Z][a-z]++(?![\w.-]{0,40}/))"  # not that of a compound: `/etc/passwd-Datei`
 _UNIX_NAME = rf"/\.*+(?:\w|{_VARIABLE})(?:\.?(?:[\w+]|{_VARIABLE})|{_HYPHEN})*+"
+# One name alone, as in `yes /no`, is no path.
 _UNIX_PATH = rf"(?a:(?:~|\.\.?|\$[A-Z_]++|{_UNIX_NAME})(?:{_UNIX_NAME})++/?+)"
+
 _GRAMMARS = [
     rf"(?:(?:https?|ftp|file)://|\bwww\.)(?:{_IN_URL})++",
     r"(?<![A-Za-z0-9_.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",

@@ -19,7 +19,8 @@ from nmt.corpus.languages import Direction, base_of, distance
 from nmt.corpus.pairs import Pair
 from nmt.errors import UserError
 from nmt.inference.alignments import formatted
-from nmt.inference.catalogs import Document, XliffDocument, open_document
+from nmt.inference.catalogs import Document, open_document
+from nmt.inference.catalogs.xliff_document import XliffDocument
 from nmt.inference.documents import ProseDocument
 from nmt.inference.opening import OpenedModel
 from nmt.inference.output import is_stream, open_output

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from nmt.corpus.languages import SOURCE, TARGET, Direction, distance, language_of
 from nmt.errors import UserError
-from nmt.inference.catalogs import translate_by_line
+from nmt.inference.catalogs.entries import translate_by_line
 from nmt.inference.documents import translate_documents
 from nmt.inference.opening import OpenedModel
 from nmt.inference.pipeline import Pipeline, Translation

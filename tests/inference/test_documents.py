@@ -7,7 +7,8 @@ import pytest
 from lxml import etree
 
 from nmt.errors import UserError
-from nmt.inference.catalogs import open_document, translate_by_line
+from nmt.inference.catalogs import open_document
+from nmt.inference.catalogs.entries import translate_by_line
 from nmt.inference.pipeline import Translation
 from tests.corpus.formats import read, xliff_1, xliff_2
 

@@ -172,6 +172,7 @@ def test_a_copied_document_has_the_same_structure_and_text(translate, name):
             "<meta name=a property=og:title content=go>",
             '<meta name=a property=og:title content="GO">',
         ),
+        ("<p class=material-icons-loaded>a", "<p class=material-icons-loaded>A"),
         ("<option :value=a>a", "<option :value=a>A"),
         ("<meta property=og:title content=go>", '<meta property=og:title content="GO">'),
         ("<meta property=og:type content=article>", None),

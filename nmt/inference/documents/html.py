@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from nmt.console import warn
 from nmt.corpus.languages import is_right_to_left
+from nmt.inference.documents import html_elements as elements
 from nmt.inference.documents import prose
 from nmt.inference.documents.prose import Kind, Markup, Piece, TranslateLine, written
 
@@ -20,21 +21,7 @@ _TEMPLATE = re.compile(f"(?P<block>{STATEMENT})|(?P<word>{VARIABLE})")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'])(?P<name>[^\s="']++)\s*=\s*("[^"]*"|'[^']*'|[^\s>]*)""")
 _MASK = "\ufffd"  # the parser sees it for the brackets and quotes of a template's code
 _OPTION_TEXT = re.compile(r"(?i)(?:[^<{]|<(?![!%/\w]))*+(?=</?(?:option|optgroup|select)\b|\Z)")
-_ICON = re.compile(r"^[\w-]+-icon |material-(?:icons|symbols)")  # whose text names a glyph
 _DEEPEST = 512  # elements, as in browsers
-_KEPT = "code kbd samp var tt svg math pre script style textarea".split()
-_INLINE = """a abbr acronym b bdi bdo big cite code data del dfn em font i ins kbd mark math nobr
-    output q s samp small span strike strong sub sup svg time tt u var""".split()
-_PREVIEWS = "description og:title og:description twitter:title twitter:description".split()
-_VOID = dict.fromkeys("area base col embed hr input link meta source track".split(), Kind.BLOCK)
-_VOID |= {"img": Kind.POINT, "wbr": Kind.POINT, "br": Kind.BR}
-_ENDED_BY = {  # an element whose end tag may be left out, and the start tags that then end it
-    "p": "p div section ul ol dl li dt dd h1 h2 h3 h4 h5 h6 pre table tr td th".split(),
-    **dict.fromkeys(["td", "th"], ["tr", "td", "th"]),
-    **dict.fromkeys(["dt", "dd"], ["dt", "dd"]),
-    "option": ["option", "optgroup"],
-    **{name: [name] for name in ("li", "tr")},
-}
 _TokenType = Literal["text", "start", "self-closing", "end", "comment"]
 
 
@@ -52,34 +39,11 @@ def line_starts(source: str) -> list[int]:
     return [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
 
 
-def _is_prose(key: str, element: str, attributes: dict[str, str]) -> bool:
-    """True if a reader sees that attribute's value, and no program relies on it."""
-    if key == "content":
-        return any(attributes.get(own, "").lower() in _PREVIEWS for own in ("name", "property"))
-    if key == "value":  # a form sends the value of a button that has a name
-        is_button = attributes.get("type", "").lower() in ("submit", "reset", "button")
-        return element == "input" and is_button and "name" not in attributes
-    if key == "label":
-        return element in ("option", "optgroup", "track")
-    return key in ("alt", "title", "placeholder", "aria-label")
-
-
-def _may_be_inline(name: str) -> bool:
-    """True for a control or a custom element, which may stand alone or within a sentence."""
-    return name in ("button", "label") or "-" in name
-
-
 class _Token(NamedTuple):
     type: _TokenType
     start: int  # in the source
     name: str
     attributes: dict[str, str]
-
-
-def _sends_its_text(token: _Token) -> bool:
-    """True for an option with no value, not even a template's `:value` or `[ngValue]`."""
-    keys = (key for key in token.attributes if not key.startswith("data-"))
-    return token.name == "option" and not any("value" in key for key in keys)
 
 
 def _masked(code: re.Match[str]) -> str:
@@ -131,7 +95,7 @@ class Reader:
         spans = pairwise([*(token.start for token in tokens), len(source)])
         for token, (start, stop) in zip(tokens, spans, strict=True):
             own = source[start:stop]
-            if token.type == "start" and _sends_its_text(token):
+            if token.type == "start" and elements.sends_its_text(token.name, token.attributes):
                 yield self._option(token, own, _OPTION_TEXT.match(source, stop))
             elif token.type in ("start", "self-closing"):
                 yield self._start_tag(token, own)
@@ -146,19 +110,18 @@ class Reader:
 
     def _start_tag(self, token: _Token, tag: str) -> Markup:
         name, attributes = token.name, token.attributes
-        while name in _ENDED_BY.get(self.open_elements[-1].name, ()):
+        while name in elements.ENDED_BY.get(self.open_elements[-1].name, ()):
             self.open_elements.pop()
         asked = attributes.get("translate", "").lower()
         is_marked = asked == "no" or "notranslate" in attributes.get("class", "").split()
         is_exempt = is_marked or (self.is_kept and asked != "yes")
         if not is_exempt:
             tag = self._with_new_attributes(tag, name, attributes)
-        if name in _VOID:
-            return Markup(_VOID[name], tag)
+        if name in elements.VOID:
+            return Markup(elements.VOID[name], tag)
         if token.type == "self-closing":
             return Markup(Kind.POINT if self._is_inline(name) else Kind.BLOCK, tag)
-        is_code = name in _KEPT or _ICON.search(f"{name} {attributes.get('class', '')}")
-        is_kept = is_exempt or bool(is_code and asked != "yes")
+        is_kept = is_exempt or (elements.holds_code(name, attributes) and asked != "yes")
         if len(self.open_elements) < _DEEPEST or is_kept != self.is_kept:
             self.open_elements.append(_Element(name, is_kept))
         return self._tag(Kind.OPEN, tag, name)
@@ -173,7 +136,9 @@ class Reader:
     def _tag(self, inline_kind: Kind, source: str, name: str) -> Markup:
         if self._is_inline(name):
             return Markup(inline_kind, source, name)
-        return Markup(Kind.BLOCK, source, name, inline_kind if _may_be_inline(name) else None)
+        return Markup(
+            Kind.BLOCK, source, name, inline_kind if elements.may_be_inline(name) else None
+        )
 
     def _option(self, token: _Token, tag: str, text: re.Match[str] | None) -> Markup:
         """Returns the start tag of an option whose form must go on sending its text. If that is
@@ -189,11 +154,12 @@ class Reader:
         return option
 
     def _is_inline(self, name: str) -> bool:
-        return name in _INLINE or any(own.name in ("svg", "math") for own in self.open_elements)
+        is_in_figure = any(own.name in ("svg", "math") for own in self.open_elements)
+        return name in elements.INLINE or is_in_figure
 
     def _with_new_attributes(self, tag: str, name: str, old: dict[str, str]) -> str:
         """Returns the start tag with its texts translated, and with the page's language."""
-        keys = [key for key in old if _is_prose(key, name, old) and _MASK not in old[key]]
+        keys = [key for key in old if elements.is_prose(key, name, old) and _MASK not in old[key]]
         new = {k: written(prose.translated([old[k]], self.translate)) for k in keys}
         if name == "html" and self._language:
             direction = "rtl" if is_right_to_left(self._language) else "ltr"

@@ -68,10 +68,9 @@ def translated(source: str, translate: TranslateLine, language: str | None) -> s
         is_cell, line = parent.tag in ("th", "td"), token.map[0]
         if content.startswith("<?") and token.type == "html_block":
             continue  # it ends at `?>` here, and at the first `>` in HTML
-        if parent.type == "admonition_title_open" and f'"{content}"' not in _line(
-            source, starts, line
-        ):
-            continue  # the title is only the admonition's type
+        is_title = parent.type == "admonition_title_open"
+        if is_title and f'"{content}"' not in source[starts[line] : starts[line + 1]]:
+            continue  # without quotes, it is the admonition's type
         if token.type == "html_block":
             text = written(prose.translated(reader.pieces(content), translate), html.escape)
         elif any(map(str.isalpha, content)) and not reader.is_kept:
@@ -89,10 +88,6 @@ def translated(source: str, translate: TranslateLine, language: str | None) -> s
         output += source[done:start], text
         done = stop
     return "".join(output) + source[done:]
-
-
-def _line(source: str, starts: list[int], number: int) -> str:
-    return source[starts[number] : starts[number + 1]]
 
 
 def _span(content: str, source: str, starts: list[int], first: int) -> tuple[int, int]:
