@@ -18,6 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import nmt
 from nmt.cli import main
 from nmt.decoding.decoder import Decoder
+from nmt.inference.searching import SHORT, UNFINISHED
 from tests.support import COMMAND, records, run, weights_of, write_config, write_lines
 
 SECTIONS = {
@@ -125,7 +126,9 @@ def test_infer_keeps_every_line_in_order(output, corpus, tmp_path):
     first, second = (corpus / "train.en").read_text().splitlines()[:2]
     lines = [first, "", "the dog " * 400, "a\rb\u2028c [/red] </s>", second, "  ", ""]
     translations = output("infer", "--features_file", write_lines(tmp_path / "in", lines))
-    assert "line 3: the translation of a sentence is far too short" in output.log
+    # On such input, rounding decides whether a tiny model stops at once or never.
+    (warning,) = re.findall("warning: (.*): the translation of a sentence (.*)", output.log)
+    assert warning in [("line 3", SHORT), ("line 3", UNFINISHED)]
     assert [bool(line) for line in translations] == [bool(line.strip()) for line in lines]
     alone = output(
         "infer",

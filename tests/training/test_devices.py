@@ -55,12 +55,15 @@ def distance(moves, wanted):
 
 @pytest.mark.parametrize("place", places(), indirect=True)
 def test_one_program_gives_the_weights_of_a_cpus_parts(tmp_path, corpus, place, monkeypatch):
-    plan = plan_of(tmp_path, corpus, params=PARAMS)
+    # Adam divides a gradient by its size, so with a tiny epsilon it magnifies rounding near zero.
+    muon = {"momentum": 0.9, "adam_learning_rate_scale": 1.0, "epsilon": 1e-5}
+    optimizer = {"optimizer": "Muon", "learning_rate": 0.01, "optimizer_params": muon}
+    plan = plan_of(tmp_path, corpus, params=PARAMS | optimizer)
     (_, wanted, cpu), (learner, losses, gpu) = trained(plan, "CPU", CPU), trained(plan, place, GPU)
     assert losses == pytest.approx(wanted, 1e-5)
     for name, move in cpu.items():
         assert np.abs(move).max() > 1e-3
-        np.testing.assert_allclose(gpu[name], move, atol=2e-5, rtol=0, err_msg=name)
+        np.testing.assert_allclose(gpu[name], move, atol=1e-5, rtol=0, err_msg=name)
 
     calls, call, update = [], Compiled.__call__, next(plan.stream.updates(Cursor()))
     monkeypatch.setattr(Compiled, "__call__", lambda s, *a: calls.append(s) or call(s, *a))
