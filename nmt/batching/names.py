@@ -18,6 +18,9 @@ from nmt.tokens.markup.terms import WORD, linked_words
 
 _SPELLED = regex.compile(r"[\p{L}\p{M}]{2,}")
 _COPYING_PAIRS = 0.001  # the share that must copy a letter, for names to have it
+# Names made from any words resemble the source's compounds, which the model then copies too.
+# Those made from copied words do not, but fewer than this give too little variety.
+_ENOUGH_COPIED = 1000
 _LINKS_PER_NAME = 6  # a long pair gets several names
 _CAPITALISED = 1 / 3  # of the chosen links; the others are replaced
 # The chances that a made-up word is a number, is in capitals, or has no capital.
@@ -36,13 +39,16 @@ class Names:
         translations = defaultdict[str, set[str]](set)
         for source, target in linked_words(pairs):
             translations[source].add(target.casefold())
-        words, copies = set[str](), Counter[str]()
+        words, copied, copies = set[str](), set[str](), Counter[str]()
         for pair in pairs:
             sources, targets = (set(WORD.findall(text)) for text in pair)
             words |= sources | targets
+            copied |= sources & targets
             copies.update({*"".join(word for word in sources & targets if len(word) > 1).lower()})
         letters = {letter for letter in copies if copies[letter] > _COPYING_PAIRS * len(pairs)}
-        usable = {word.lower() for word in words if _SPELLED.fullmatch(word)}
+        usable = _spelled(copied)
+        if len(usable) < _ENOUGH_COPIED:
+            usable = _spelled(words)
         return cls(
             {source: sorted(targets) for source, targets in translations.items()},
             sorted(filter(letters.issuperset, usable)),
@@ -88,6 +94,10 @@ class Names:
                 word = word[:5].upper() if case > 1 - _ABBREVIATION else word.capitalize()
         goes_on = chance.random() < _ANOTHER_WORD
         return f"{word} {self._made_up(chance, has_capitals)}" if goes_on else word
+
+
+def _spelled(words: set[str]) -> set[str]:
+    return {word.lower() for word in words if _SPELLED.fullmatch(word)}
 
 
 def _number(chance: random.Random) -> str:

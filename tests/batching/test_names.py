@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import product
 
 import pytest
 
@@ -51,6 +52,13 @@ def test_a_name_has_one_script_and_none_that_is_seldom_copied():
     assert Names.of(pairs).words == ["anna"]
     sources, _ = zip(*changed(Names.of(pairs[:2]), "Anna", "Anna"), strict=True)
     assert not re.search("(?i)[a-z][а-я]|[а-я][a-z]", " ".join(sources))
+
+
+@pytest.mark.parametrize(("count", "others"), [(1000, set()), (999, {"cab", "bad"})])
+def test_names_are_made_from_the_copied_words_if_those_are_many(count, others):
+    copied = ["".join(letters) for letters in product("abcdef", repeat=4)][:count]
+    names = Names.of([(f"cab {word.title()}", f"bad {word.title()}") for word in copied])
+    assert set(names.words) == {*copied, *others}
 
 
 def test_a_lower_cased_pair_gets_no_capital():
